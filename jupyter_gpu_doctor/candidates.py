@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from . import compatibility, variables
 from .changes import Change
-from .facts.libraries import Copy, Library, Survey
+from .facts.libraries import Copy, ForeignCopy, Library, Survey
 from .outcome import NO_GPU_LISTED, NVML_FAILS, Subject
 from .probe import names
 from .target import Target
@@ -17,7 +17,7 @@ _SESSION_VARIABLES = {"_", "HOME", "OLDPWD", "PWD", "SHELL", "SHLVL", "TERM", "U
 Option = tuple[Change, ...]
 
 
-def folder_of(copy: Copy | Library) -> str:
+def folder_of(copy: Copy | ForeignCopy | Library) -> str:
     return os.path.dirname(copy["path"] or "")
 
 
@@ -34,6 +34,11 @@ def usable_copies(survey: Survey | None, name: str) -> list[Copy]:
         for copy in (survey["copies"] if survey else ())
         if os.path.basename(copy["path"]) == name and not copy["problem"] and not copy["stub"]
     ]
+
+
+def foreign_copies(survey: Survey | None, name: str) -> list[ForeignCopy]:
+    foreign = survey["foreign"] if survey else ()
+    return [copy for copy in foreign if os.path.basename(copy["path"]) == name]
 
 
 def suspects(subject: Subject) -> list[Library]:

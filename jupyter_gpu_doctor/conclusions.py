@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from . import phrases, variables
+from . import candidates, phrases, variables
 from .case import Case
 from .finding import Finding
 from .text import agree, capitalised, count, listed
@@ -102,6 +102,9 @@ def limits(case: Case) -> list[str]:
     for death in case.kernel["deaths"]:
         if death["kind"] == "failure" and death not in case.lead.deaths:
             said.append(f"The probe failed while {death['step']} ({death['detail']}).")
+    for library in () if case.experiments.cure else candidates.suspects(case.lead):
+        for copy in candidates.foreign_copies(case.survey, library["name"])[:1]:
+            said.append(f"{copy['path']} was not tried, since {phrases.open_to(copy['outsider'])}.")
     if case.stuck:
         pids = listed(map(str, case.stuck))
         said.append(f"The check could not end its process {pids}, which is stuck in the system.")

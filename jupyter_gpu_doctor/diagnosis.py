@@ -118,14 +118,14 @@ def concluded(case: Case) -> Diagnosis:
     return Diagnosis(gaps.written(build, case.target), case, findings)
 
 
-def take_snapshot(options: Options) -> str:
+def take_snapshot(options: Options, opener: targets.Opener = targets.opened) -> str:
     from . import gaps, snapshot
 
     observation.validate(options)
     children = Children(options.seconds)
 
     def work() -> str:
-        with targets.opened(options, children) as target:
+        with opener(options, children) as target:
             if target.obstacle:
                 raise DoctorError(f"No snapshot of {target.noun} can be taken: {target.obstacle}.")
             _, side = Observer(children, _completed(target), options).kernel()

@@ -1,7 +1,6 @@
 """Looks for the smallest change that makes a fresh process load everything and list a GPU."""
 
 import os
-import tempfile
 from collections import deque
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
@@ -13,9 +12,9 @@ from .activation import Activation
 from .candidates import Option
 from .case import Cure, Experiments
 from .changes import Change, applied
-from .collect import hooks, login, mentions, writing
+from .collect import cleanup, hooks, login, mentions, trust
 from .collect.probing import Prober
-from .facts.libraries import Mention, Survey
+from .facts.libraries import Mention, Places, Survey
 from .facts.side import Side
 from .outcome import Subject
 from .probe import names
@@ -27,6 +26,7 @@ _AT_ONCE = 4
 def run(
     prober: Prober, kernel: Side, shell: Side | None, shell_env: Mapping[str, str] | None
 ) -> Experiments:
+    """A `shell` that comes without its environment is a snapshot, which anyone may have made."""
     everyone = outcome.subjects(kernel)
     lab = _Lab(prober, kernel, shell, shell_env)
     curable = [subject for subject in everyone if lab.open_symptoms(subject)]
@@ -57,6 +57,7 @@ class _Lab:
     ) -> None:
         self.prober, self.target = prober, prober.target
         self.kernel, self.shell, self.shell_env = kernel, shell, shell_env
+        self.shell_is_own = shell_env is not None
         self.env = self.target.effective_env
         self.wanted: list[Subject] = []
         self._survey: Future[Survey | None] | None = None
@@ -168,10 +169,19 @@ class _Lab:
 
     def _from_the_shell(self) -> Option | None:
         """With no better idea, start from everything in which the working shell differs."""
-        if self.shell is None or self.shell_env is None or not self.works(self.shell):
+        if self.shell is None or not self.works(self.shell):
             return None
-        changes = candidates.towards(self.env, self.shell_env, self.target, self.survey)
+        goal = self.shell_env or self._from_the_snapshot(self.shell)
+        changes = candidates.towards(self.env, goal, self.target, self.survey)
         return changes if self.works(self.try_all([changes])[0]) else None
+
+    def _from_the_snapshot(self, saved: Side) -> Mapping[str, str]:
+        """It holds only the allow-listed variables."""
+        ours = variables.shown(self.env).items()
+        named = {entry for name, value in ours for entry in variables.entries(name, value)}
+        vet = partial(trust.without_outsiders, saved["variables"], named, self.target.cwd)
+        allowed = self.prober.children.read("the snapshot's folders", None, vet)
+        return self.env if allowed is None else variables.with_shown(self.env, allowed)
 
     def _smallest(self, changes: Option) -> Option:
         """Delta debugging: drop halves, then quarters, until no single change can go."""
@@ -203,8 +213,7 @@ class _Lab:
 
     def _as_links(self, change: Change, stack: ExitStack) -> Change:
         try:
-            links = tempfile.TemporaryDirectory(prefix="gpudoctor-", dir=writing.temporary_folder())
-            folder = stack.enter_context(links)
+            folder = stack.enter_context(cleanup.temporary_folder()).path
             for name in self.survey["general_folders"][change.value] if self.survey else ():
                 os.symlink(os.path.join(change.value, name), os.path.join(folder, name))
         except OSError:  # nowhere to write, so this trial fails and proves nothing
@@ -221,20 +230,29 @@ class _Lab:
         self._survey = meanwhile(self._look, sorted(self._surveyed), wanted, earlier)
 
     def _look(self, sought: list[str], wanted: set[str], earlier: Survey | None) -> Survey | None:
-        target, sides = self.target, [side for side in (self.shell, self.kernel) if side]
+        find = partial(mentions.of, self.target, self.shell_env)
+        mentioned: list[Mention] = self.prober.children.read(
+            "the rc files", [], find, self.target.home
+        )
+        places = self._places(wanted, self.shell, mentioned)
+        own = [mention for mention in mentioned if mention["source"] != "ld.so.conf.d"]
+        named = self._places(wanted, self.shell if self.shell_is_own else None, own)
+        found = self.prober.survey(sought, places, named)
+        return {**found, "mentions": mentioned} if found else earlier
+
+    def _places(self, wanted: set[str], shell: Side | None, mentioned: list[Mention]) -> Places:
+        target, sides = self.target, [side for side in (shell, self.kernel) if side]
         envs = [side["variables"] for side in sides] + [target.env]
         envs += [target.spec.env] if target.spec else []
         envs += [process.env for process in target.ancestors if process.env]
-        there = outcome.subjects(self.shell) if self.shell else []
+        there = outcome.subjects(shell) if shell else []
         folders = candidates.late_entries(target)
         loaded = [i for s in there for i in s.libraries if i["name"] in wanted and i["path"]]
         folders += [os.path.join(target.home, candidates.folder_of(i)) for i in loaded]
         for env in envs:
             folders += variables.library_path(env)
         folders += [stop["path"] for f in self.kernel["frameworks"] for stop in f["search_order"]]
-        find = partial(mentions.of, target, self.shell_env)
-        named: list[Mention] = self.prober.children.read("the rc files", [], find, target.home)
-        folders += [mention["folder"] for mention in named]
+        folders += [mention["folder"] for mention in mentioned]
         interpreters = [side["interpreter"] for side in reversed(sides) if side["interpreter"]]
         sites = [folder for interpreter in interpreters for folder in interpreter["path"]]
         prefixes = [interpreter["prefix"] for interpreter in interpreters]
@@ -242,5 +260,4 @@ class _Lab:
         for env in envs:  # the toolkit's bin is often on PATH when its lib is on no path
             bins = variables.entries("PATH", env.get("PATH"))
             prefixes += [os.path.dirname(entry) for entry in bins if "cuda" in entry.lower()]
-        found = self.prober.survey(sought, folders, sites, prefixes)
-        return {**found, "mentions": named} if found else earlier
+        return {"folders": folders, "sites": sites, "prefixes": prefixes}

@@ -54,10 +54,7 @@ def run(
     if faulty or len(masks) > 1:
         tracing = children.meanwhile(_trace, children, case, session)
         alternative = children.meanwhile(_alternative, prober, case, session)
-        goal = session.env if session else None
-        if saved:  # it holds only the allow-listed variables
-            goal = variables.with_shown(target.effective_env, saved["variables"])
-        experiments = _experiments(prober, kernel, case.shell, goal)
+        experiments = _experiments(prober, kernel, case.shell, session.env if session else None)
         case = replace(
             case,
             kernel=experiments.repeat or kernel,

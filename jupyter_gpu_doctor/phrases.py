@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from .facts.devices import Gpu, Listing
-from .facts.libraries import Library
+from .facts.libraries import Library, Outsider
 from .outcome import Subject
 from .probe import names
 from .text import listed
@@ -39,6 +39,12 @@ def library_state(library: Library | None) -> str:
     if library["problem"]:
         return f"does not load: {where}"
     return f"stub: {where}" if library["stub"] else where
+
+
+def open_to(other: Outsider) -> str:
+    if other["uid"] is None:
+        return f"{other['place']} can be changed by {other['name']}"
+    return f"{other['place']} belongs to {other['name']}"
 
 
 def trouble(subject: Subject) -> str:

@@ -36,6 +36,7 @@ class KernelSpec:
     file: str
     argv: list[str]
     env: dict[str, str] = field(repr=False)
+    other_keys: dict[str, Any] = field(default_factory=dict, repr=False)
 
 
 class Setting(NamedTuple):

@@ -88,6 +88,10 @@ def secrets(env: Mapping[str, str], *commands: Sequence[str]) -> set[str]:
     return found
 
 
+def without_secrets(env: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in env.items() if not secrets({name: value})}
+
+
 def _holds_a_secret(name: str, value: str) -> bool:
     if value.startswith(("/", "~/")):  # where it is kept, unless it is base64 that starts so
         base64 = r"(?=.*[A-Z])(?=.*\d)[A-Za-z0-9+/=]{32,4096}"

@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
 from . import variables
-from .collect import login
+from .collect import login, trust
 from .probe import names
 from .witness import Witness
 
@@ -25,9 +25,9 @@ def of_shell(
     observer: Observer, log_in: login.LogIn = login.log_in
 ) -> tuple[Witness, login.Login | None]:
     children, target = observer.children, observer.target
-    if target.kind == "pid" and not children.answers(target.home):
+    if not children.answers(target.home):
         return Witness(_SHELL, unavailable="the home folder gives no answer"), None
-    if target.kind == "pid" and login.would_run_as_root(target.home):
+    if trust.outsider_at_home(target.home):
         return Witness(_SHELL, unavailable="root does not run another user's rc files"), None
     try:
         session = log_in(children, target.exec_env, observer.options.setup, _SHELL_STARTED)

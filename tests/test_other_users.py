@@ -15,7 +15,7 @@ from support.machine import mount, on_machine, sh
 from support.sweeps import ROOT_ENV, ROOT_SECRET, User, as_root, rows, sweep_as_root
 
 import jupyter_gpu_doctor
-from jupyter_gpu_doctor.collect.ownership import RootsFolders
+from jupyter_gpu_doctor.collect.trust import RootsFolders
 from jupyter_gpu_doctor.probe.lanes import MARK
 
 DRIVER = "/opt/driver/lib"
@@ -295,14 +295,14 @@ def test_a_set_user_id_program_cannot_pass_for_a_kernel_of_roots(machine):
 
 
 @on_machine
-def test_root_runs_neither_a_users_rc_file_nor_their_kernelspec(machine):
+def test_neither_a_users_rc_file_nor_their_kernelspec_runs_as_root(machine):
     machine.gpus()
     start_recording()
     user = User("alice", 1501)
-    user.bashrc(f"echo shell >> {RECORD}")
+    user.bashrc(f"echo shell $(id -u) >> {RECORD}")
     user.kernelspec({"CUDA_VISIBLE_DEVICES": ""})
     script = user.home / "start"
-    write(script, f'#!/bin/sh\necho wrapper >> {RECORD}\nexec {sys.executable} "$@"\n')
+    write(script, f'#!/bin/sh\necho wrapper $(id -u) >> {RECORD}\nexec {sys.executable} "$@"\n')
     script.chmod(0o755)
     spec = {"argv": [str(script), *kernels.LAUNCH], "display_name": "A", "language": "python"}
     write("/usr/local/share/jupyter/kernels/alices/kernel.json", json.dumps(spec))
@@ -312,7 +312,7 @@ def test_root_runs_neither_a_users_rc_file_nor_their_kernelspec(machine):
     spec["argv"][0] = str(shared)
     write("/usr/local/share/jupyter/kernels/shared/kernel.json", json.dumps(spec))
     # Both ends of this chain of links are root's, and its middle is not.
-    os.symlink(sys.executable, user.home / "python")
+    os.symlink(script, user.home / "python")
     os.symlink(user.home / "python", "/opt/python")
     spec["argv"][0] = "/opt/python"
     write("/usr/local/share/jupyter/kernels/linked/kernel.json", json.dumps(spec))
@@ -320,10 +320,10 @@ def test_root_runs_neither_a_users_rc_file_nor_their_kernelspec(machine):
     with kernels.started(user.home, user.env):  # as after `sudo -E`
         assert rows(sweep_as_root()) == [("root", "broken", "devices-masked")]
     reports = {r["target"]["kernelspec"]["name"]: r for r in sweep_as_root("--specs")["reports"]}
-    assert "another user can change /home/alice" in reports["alices"]["summary"]
-    assert "another user can change /home/alice" in reports["linked"]["summary"]
-    assert "another user can change /opt/shared/start" in reports["shared"]["summary"]
-    assert (reports["python3"]["verdict"], recorded()) == ("ok", set())
+    for name in ("alices", "linked"):
+        assert (reports[name]["verdict"], reports[name]["target"]["user"]) == ("ok", "alice")
+    assert "the group alice can change /opt/shared/start" in reports["shared"]["summary"]
+    assert (reports["python3"]["verdict"], recorded()) == ("ok", {"wrapper 1501", "shell 1501"})
 
 
 HOSTILE = {
@@ -353,15 +353,15 @@ def test_a_hostile_answer_is_one_unknown_row(machine, kind):
 
 
 @on_machine
-def test_root_starts_no_kernelspec_whose_inline_script_names_a_users_file(machine):
+def test_a_kernelspec_whose_inline_script_names_a_users_file_runs_as_that_user(machine):
     machine.gpus()
     start_recording()
     user = User("alice", 1501)
     script = f'. {user.home}/env; exec "$@"'
-    write(user.home / "env", f"echo inline >> {RECORD}")
+    write(user.home / "env", f"echo inline $(id -u) >> {RECORD}")
     argv = ["/bin/sh", "-c", script, "sh", sys.executable, *kernels.LAUNCH]
     spec = {"argv": argv, "display_name": "A", "language": "python"}
     write("/usr/local/share/jupyter/kernels/alices/kernel.json", json.dumps(spec))
     sh("chown", "-R", "1501", user.home)
-    assert "another user can change" in kernels.said(sweep_as_root("--specs"))
-    assert recorded() == set()
+    assert rows(sweep_as_root("--specs")) == [("alice", "ok"), ("root", "ok")]
+    assert recorded() == {"inline 1501"}

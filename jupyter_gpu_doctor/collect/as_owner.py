@@ -4,7 +4,7 @@ import json
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from glob import glob
 from typing import Any
@@ -50,26 +50,18 @@ class Stop(Exception):
     """A listener raises this to end the work."""
 
 
-def user_name(uid: int) -> str:
-    import pwd
-
-    with suppress(KeyError):
-        return pwd.getpwuid(uid).pw_name
-    return f"uid {uid}"
-
-
 def _environment(uid: int) -> dict[str, str]:
     """Nothing of root's."""
     import pwd
 
-    env = {"PATH": "/usr/local/bin:/usr/bin:/bin", "LANG": "C.UTF-8"}
+    env = {"PATH": "/usr/local/bin:/usr/bin:/bin", "LANG": "C.UTF-8", "HOME": "/"}
     with suppress(KeyError):
         entry = pwd.getpwuid(uid)
         env |= {"HOME": entry.pw_dir, "USER": entry.pw_name, "LOGNAME": entry.pw_name}
     return env
 
 
-def _ways(pid: int) -> Iterator[tuple[str, dict[str, str]]]:
+def _ways(pid: int, preferred: Sequence[str]) -> Iterator[tuple[str, dict[str, str]]]:
     yield sys.executable, {"parent": _PARENT}
     kernel = processes.read(pid)
     line = [kernel, *processes.ancestors(kernel)[:_SERVER_WITHIN]] if kernel else []
@@ -80,7 +72,7 @@ def _ways(pid: int) -> Iterator[tuple[str, dict[str, str]]]:
     systems += [path for plain in systems for path in sorted(glob(f"{plain}.[1-9][0-9]"))]
     # A virtual environment may be closed where its Python is not.
     ours = [sys.executable, os.path.realpath(sys.executable)]
-    for python in dict.fromkeys([*ours, *theirs, *systems]):
+    for python in dict.fromkeys([*preferred, *ours, *theirs, *systems]):
         yield python, {"archive": payload.archive()}
 
 
@@ -91,11 +83,15 @@ def run(
     request: dict[str, Any],
     patience: float,
     hear: Listener,
+    pythons: Sequence[str] = (),
 ) -> None:
-    """`patience` is the seconds allowed from one sign of progress to the next."""
+    """`patience` is the seconds allowed from one sign of progress to the next.
+
+    `pythons` are the first to try where the doctor's own is closed to that user.
+    """
     if held.barrier:
         raise Failed(held.barrier)
-    for python, source in _ways(pid):
+    for python, source in _ways(pid, pythons):
         events = _Events(hear, patience)
         order = [pid, held._asdict(), [python, "-I", "-B", "-c", _START], _environment(held.uid)]
         command = [*OWN_PYTHON, becoming.__file__, json.dumps(order)]

@@ -79,6 +79,18 @@ def of(pid: int) -> Confinement | None:
     )
 
 
+def of_account(uid: int) -> Confinement:
+    """As we are held ourselves, and with the groups that this user gets at a login."""
+    import pwd
+
+    gid, groups = uid, [uid]
+    with suppress(KeyError):
+        account = pwd.getpwuid(uid)
+        gid, groups = account.pw_gid, os.getgrouplist(account.pw_name, account.pw_gid)
+    bounds = int(processes.status(os.getpid()).get("CapBnd", "0"), 16)
+    return Confinement(uid, gid, tuple(groups), (), "/", (), bounds, False, "", None)
+
+
 def _was_given_privileges(pid: int) -> bool:
     """Anyone can start `su` with a kernel's arguments and an LD_PRELOAD of their own."""
     with suppress(OSError, struct.error), open(f"/proc/{pid}/auxv", "rb") as file:

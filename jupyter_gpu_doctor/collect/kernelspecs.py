@@ -6,6 +6,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from typing import Any, NamedTuple
 
 from .. import DoctorError
 from ..probe import files
@@ -14,6 +15,14 @@ from ..text import listed
 from . import deadline, jsonfiles, processes
 
 DEFAULT = "python3"
+
+
+class Unreadable(NamedTuple):
+    """A kernelspec that Jupyter passes over in silence, or a folder that may hold some."""
+
+    name: str | None
+    path: str
+    reason: str
 
 
 def read(file: str) -> KernelSpec:
@@ -28,8 +37,27 @@ def read(file: str) -> KernelSpec:
     elif not (isinstance(env, dict) and all(isinstance(value, str) for value in env.values())):
         reason = '"env" must map names to strings'
     else:
-        return KernelSpec(os.path.basename(os.path.dirname(file)).lower(), file, argv, env)
+        reason = _fault_of_other_keys(content)
+        if not reason:
+            name = os.path.basename(os.path.dirname(file)).lower()
+            others = {key: value for key, value in content.items() if key not in ("argv", "env")}
+            return KernelSpec(name, file, argv, env, others)
     raise DoctorError(f"The kernelspec {file} is damaged: {reason}.")
+
+
+def _fault_of_other_keys(content: dict[str, Any]) -> str:
+    """What Jupyter refuses too, with a traceback."""
+    for key in ("name", "mimetype", "display_name", "language"):
+        if not isinstance(content.get(key, ""), str):
+            return f'"{key}" must be a string'
+    if str(content.get("interrupt_mode", "signal")).lower() not in ("signal", "message"):
+        return '"interrupt_mode" must be "signal" or "message"'
+    metadata = content.get("metadata", {})
+    if not isinstance(metadata, dict):
+        return '"metadata" must be an object'
+    if not isinstance(metadata.get("kernel_provisioner", {}), dict):
+        return '"kernel_provisioner" must be an object'
+    return ""
 
 
 def user_folder(env: Mapping[str, str]) -> str:
@@ -43,8 +71,8 @@ def user_folder(env: Mapping[str, str]) -> str:
     return env.get("JUPYTER_DATA_DIR") or os.path.join(shared, "jupyter")
 
 
-def installed(env: Mapping[str, str], python: str) -> dict[str, str]:
-    """Names and files, for a server with this environment and interpreter.
+def _folders(env: Mapping[str, str], python: str) -> list[str]:
+    """Those that a server with this environment and interpreter searches, in order.
 
     jupyter_core can only answer for the process that it runs in.
     """
@@ -72,20 +100,55 @@ def installed(env: Mapping[str, str], python: str) -> dict[str, str]:
     own = [folder for folder in own if folder not in system]
     folders = [*filter(None, env.get("JUPYTER_PATH", "").split(os.pathsep))]
     folders += [*own, user_folder(env)] if prefer_prefix else [user_folder(env), *own]
+    return [os.path.join(folder, "kernels") for folder in [*folders, *system]]
+
+
+def installed(env: Mapping[str, str], python: str) -> dict[str, str]:
+    """Names and files."""
     found: dict[str, str] = {}
-    for folder in [*folders, *system]:
-        for name in files.names_in(os.path.join(folder, "kernels")):
-            file = os.path.join(folder, "kernels", name, "kernel.json")
+    for folder in _folders(env, python):
+        for name in files.names_in(folder):
+            file = os.path.join(folder, name, "kernel.json")
             if os.path.isfile(file):
                 found.setdefault(name.lower(), file)
     return found
 
 
-def named(name: str, choices: Mapping[str, str]) -> KernelSpec:
-    if name.lower() not in choices:
-        others = f"the installed ones are {listed(sorted(choices), 20)}" if choices else "none is"
-        raise DoctorError(f"No kernel named '{name}' is installed; {others}.")
-    return read(choices[name.lower()])
+def unreadable(env: Mapping[str, str], python: str) -> list[Unreadable]:
+    found = []
+    for folder in _folders(env, python):
+        if os.path.lexists(folder) and (reason := _why_closed(folder, os.R_OK | os.X_OK)):
+            found.append(Unreadable(None, folder, reason))
+            continue
+        for name in files.names_in(folder):
+            own = os.path.join(folder, name)
+            file = os.path.join(own, "kernel.json")
+            if not os.path.isfile(own) and (reason := _why_closed(own, os.X_OK)):
+                found.append(Unreadable(name.lower(), own, reason))
+            elif os.path.lexists(file) and not os.path.isfile(file):
+                reason = _why_closed(file, os.F_OK) or f"{file} is not a file"
+                found.append(Unreadable(name.lower(), file, reason))
+    return found
+
+
+def _why_closed(path: str, access: int) -> str | None:
+    try:
+        os.stat(path)
+    except FileNotFoundError:
+        return f"{path} is a link to something that does not exist"
+    except OSError as error:
+        return f"{path} cannot be opened ({error.strerror})"
+    return None if os.access(path, access) else f"{path} is closed to this user"
+
+
+def named(name: str, choices: Mapping[str, str], closed: Sequence[Unreadable] = ()) -> KernelSpec:
+    if name.lower() in choices:
+        return read(choices[name.lower()])
+    for spec in closed:
+        if spec.name == name.lower():
+            raise DoctorError(f"The kernel '{name}' cannot be read: {spec.reason}.")
+    others = f"the installed ones are {listed(sorted(choices), 20)}" if choices else "none is"
+    raise DoctorError(f"No kernel named '{name}' is installed; {others}.")
 
 
 def behind(kernel: Process, ancestors: Sequence[Process]) -> KernelSpec | None:

@@ -12,7 +12,7 @@ from .children import Children
 from .tasks import OWN_PYTHON, death_of, run_task
 
 if TYPE_CHECKING:
-    from ..facts.libraries import Survey
+    from ..facts.libraries import Places, Survey
     from ..facts.side import Side
     from ..target import Target
     from .children import Scratch
@@ -109,14 +109,11 @@ class Prober(NamedTuple):
         request = {"task": "reach", "folders": list(filter(os.path.isabs, folders))}
         run_task(self.children, OWN_PYTHON, {}, None, request, self.children.left())
 
-    def survey(
-        self,
-        names: Sequence[str],
-        folders: Sequence[str],
-        sites: Sequence[str],
-        prefixes: Sequence[str],
-    ) -> Survey | None:
-        request = {"names": names, "folders": folders, "sites": sites, "prefixes": prefixes}
+    def survey(self, names: Sequence[str], places: Places, named: Places) -> Survey | None:
+        """`named` are the places that the target's own environment, shell or ancestors name."""
+        from . import trust
+
+        request = {"names": names, "places": places, "named": named, "users": trust.users()}
         env = {"HOME": self.target.home, "PATH": os.defpath}
         seconds = min(self.children.left(), self.children.seconds / 4)
         answer = run_task(

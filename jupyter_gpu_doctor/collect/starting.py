@@ -7,16 +7,19 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from glob import escape, glob
+from typing import Any
 
+from jupyter_client.kernelspec import KernelSpec as JupyterSpec
 from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import KernelManager
+from jupyter_client.provisioning.factory import KernelProvisionerFactory
 from jupyter_core.paths import jupyter_runtime_dir
 from jupyter_core.utils import ensure_event_loop
 
 from .. import DoctorError, variables
 from ..redaction import last_words
 from ..target import KernelSpec, Process
-from . import confinement, conversation, deadline, jsonfiles, kernelspecs, processes, writing
+from . import cleanup, confinement, conversation, deadline, jsonfiles, kernelspecs, processes, trust
 from .children import scratch
 from .conversation import Conversation
 
@@ -63,31 +66,27 @@ def started(
     cwd: str | None = None,
 ) -> Iterator[Started]:
     quiet = logging.Logger("gpudoctor", logging.CRITICAL + 1)
-    folder = os.path.dirname(os.path.dirname(spec.file))
-    specs = KernelSpecManager(kernel_dirs=[folder], ensure_native_kernel=False, log=quiet)
-    manager = KernelManager(kernel_name=spec.name, kernel_spec_manager=specs, log=quiet)
-    if sys.platform == "linux" and _is_plain_ipykernel(spec, manager):
-        # Another process can take a TCP port between its choosing and its use.
-        manager.transport, manager.ip = "ipc", f"@gpudoctor-{os.urandom(8).hex()}"
-    with scratch(opened_by_path=False) as log, ExitStack() as cleanup:
+    with scratch(opened_by_path=False) as log, ExitStack() as ending:
         if deadline.current():  # jupyter_client makes a loop for this thread, which is about to end
-            cleanup.callback(lambda: ensure_event_loop().close())
-        cleanup.callback(manager.cleanup_connection_file)
-        cleanup.callback(lambda: manager.has_kernel and manager.shutdown_kernel(now=True))
+            ending.callback(lambda: ensure_event_loop().close())
         try:
-            if manager.kernel_spec and kernelspecs.is_bare_python(spec.argv[0]):
-                manager.kernel_spec.argv[0] = server_python
+            folder = ending.enter_context(cleanup.temporary_folder())
+            specs = _OneSpec(_for_jupyter(spec, server_python, quiet), log=quiet)
+            manager = KernelManager(kernel_name=spec.name, kernel_spec_manager=specs, log=quiet)
+            if sys.platform == "linux" and _is_plain_ipykernel(spec):
+                # Another process can take a TCP port between its choosing and its use.
+                manager.transport, manager.ip = "ipc", f"@gpudoctor-{os.urandom(8).hex()}"
+            ending.callback(lambda: manager.has_kernel and manager.shutdown_kernel(now=True))
             if deadline.is_cancelled():
                 raise DoctorError("the check was stopped")
-            name = f"kernel-gpudoctor-{os.urandom(8).hex()}.json"
-            manager.connection_file = os.path.join(writing.temporary_folder(), name)
-            folder_now = _working_directory(cwd)
+            manager.connection_file = os.path.join(folder.path, "kernel-gpudoctor.json")
+            # Only a wrapper, such as `uv run`, has a use for our working directory.
+            start_in = trust.working_directory(cwd, ours=not _is_python(spec))
             with _in_a_folder_that_exists():
-                manager.start_kernel(
-                    env=dict(env), cwd=folder_now, stdout=log.file, stderr=log.file
-                )
+                manager.start_kernel(env=dict(env), cwd=start_in, stdout=log.file, stderr=log.file)
+            folder.used_by(getattr(manager.provisioner, "pgid", None))
             connection = conversation.connected(manager.get_connection_info(), manager.is_alive)
-            talk = cleanup.enter_context(connection)
+            talk = ending.enter_context(connection)
             language = talk.language(seconds)
         except Exception as error:  # provisioners raise what they like
             secrets = variables.secrets(env) | variables.secrets(spec.env, spec.argv)
@@ -97,19 +96,25 @@ def started(
         yield Started(getattr(manager.provisioner, "pid", None), talk, language == "python")
 
 
-def _working_directory(wanted: str | None) -> str | None:
-    """None for our own. No kernel starts in one that is gone or gives no answer."""
-    check = deadline.current()
+class _OneSpec(KernelSpecManager):
+    """The kernelspec as it was read and judged, whatever its file holds by now."""
 
-    def usable(folder: str) -> bool:
-        return (check is None or check.answers(folder)) and os.path.isdir(folder)
+    def __init__(self, spec: JupyterSpec, **settings: Any) -> None:
+        super().__init__(**settings)
+        self._spec = spec
 
-    if wanted and usable(wanted):
-        return wanted
-    with suppress(OSError):
-        if usable(os.getcwd()):
-            return None
-    return next(filter(usable, [os.path.expanduser("~")]), os.sep)
+    def get_kernel_spec(self, kernel_name: str) -> JupyterSpec:
+        return self._spec
+
+
+def _for_jupyter(spec: KernelSpec, server_python: str, log: logging.Logger) -> JupyterSpec:
+    first = server_python if kernelspecs.is_bare_python(spec.argv[0]) else spec.argv[0]
+    keys = {"argv": [first, *spec.argv[1:]], "env": spec.env}
+    made = JupyterSpec(**spec.other_keys | keys | {"resource_dir": os.path.dirname(spec.file)})
+    if not KernelProvisionerFactory.instance(log=log).is_provisioner_available(made):
+        name = made.metadata["kernel_provisioner"]["provisioner_name"]
+        raise DoctorError(f"its provisioner '{name}' is not installed for {sys.executable}")
+    return made
 
 
 @contextmanager
@@ -126,7 +131,12 @@ def _in_a_folder_that_exists() -> Iterator[None]:
         yield
 
 
-def _is_plain_ipykernel(spec: KernelSpec, manager: KernelManager) -> bool:
-    provisioned = manager.kernel_spec and "kernel_provisioner" in manager.kernel_spec.metadata
-    is_python = os.path.basename(spec.argv[0]).startswith("python")
-    return is_python and "ipykernel_launcher" in spec.argv and not provisioned
+def _is_python(spec: KernelSpec) -> bool:
+    first = spec.argv[0]
+    is_relative = os.path.dirname(first) and not os.path.isabs(first)
+    return os.path.basename(first).startswith("python") and not is_relative
+
+
+def _is_plain_ipykernel(spec: KernelSpec) -> bool:
+    provisioned = "kernel_provisioner" in spec.other_keys.get("metadata", {})
+    return _is_python(spec) and "ipykernel_launcher" in spec.argv and not provisioned

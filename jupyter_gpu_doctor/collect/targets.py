@@ -5,17 +5,18 @@ from __future__ import annotations
 import os
 import shutil
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from .. import DoctorError, variables
 from ..options import Options
 from ..probe import inside as inside_probe
-from ..target import Process, Target, connection_file
+from ..probe import ownership
+from ..target import KernelSpec, Process, Target, connection_file
 from ..text import listed
-from . import kernelspecs, processes
+from . import kernelspecs, processes, trust
 from .children import Children
 from .tasks import OWN_PYTHON
 
@@ -27,9 +28,12 @@ Opener = Callable[[Options, Children], AbstractContextManager[Target]]
 
 
 @contextmanager
-def opened(options: Options, children: Children) -> Iterator[Target]:
+def opened(
+    options: Options, children: Children, spec: KernelSpec | None = None
+) -> Iterator[Target]:
+    """`spec` is what --kernel means, where root has looked that up for another user."""
     if options.kernel is not None:
-        with _kernelspec(options.kernel, options.as_service, children) as target:
+        with _kernelspec(spec or options.kernel, options.as_service, children) as target:
             yield target
     elif options.python is not None:
         yield _interpreter(options.python, options.as_service)
@@ -148,11 +152,7 @@ def kernel_process(pid: int) -> Process:
 def _require_ours(process: Process) -> None:
     """Probing runs the owner's interpreter and rc files, which no one else may do."""
     if process.uid != os.geteuid():
-        owner = f"uid {process.uid}"
-        with suppress(KeyError):
-            import pwd
-
-            owner = pwd.getpwuid(process.uid).pw_name
+        owner = ownership.user_name(process.uid)
         raise DoctorError(f"Process {process.pid} belongs to {owner}; run the check as that user.")
     if processes.link(process.pid, "exe") is None:
         raise DoctorError(f"The system does not let this user look into process {process.pid}.")
@@ -168,20 +168,30 @@ def _own_line() -> list[Process]:
     return [process, *processes.ancestors(process)] if process else []
 
 
-def _interpreter(name: str, as_service: bool) -> Target:
-    from . import shells
-
+def python_named(name: str) -> str:
     path = shutil.which(os.path.expanduser(name))
     if path is None:
         raise DoctorError(f"There is no Python to run at '{name}'.")
-    path = os.path.abspath(path)  # not realpath, which would leave a virtual environment
+    return os.path.abspath(path)  # not realpath, which would leave a virtual environment
+
+
+def _require_trusted(noun: str, python: str, spec: KernelSpec | None = None) -> None:
+    if outsiders := trust.outsiders_behind(python, spec):
+        raise DoctorError(f"Nothing was run for {noun}: {trust.refusal(outsiders)}.")
+
+
+def _interpreter(name: str, as_service: bool) -> Target:
+    from . import shells
+
+    path = python_named(name)
+    _require_trusted(path, path)
     env = shells.bare_environment(os.environ) if as_service else dict(os.environ)
     return Target(
         kind="python",
         noun=path,
         python=[path],
         exec_env=env,
-        cwd=_cwd(),
+        cwd=trust.working_directory(ours=True),
         ancestors=[] if as_service else _own_line(),
         container=processes.container(env),
         started_with="a service's bare environment" if as_service else "this command's environment",
@@ -189,20 +199,32 @@ def _interpreter(name: str, as_service: bool) -> Target:
     )
 
 
-def _python_of(server: Process | None) -> str:
+def python_of(server: Process | None) -> str:
     return ((server and processes.python_command(server)) or [sys.executable])[0]
 
 
+def _searchers(server: Process | None) -> list[tuple[Mapping[str, str], str]]:
+    """This command, and the user's running server."""
+    theirs = [(server.env, python_of(server))] if server and server.env else []
+    return [(os.environ, sys.executable), *theirs]
+
+
 def installed_kernelspecs(server: Process | None) -> dict[str, str]:
-    """This command's, and those of the user's running server."""
-    choices = kernelspecs.installed(os.environ, sys.executable)
-    if server and server.env:
-        choices |= kernelspecs.installed(server.env, _python_of(server))
-    return choices
+    found = (kernelspecs.installed(*searcher) for searcher in _searchers(server))
+    return {name: file for choices in found for name, file in choices.items()}
+
+
+def unreadable_kernelspecs(server: Process | None) -> list[kernelspecs.Unreadable]:
+    found = (kernelspecs.unreadable(*searcher) for searcher in _searchers(server))
+    return list(dict.fromkeys(spec for specs in found for spec in specs))
+
+
+def kernelspec_named(name: str, server: Process | None) -> KernelSpec:
+    return kernelspecs.named(name, installed_kernelspecs(server), unreadable_kernelspecs(server))
 
 
 @contextmanager
-def _kernelspec(name: str, as_service: bool, children: Children) -> Iterator[Target]:
+def _kernelspec(spec: KernelSpec | str, as_service: bool, children: Children) -> Iterator[Target]:
     from . import shells, starting  # jupyter_client is slow to import
 
     server = starting.running_server()
@@ -212,8 +234,9 @@ def _kernelspec(name: str, as_service: bool, children: Children) -> Iterator[Tar
         whose = f"the environment of your Jupyter server (pid {server.pid})"
     if as_service:
         env, whose, line = shells.bare_environment(env), "a service's bare environment", []
-    spec, python = kernelspecs.named(name, installed_kernelspecs(server)), _python_of(server)
-    noun = f"the kernel '{spec.name}'"
+    spec = kernelspec_named(spec, server) if isinstance(spec, str) else spec
+    noun, python = f"the kernel '{spec.name}'", python_of(server)
+    _require_trusted(noun, python, spec)
 
     with starting.started(spec, env, python, children.left(_START_SHARE)) as kernel:
         process = processes.read(kernel.pid) if kernel.pid else None

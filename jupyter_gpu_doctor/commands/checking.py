@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from .. import DoctorError, diagnosis
-from ..collect import kernelspecs
+from ..collect import kernelspecs, trust
 from ..options import Options
 from ..text import printable
 from . import OK, STATUS, FrontEnd, Json, arguments
@@ -23,8 +23,9 @@ def options_with_target(parsed: Namespace, front: FrontEnd) -> Options:
 
 
 def delegate_for(options: Options) -> "Delegated | None":
-    """Root checks another user's kernel as that user."""
-    if options.pid in (None, os.getpid()) or not hasattr(os, "geteuid") or os.geteuid() != 0:
+    """Root checks another user's kernel or interpreter as that user."""
+    is_us = options.pid in (None, os.getpid()) and (options.kernel, options.python) == (None, None)
+    if is_us or not trust.is_root():
         return None
     from ..sweep.delegated import Delegated
 
@@ -64,7 +65,9 @@ def _present(report: Json, parsed: Namespace, front: FrontEnd) -> int:
 
 
 def snapshot(parsed: Namespace, front: FrontEnd) -> int:
-    text = diagnosis.take_snapshot(arguments.options_of(parsed))
+    options = arguments.options_of(parsed)
+    delegate = delegate_for(options) if options.pid is None else None
+    text = delegate.snapshot() if delegate else diagnosis.take_snapshot(options)
     if parsed.output in (None, "-"):
         front.write(text)
         return OK

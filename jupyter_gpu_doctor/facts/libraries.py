@@ -80,8 +80,32 @@ class Mention(TypedDict):
     quote: str | None
 
 
+class Places(TypedDict):
+    """Where to look for copies."""
+
+    folders: list[str]
+    sites: list[str]  # on sys.path, where wheels put theirs
+    prefixes: list[str]  # of environments and toolkits
+
+
+class Outsider(TypedDict):
+    """Someone who is neither root nor the user, and can change a file or a folder."""
+
+    place: str
+    uid: int | None  # its owner; None where it is open to several
+    name: str  # "alice", "the group lab", "every user"
+
+
+class ForeignCopy(TypedDict):
+    """A sound copy that is never loaded, since an outsider can change what its folder holds."""
+
+    path: str
+    outsider: Outsider
+
+
 class Survey(TypedDict):
     copies: list[Copy]  # the most trusted source first
+    foreign: list[ForeignCopy]
     general_folders: dict[str, list[str]]  # folders with system libraries too, and their GPU files
     cached: dict[str, str]  # what ld.so.cache says of the needed names
     searched: int

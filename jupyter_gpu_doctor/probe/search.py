@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from ..facts.libraries import Folder, Rule, Skipped
 
 _TOKEN = lazy_pattern(r"\$(?:\{(ORIGIN|LIB|PLATFORM)\}|(ORIGIN|LIB|PLATFORM)\b)")
-_CAPABILITY_FOLDERS = ("glibc-hwcaps", "tls", "x86_64", "haswell", "avx512_1", "aarch64", "atomics")
+CAPABILITY_FOLDERS = ("glibc-hwcaps", "tls", "x86_64", "haswell", "avx512_1", "aarch64", "atomics")
 
 
 class Loaded(NamedTuple):
@@ -184,7 +184,7 @@ class Search:
         """Where the loader looks for this entry. Like the loader, it tries a dead one only once."""
         if folder not in self._places:
             places = [folder] if os.path.isdir(folder) else []
-            if places and any(os.path.isdir(f"{folder}/{name}") for name in _CAPABILITY_FOLDERS):
+            if places and any(os.path.isdir(f"{folder}/{name}") for name in CAPABILITY_FOLDERS):
                 places[:0] = [os.path.join(folder, inner) for inner in self.subfolders()]
             self._places[folder] = places
         return self._places[folder]

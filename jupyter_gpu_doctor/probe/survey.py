@@ -7,14 +7,14 @@ import os
 import re
 from glob import escape, glob
 
-from . import elf, files, lanes, ldcache, names, patience
-from .search import Search
+from . import elf, files, lanes, ldcache, names, ownership, patience
+from .search import CAPABILITY_FOLDERS, Search
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from ..facts.libraries import Copy, Survey
+    from ..facts.libraries import Copy, Places, Survey
 
 # Where drivers get mounted, then where toolkits get installed.
 _WELL_KNOWN = """
@@ -72,22 +72,30 @@ def _at_home(pattern: str) -> str:
     return escape(os.path.expanduser("~")) + pattern[1:] if pattern.startswith("~") else pattern
 
 
+def _patterns_within(places: Places) -> list[str]:
+    patterns = [os.path.join(escape(site), "nvidia/*/lib") for site in places["sites"]]
+    for prefix in places["prefixes"]:
+        inners = ("lib64", "lib", "targets/*/lib")
+        patterns += [os.path.join(escape(prefix), inner) for inner in inners]
+    return patterns
+
+
 def run(request: dict[str, Any]) -> None:
     search = Search()
     configured = [*ldcache.configured_folders(), *(stop.folder for stop in search.defaults)]
     configured = patience.answering(configured)
-    folders = [os.path.expanduser(folder) for folder in request["folders"]] + configured
-    patterns = [os.path.join(escape(site), "nvidia/*/lib") for site in request["sites"]]
-    for prefix in request["prefixes"]:
-        inners = ("lib64", "lib", "targets/*/lib")
-        patterns += [os.path.join(escape(prefix), inner) for inner in inners]
-    folders += _matches([*patterns, *map(_at_home, _WELL_KNOWN.split())])
+    places, own = request["places"], request["named"]
+    folders = [*map(os.path.expanduser, places["folders"]), *configured]
+    folders += _matches([*_patterns_within(places), *map(_at_home, _WELL_KNOWN.split())])
+    named = [*map(os.path.expanduser, own["folders"]), *_matches(_patterns_within(own))]
+    named = [os.path.realpath(f) for f in patience.answering(filter(os.path.isabs, named))]
 
     wanted = {names.family(name) for name in request["names"]} | {"libcudart"}
     covered = {os.path.realpath(folder) for folder in configured}
     cached = {name: search.cached(name) for name in request["names"]}
     survey: Survey = {
         "copies": [],
+        "foreign": [],
         "general_folders": {},
         "cached": {name: path for name, path in cached.items() if path},
         "searched": 0,
@@ -105,13 +113,20 @@ def run(request: dict[str, Any]) -> None:
             libraries = _libraries_in(folder, request["names"])
             if only and only.isdisjoint(libraries):
                 continue
+            paths = (os.path.join(folder, n) for n in libraries if names.family(n) in wanted)
+            copies = [_copy(path, search, real in covered) for path in paths]
+            # With the folder on the path, the loader may take any library from it.
+            within = [*libraries, *CAPABILITY_FOLDERS]
+            is_in_doubt = copies and real not in named
+            other = ownership.outsider_in(folder, within, request["users"]) if is_in_doubt else None
+            if other:
+                sound = (copy for copy in copies if not copy["problem"] and not copy["stub"])
+                survey["foreign"] += [{"path": copy["path"], "outsider": other} for copy in sound]
+                continue
             in_conda = os.path.isdir(os.path.join(os.path.dirname(real), "conda-meta"))
             if in_conda or _SYSTEM_FAMILIES.intersection(map(names.family, libraries)):
                 survey["general_folders"][folder] = list(filter(names.is_gpu_library, libraries))
-            for name in libraries:
-                if names.family(name) in wanted:
-                    path = os.path.join(folder, name)
-                    survey["copies"].append(_copy(path, search, real in covered))
+            survey["copies"] += copies
         survey["searched"] = len(seen)
         lanes.fact(survey, "survey")
 

@@ -12,6 +12,7 @@ from ..outcome import Subject, Symptom, subject_named
 from ..probe import names
 from ..probe.quick import lazy_pattern
 
+ONLY_FOREIGN = "only another user has it"  # a cause that has no code of its own
 _ABI_COMPLAINT = lazy_pattern(r"undefined symbol|version .* not (found|defined)")
 
 
@@ -174,6 +175,8 @@ def _cause(case: Case, subject: Subject, library: Library) -> str:
     if not candidates.usable_copies(case.survey, name):
         if unlinked_copies(case, name) or damaged_copies(case, name):
             return "library-broken"
+        if candidates.foreign_copies(case.survey, name):
+            return ONLY_FOREIGN
         if not other_versions(case, name):
             return "library-missing"
     return "library-wrong-version"

@@ -8,8 +8,8 @@ from ..changes import Change
 from ..finding import Advice, Finding, Fix, Origin
 from ..text import agree, listed, shell_word
 from ..variables import LIBRARY_PATH, PRELOAD
-from . import advice, origins, rule
-from .library_causes import Group, displaced, good_copy, groups, unlinked_copies
+from . import advice, installing, origins, rule
+from .library_causes import ONLY_FOREIGN, Group, displaced, good_copy, groups, unlinked_copies
 
 
 def _fix(group: Group) -> Fix:
@@ -142,6 +142,9 @@ def library_not_on_path(case: Case) -> Iterator[Finding]:
 
     Add the folder to the kernel's LD_LIBRARY_PATH in its kernel.json, or in the launcher's own
     configuration. Setting it in a cell does not work.
+
+    A copy that another user can change is named, and never loaded: it would run their code as you.
+    Install your own, or say that you trust it by adding its folder with `--setup`.
     """
     for group in groups(case, "library-not-on-path"):
         traces = [origins.how_lost(case, folder) for folder in group.folders]
@@ -161,6 +164,29 @@ def library_not_on_path(case: Case) -> Iterator[Finding]:
             proof=advice.proof(case, group.cure),
             fix=_fix(group),
         )
+    for group in groups(case, ONLY_FOREIGN):
+        yield _only_foreign(case, group)
+
+
+def _only_foreign(case: Case, group: Group) -> Finding:
+    copies = [candidates.foreign_copies(case.survey, item["name"])[0] for item in group.libraries]
+    owners = {candidates.folder_of(copy): copy["outsider"] for copy in copies}
+    opt_in = f"export {LIBRARY_PATH}={shell_word(':'.join(owners))}"
+    return Finding(
+        f"{group.who} cannot find {group.what}, and the only copy is open to another user",
+        [
+            *(
+                f"There is a copy in {folder}, but {phrases.open_to(other)}."
+                for folder, other in owners.items()
+            ),
+            *group.needed_by(),
+            "It was not tried, because loading it could run someone else's code as you.",
+            f"If you trust it, check again with --setup {shell_word(opt_in)}",
+        ],
+        group.symptoms,
+        rows=group.rows(),
+        fix=installing.missing(case, group.subject, group.libraries),
+    )
 
 
 def _preloaded(group: Group) -> Origin | None:

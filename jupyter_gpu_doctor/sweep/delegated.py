@@ -1,19 +1,22 @@
-"""`check --pid` and `fix --pid` by root, on a kernel that is another user's or confined."""
+"""Root's `check`, `fix` and `snapshot` on a target that is another user's, or is confined."""
 
 import json
 import os
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Any, TypedDict
 
-from .. import DoctorError, observation, shapes, snapshot
-from ..collect import as_owner, confinement, jsonfiles, targets
+from .. import DoctorError, observation, shapes, snapshot, variables
+from ..collect import as_owner, confinement, jsonfiles, targets, trust
 from ..collect.children import Children
 from ..collect.deadline import Deadline
-from ..collect.ownership import RootsFolders
+from ..collect.trust import RootsFolders
 from ..options import Options
+from ..probe.ownership import user_name
 from ..repair import Dialogue, Proposal, Result, Status
 from ..report import Report
+from ..target import KernelSpec
 from ..text import printable, shell_word
 from . import received, unchecked, vetting
 
@@ -79,36 +82,80 @@ def refused(pid: int, reason: str) -> Report:
     return found | {"limits": ["Run %gpudoctor in the notebook, or `hub` against its JupyterHub."]}
 
 
-def as_the_host_knows_it(found: Report, pid: int, user: str) -> Report:
-    found["target"] |= {"pid": pid, "user": printable(user)}
-    return found
-
-
+@dataclass(frozen=True)
 class Delegated:
-    def __init__(self, options: Options, pid: int, held: confinement.Confinement) -> None:
-        self.options, self.pid, self.held = options, pid, held
-        self.user = as_owner.user_name(held.uid)
-        self._request = portable(options, pid=confinement.inner_pid(pid))
+    options: Options  # as the other process gets them
+    held: confinement.Confinement
+    pid: int | None = None  # of a running kernel, as the host knows it
+    spec: KernelSpec | None = None
 
     @classmethod
     def where_needed(cls, options: Options) -> "Delegated | None":
-        pid = targets.kernel_process(options.pid).pid if options.pid is not None else None
-        held = confinement.of(pid) if pid else None
-        if not (pid and held) or held.is_ours:
-            return None
         observation.validate(options)
-        return cls(options, pid, held)
+        if options.pid is not None:
+            pid = targets.kernel_process(options.pid).pid
+            held = confinement.of(pid)
+            if held is None or held.is_ours:
+                return None
+            return cls(replace(options, pid=confinement.inner_pid(pid)), held, pid)
+        if options.kernel is not None:
+            from ..collect import starting  # jupyter_client is slow to import
+
+        def for_a_new_process() -> "Delegated | None":
+            if options.python is not None:
+                python, spec = targets.python_named(options.python), None
+            else:
+                server = starting.running_server()
+                python = targets.python_of(server)
+                spec = targets.kernelspec_named(options.kernel or "", server)
+            owner = trust.sole_owner(trust.outsiders_behind(python, spec))
+            if owner is None:
+                return None
+            moved = options if spec else replace(options, python=python)
+            return cls(moved, confinement.of_account(owner), None, spec)
+
+        return Deadline(options.seconds).read("the target's files", None, for_a_new_process)
+
+    @property
+    def user(self) -> str:
+        return user_name(self.held.uid)
+
+    @cached_property
+    def _request(self) -> dict[str, Any]:
+        if self.pid is not None:
+            return portable(self.options)
+        # Of root's variables, and of its kernel.json, nothing secret goes to a user.
+        spec = self.spec and replace(self.spec, env=variables.without_secrets(self.spec.env))
+        env = variables.without_secrets(variables.shown(os.environ))
+        return portable(self.options) | {"spec": spec and asdict(spec), "env": env}
+
+    @property
+    def _words(self) -> str:
+        """What names the target to its owner."""
+        if self.spec:
+            return f"--kernel {shell_word(self.spec.name)}"
+        python = self.options.python
+        return f"--python {shell_word(python)}" if python else f"--pid {self.options.pid}"
 
     def check(self, progress: Callable[[str], None]) -> Report:
         try:
             answer = self._ask("check", patience(self.options), progress)
             found = vetted(answer, self.held, self._request, RootsFolders())
-            if found["findings"] and self.held.uid != 0:
+            if self.pid is None or (found["findings"] and self.held.uid != 0):
                 whose = f'It was checked as {printable(self.user)}: "your" and ~ mean that user.'
                 found["limits"].append(whose)
         except (as_owner.Failed, received.Rubbish) as reason:
-            found = refused(self.pid, str(reason))
-        return as_the_host_knows_it(found, self.pid, self.user)
+            noun = f"the kernel '{self.spec.name}'" if self.spec else self.options.python or ""
+            found = refused(self.pid, str(reason)) if self.pid else unchecked(noun, str(reason))
+        found["target"] |= {"pid": self.pid, "user": printable(self.user)}
+        return found
+
+    def snapshot(self) -> str:
+        try:
+            answer = self._ask("snapshot", patience(self.options), lambda text: None)
+        except as_owner.Failed as reason:
+            raise DoctorError(f"No snapshot can be taken: {reason}.") from None
+        return json.dumps(answer, indent=1)
 
     def fix(self, dialogue: Dialogue) -> Result:
         try:
@@ -121,7 +168,7 @@ class Delegated:
             return Result(said["status"] if unneeded else "refused", said["summary"], said["notes"])
         proposal = Proposal(**said["proposal"])
         dialogue.show(proposal)
-        command = f"jupyter gpudoctor fix --pid {confinement.inner_pid(self.pid)}"
+        command = f"jupyter gpudoctor fix {self._words}"
         who = f"~ is the home of {self.user}, who" if "~/" in proposal.title else "Its owner"
         notes = [f"{who} can make this change with:", f"    {command}"]
         if not self.held.namespaces:
@@ -148,7 +195,9 @@ class Delegated:
 
         request = {**self._request, "job": job}
         with Children(seconds + 60) as children:
-            as_owner.run(children, self.pid, self.held, request, seconds, hear)
+            pid, theirs = self.pid or os.getpid(), self.spec.argv[:1] if self.spec else []
+            pythons = [path for path in theirs if os.path.basename(path).startswith("python")]
+            as_owner.run(children, pid, self.held, request, seconds, hear, pythons)
         if not answers:
             raise as_owner.Failed("the check there ended without an answer")
         return answers[0]

@@ -9,8 +9,9 @@ from .. import observation
 from ..collect import as_owner, census, confinement
 from ..collect.children import Children
 from ..collect.confinement import Confinement
-from ..collect.ownership import RootsFolders
+from ..collect.trust import RootsFolders
 from ..options import Options
+from ..probe.ownership import user_name
 from ..report import Report
 from ..target import Process
 from . import Sweep, delegated, received, unchecked
@@ -64,7 +65,7 @@ class _Host:
 
     def _add(self, found: Report | None, pid: int, held: Confinement) -> None:
         if found:
-            user, at_the_hub = as_owner.user_name(held.uid), self._hub_users[pid]
+            user, at_the_hub = user_name(held.uid), self._hub_users[pid]
             # Some hubs run every server under one account.
             shared = (
                 {"hub_user": at_the_hub[:_LONGEST_NAME]}
@@ -77,7 +78,7 @@ class _Host:
     def _stop_probing(self, held: Confinement) -> None:
         if not self._hung.is_set():
             self._hung.set()
-            self._sweep.limits.append(HUNG_FOR.format(as_owner.user_name(held.uid)))
+            self._sweep.limits.append(HUNG_FOR.format(user_name(held.uid)))
 
     def check_here(self, held: Confinement, pids: list[int]) -> None:
         for pid in pids:

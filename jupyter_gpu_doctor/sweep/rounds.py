@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from .. import DoctorError, diagnosis, variables
 from ..case import Case
-from ..collect import confinement, payload, processes, targets
+from ..collect import confinement, payload, processes, targets, trust
 from ..collect.children import Children
 from ..collect.shared_login import SharedLogin
 from ..options import Options
@@ -16,6 +16,7 @@ from ..redaction import home_shortener
 from ..report import Report
 from ..target import Target
 from . import hangs, unchecked
+from .delegated import Delegated
 
 AFTER_A_HANG = "the driver hung for an earlier kernel, so no more were probed"
 HUNG_FOR = "The driver hung in a check for {}. If it is only slow to wake, --timeout allows more."
@@ -67,10 +68,17 @@ class Round:
         noun = f"the kernel '{name}'"
         if self.hung:
             return unchecked(noun, AFTER_A_HANG)
+        options = replace(self.options, kernel=name)
         try:
-            return self._check(replace(self.options, kernel=name), targets.opened).report
+            if trust.is_root() and (delegate := Delegated.where_needed(options)):
+                found = delegate.check(lambda text: None)
+                self.hung = hangs.in_report(found)
+                return found
+            return self._check(options, targets.opened).report
         except DoctorError as error:
             return unchecked(noun, _clause(error))
+        except Exception as error:
+            return unchecked(noun, f"the check failed ({type(error).__name__})")
 
     def _check(self, options: Options, opener: targets.Opener) -> diagnosis.Diagnosis:
         found = diagnosis.run_check(options, opener=opener, shared_login=self.log_in)

@@ -4,13 +4,16 @@ import json
 import os
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from .. import DoctorError, __version__, diagnosis
+from ..collect import targets
 from ..collect.children import scratch
 from ..collect.shared_login import SharedLogin
 from ..options import Options
 from ..probe.lanes import MARK
+from ..target import KernelSpec
 from ..text import shell_word
 from .rounds import Round
 
@@ -49,24 +52,34 @@ def _sweep(options: Options, request: dict[str, Any]) -> None:
         _say("report", pid, found)
 
 
+def _opener(request: dict[str, Any]) -> targets.Opener:
+    spec = request.get("spec")
+    return partial(targets.opened, spec=spec and KernelSpec(**spec))
+
+
 def _check(options: Options, request: dict[str, Any]) -> None:
-    _say("answer", diagnosis.run_check(options, _progress).report)
+    _say("answer", diagnosis.run_check(options, _progress, _opener(request)).report)
+
+
+def _snapshot(options: Options, request: dict[str, Any]) -> None:
+    _say("answer", json.loads(diagnosis.take_snapshot(options, _opener(request))))
 
 
 def _propose(options: Options, request: dict[str, Any]) -> None:
     from ..repair import Dialogue, fixing
 
     only_look = Dialogue(lambda proposal: None, lambda: False, _progress, dry_run=True)
-    _say("answer", fixing.fix(options, only_look, in_place=False).as_json())
+    _say("answer", fixing.fix(options, only_look, False, _opener(request)).as_json())
 
 
-_JOBS = {"sweep": _sweep, "check": _check, "propose": _propose}
+_JOBS = {"sweep": _sweep, "check": _check, "snapshot": _snapshot, "propose": _propose}
 
 
 def serve(request: dict[str, Any]) -> None:
     if request["version"] != __version__:  # a container has a copy of its own in the same place
         return
     _say("ready")
+    os.environ.update(request.get("env", {}))
     try:
         _JOBS[request["job"]](_options(request), request)
     except DoctorError as error:
