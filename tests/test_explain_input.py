@@ -7,6 +7,7 @@ import json
 import lzma
 import random
 import re
+import subprocess
 import sys
 import textwrap
 import tracemalloc
@@ -216,3 +217,29 @@ def test_an_error_with_no_traceback_and_a_cut_notebook_are_read():
     assert outcome(read(notebook(cell("", error)))) == "library-missing"
     text = notebook(cell("", printed(sample("library-missing/kaldi"))))
     assert outcome(read(text[: text.index("Ended")])) == "library-missing"
+
+
+@pytest.mark.parametrize("size", [600_000, CHUNK - 8, CHUNK + 4, 5 * CHUNK])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_the_zeros_that_a_rotation_leaves_change_nothing(size, encoding):
+    first, rest = "starting\n".encode(encoding), f"{MISSING}\n".encode(encoding)
+    clean, hole = read(first + rest), bytes(size)
+    assert errors(clean)
+    for log in (hole + first + rest, first + hole + rest, first + rest[:40] + hole + rest[40:]):
+        assert read(log) == read(gzip.compress(log)) == clean
+
+
+def test_a_rotated_log_is_read_from_a_file_and_from_a_pipe(tmp_path):
+    log = tmp_path / "hub.log"
+    log.write_bytes(bytes(600_001) + f"{MISSING}\n".encode())
+    for word in (log, "-"):
+        command = [sys.executable, "-m", "jupyter_gpu_doctor", "explain", word, "--json"]
+        done = subprocess.run(command, input=log.read_bytes(), capture_output=True, cwd=tmp_path)
+        assert (done.returncode, done.stderr) == (1, b"")
+        assert errors(json.loads(done.stdout)) == errors(read(MISSING))
+
+
+def test_zeros_do_not_make_binary_data_a_log():
+    for rest in (b"", random.Random(1).randbytes(9000)):
+        with pytest.raises(DoctorError, match="binary data"):
+            read(bytes(600_000) + rest)

@@ -41,6 +41,8 @@ _NOT_TEXT = {
 }
 _CONTROLS = bytes(set(range(32)) - set(b"\a\b\t\n\v\f\r\x0e\x0f\x1b"))
 _HOLE = re.compile(rb"\0{32,}")  # what a crash or a rotation leaves in a system log
+_SHORT_HOLE = 128  # still a hole once it has been decoded from UTF-32
+_WIDE_HOLE = re.compile(rb"(?:\0\0){16,}")  # without it, UTF-16 stays in step
 
 # Colour codes: raw, and as JSON, Python, cat -v, less, rsyslog and web pages spell them.
 _ESCAPES = [
@@ -111,9 +113,14 @@ class Reader:
             except ImportError:
                 raise DoctorError(f"This Python lacks {module}. Unpack {self._name}.") from None
             head = self._read(stream)
-        if self.cut_short and not head:
+        rest = map(_with_short_holes, iter(lambda: self._read(stream), b""))
+        # The head decides what kind of file it is, so it must reach beyond any hole.
+        head = _with_short_holes(head)
+        while len(head) < CHUNK and (more := next(rest, b"")):
+            head = _with_short_holes(head + more)
+        if self.cut_short and not head.strip(b"\0"):
             raise DoctorError(f"{self._name} cannot be read: {self.cut_short}.")
-        return head, iter(lambda: self._read(stream), b"")
+        return head, rest
 
     def _read(self, stream: Any) -> bytes:
         """A whole chunk, or all that comes before the end or the damage."""
@@ -140,6 +147,13 @@ class Reader:
             raise DoctorError(f"{self._name} holds binary data, not a text log.")
 
 
+def _with_short_holes(data: bytes) -> bytes:
+    """Each hole loses a multiple of four bytes, which keeps a wide encoding in step."""
+    if bytes(_SHORT_HOLE) not in data:
+        return data
+    return _HOLE.sub(lambda hole: hole[0][: _SHORT_HOLE + len(hole[0]) % 4], data)
+
+
 def _wide_encoding(head: bytes) -> str | None:
     for mark, encoding in _MARKS:
         if head.startswith(mark):
@@ -149,7 +163,7 @@ def _wide_encoding(head: bytes) -> str | None:
         (rb"(?:\0[ -~]){12}", "utf-16-be"),
     ):
         # With no mark: ASCII is paired with zeros, and they all lie on one side.
-        sample = _HOLE.sub(b"", head[:_SAMPLE])
+        sample = _WIDE_HOLE.sub(b"", head[:_SAMPLE])
         zeros, others = sample[1::2].count(0), sample[::2].count(0)
         if encoding.endswith("be"):
             zeros, others = others, zeros
