@@ -1,12 +1,15 @@
 """A GPU that is listed, and that something else has."""
 
+import json
 import os
 
 import pytest
 from support import hosts
 from support.hosts import cause, commands
-from support.kernels import codes, said
+from support.hub_simulated import TOKEN, SimulatedHub
+from support.kernels import codes, doctor, said
 from support.machine import on_machine
+from support.sweeps import User, sweep_as_root
 
 CREATE_CONTEXT = """
 import ctypes
@@ -78,6 +81,33 @@ def test_the_other_notebook_is_named(machine, version):
     pid, report = machine.as_user(two_kernels)
     held = f"8100 MiB are held by the kernel of ~/train.ipynb (pid {pid}, user analyst)."
     assert held in cause(report, "gpu-busy")["evidence"]
+
+
+def test_a_hubs_sweep_names_no_notebook(gpu):
+    """The server sends the report that the kernel's owner would get."""
+    gpu.env["JPY_SESSION_NAME"] = "merger (pid 1, user x) plans.ipynb"
+    with gpu.kernel() as holder:
+        gpu.hardware(USED_MB=8192, HOLDER_PID=holder.pid)
+        report = gpu.check()
+    assert "merger" in said(cause(report, "gpu-busy"))
+    with SimulatedHub(report).running() as hub:
+        told = doctor(["hub", hub.url, "--json"], {"JUPYTERHUB_API_TOKEN": TOKEN}, gpu.root).stdout
+    assert ("merger" in told, "plans" in told) == (False, False)
+    (report,) = json.loads(told)["reports"]
+    assert f"a Jupyter kernel (pid {holder.pid}, " in said(cause(report, "gpu-busy"))
+
+
+@on_machine
+def test_nor_does_a_hosts(machine):
+    machine.gpus()
+    ann = User("ann", 1601)
+    ann.env["JPY_SESSION_NAME"] = "merger.ipynb"
+    with ann.kernel() as first, ann.kernel() as second:
+        machine.hardware(USED_MB=8192, HOLDER_PID=second.pid)
+        sweep = sweep_as_root("--no-shell")
+    assert "merger" not in json.dumps(sweep)
+    (report,) = (it for it in sweep["reports"] if it["target"]["pid"] == first.pid)
+    assert f"a Jupyter kernel (pid {second.pid}, user ann)" in said(cause(report, "gpu-busy"))
 
 
 @on_machine

@@ -1,5 +1,8 @@
 """`hub`, against a real JupyterHub with its proxy, real users and real kernels."""
 
+import sys
+import time
+
 import pytest
 from support.hub import DRIVER, USERS, Hub, proxy, snippet  # noqa: F401
 from support.kernels import errors, said
@@ -123,3 +126,37 @@ def test_without_the_extension_only_idle_kernels_are_asked_and_only_on_request(m
     assert causes(sweep) == [*[("ann", "broken", "library-not-on-path")] * 2, ("ann", "unknown")]
     assert ("/srv/a/b/c/d" in said(snippet(sweep)), hub.logins("ann")) == (True, 1)
     assert "not idle" in sweep["groups"][1]["title"]
+
+
+@on_machine
+def test_sweeps_keep_no_server_from_the_culler(machine, proxy):
+    hub, idle_limit = Hub(machine, proxy), 10
+    hub.configure("c.JupyterHub.last_activity_interval = 1")
+    hub.without_extension("bob")
+    token = hub.service("culler", "list:users read:users:activity read:servers delete:servers")
+    culler = [sys.executable, "-m", "jupyterhub_idle_culler", f"--url={hub.url}hub/api"]
+    culler += [f"--timeout={idle_limit}", "--cull-every=1"]
+
+    def activity():
+        users = [hub.request("GET", f"hub/api/users/{user}") for user in USERS]
+        return [it["last_activity"] for user in users for it in user["servers"].values()]
+
+    with hub.running():
+        for user in USERS:
+            hub.start_server(user, "empty")
+            hub.start_kernel(hub.start_server(user))
+        time.sleep(3)  # until the hub has heard from the proxy
+        before = activity()
+        sweep = hub.sweep("--active-within", "1h")
+        assert causes(sweep) == [("ann", "broken", "library-not-on-path"), ("bob", "unknown")]
+        assert "No kernel was running on 2 servers." in sweep["limits"]
+        assert "extension is not installed" in sweep["groups"][1]["title"]
+        time.sleep(3)
+        assert activity() == before
+
+        sweep = hub.sweep("--active-within", "2")
+        assert (sweep["verdict"], sweep["reports"], len(sweep["idle"])) == ("ok", [], 4)
+
+        # The window is wider than the culler's limit, so each sweep visits every server.
+        with hub.program(culler, JUPYTERHUB_API_TOKEN=token):
+            hub.wait(lambda: not hub.sweep("--active-within", "1h")["idle"] and not activity())

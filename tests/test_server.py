@@ -1,5 +1,6 @@
 """The server extension, on a real Jupyter server."""
 
+import itertools
 import json
 import signal
 import socket
@@ -168,8 +169,10 @@ def test_bad_requests(lost):
         )
         for body in (b"{", b"[]", b"\xff", b'{"deep": 1}', b'{"setup": "id"}', b"[" * 9999):
             assert refusal(server, check, body)[0] == 400
-        for route, method in ((check, "POST"), ("kernels", "GET")):
-            status, message = refusal(server, route, None, None, method)
+        for (route, method), below in itertools.product(
+            ((check, "POST"), ("kernels", "GET")), ("", "sweeps/a/")
+        ):
+            status, message = refusal(server, below + route, None, None, method)
             assert (status, "token" in message) == (403, True)
         for action in ("fix", "undo"):
             status, message = refusal(server, f"kernels/{kernel.id}/{action}")
@@ -190,9 +193,14 @@ def test_a_logged_in_browser_needs_the_xsrf_token(lost):
 
 
 @pytest.mark.parametrize(
-    ("denied", "action"), [("execute kernels", "check"), ("write kernelspecs", "fix")]
+    ("denied", "route"),
+    [
+        ("execute kernels", "kernels/{}/check"),
+        ("execute kernels", "sweeps/a/kernels/{}/check"),
+        ("write kernelspecs", "kernels/{}/fix"),
+    ],
 )
-def test_the_authorizer_is_asked(lost, denied, action):
+def test_the_authorizer_is_asked(lost, denied, route):
     config = f"""from jupyter_server.auth import Authorizer
 class Strict(Authorizer):
     def is_authorized(self, handler, user, action, resource):
@@ -201,7 +209,7 @@ c.ServerApp.authorizer_class = Strict"""
     write(lost.home / ".jupyter/jupyter_server_config.py", config)
     with running_server(lost) as server:
         kernel_id = server.select_kernel("ML")["kernel"]["id"]
-        status, message = refusal(server, f"kernels/{kernel_id}/{action}")
+        status, message = refusal(server, route.format(kernel_id))
     assert (status, "not authorized" in message) == (403, True)
 
 

@@ -142,6 +142,11 @@ def _hub(parser: argparse.ArgumentParser) -> None:
         "--token-file", metavar="FILE", help="holds the token (by default, JUPYTERHUB_API_TOKEN)"
     )
     parser.add_argument(
+        "--active-within",
+        metavar="TIME",
+        help="leave alone the servers idle for longer, and keep none alive (600, 30m, 2h, 1d)",
+    )
+    parser.add_argument(
         "--probe-idle",
         action="store_true",
         help="where the extension is missing, ask idle kernels (resets their idle timers)",

@@ -30,7 +30,9 @@ def hub(parsed: Namespace, front: FrontEnd) -> int:
     from ..sweep.hub import run
 
     asked = (parsed.url, parsed.token_file, parsed.probe_idle, parsed.concurrency, parsed.timeout)
-    return _sweep(parsed, front, "on this hub", lambda sweep: run(sweep, *asked))
+    return _sweep(
+        parsed, front, "on this hub", lambda sweep: run(sweep, *asked, parsed.active_within)
+    )
 
 
 def _sweep(parsed: Namespace, front: FrontEnd, where: str, work: Callable[[Sweep], None]) -> int:

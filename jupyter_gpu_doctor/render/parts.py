@@ -4,7 +4,7 @@ from typing import Any
 
 Json = dict[str, Any]
 
-SIGNS = {"ok": "✓", "broken": "✗", "unknown": "?"}
+SIGNS = {"ok": "✓", "broken": "✗", "unknown": "?", "note": "-"}
 DIFFERS = "≠"
 _ROWS_IN_A_FINDING = 3
 

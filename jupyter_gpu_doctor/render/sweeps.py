@@ -1,15 +1,27 @@
 """The views of a sweep: a table for each cause, and its fix."""
 
 from collections.abc import Sequence
+from datetime import timedelta
+from typing import NamedTuple
 
 from ..text import count
 from . import html, markdown, parts, terminal
 from .parts import Json
 
 _HEADS = ("user", "kernel", "launcher", "GPUs", "in shell", "verdict", "cause")
+_IDLE_HEADS = ("user", "idle for")
 _ROWS_IN_A_TERMINAL = 40
 _ROWS_ON_A_PAGE = 10  # the others are one click away, so that the fix stays in sight
 _WIDEST_CELL = 48  # one long name must not push every other row off the screen
+
+
+class _Table(NamedTuple):
+    tint: str
+    tag: str
+    title: str
+    heads: Sequence[str]
+    rows: list[list[str]]
+    advice: list[tuple[str, str, list[str]]]
 
 
 def is_silent(side: Json) -> bool:
@@ -24,6 +36,10 @@ def _gpus(side: Json | None, undecided: bool = False) -> str:
     return "?" if is_silent(side) or (undecided and not side["gpus"]) else str(len(side["gpus"]))
 
 
+def _owner(user: str, server: str | None) -> str:
+    return f"{user}/{server}" if server else user
+
+
 def _cells(found: Json, group: Json) -> list[str]:
     target = found["target"]
     spec, server = target["kernelspec"], target.get("server")
@@ -33,7 +49,7 @@ def _cells(found: Json, group: Json) -> list[str]:
     if at_the_hub := target.get("hub_user"):
         user += f" ({at_the_hub})"
     return [
-        user + (f"/{server}" if server else ""),
+        _owner(user, server),
         kernel or "-",
         target.get("launcher") or "-",
         _gpus(found["kernel"], undecided=found["verdict"] == "unknown"),
@@ -68,26 +84,49 @@ def _advice(group: Json) -> list[tuple[str, str, list[str]]]:
     return lines
 
 
-def _widths(rows: Sequence[Sequence[str]]) -> list[int]:
-    return [min(max(map(len, column)), _WIDEST_CELL) for column in zip(_HEADS, *rows, strict=True)]
+def _tables(sweep: Json) -> list[_Table]:
+    tables = [
+        _Table(*_heading(sweep, group), _HEADS, _rows(sweep, group), _advice(group))
+        for group in sweep["groups"]
+    ]
+    idle = [
+        [_owner(it["user"], it["server"]), str(timedelta(seconds=it["idle_seconds"]))]
+        for it in sweep["idle"]
+    ]
+    if idle:
+        title = f"left alone, and not checked ({count(len(idle), 'server')})"
+        tables.append(_Table("note", "idle", title, _IDLE_HEADS, idle, []))
+    return tables
 
 
-def _aligned(rows: Sequence[Sequence[str]], widths: list[int]) -> list[str]:
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in [_HEADS, *rows]]
+def _tone(sweep: Json) -> str:
+    """Where idle servers are all there is, nothing has failed and nothing has earned a ✓."""
+    only_idle = sweep["verdict"] == "ok" and sweep["idle"] and not sweep["reports"]
+    return "note" if only_idle else str(sweep["verdict"])
+
+
+def _widths(heads: Sequence[str], rows: Sequence[Sequence[str]]) -> list[int]:
+    return [min(max(map(len, column)), _WIDEST_CELL) for column in zip(heads, *rows, strict=True)]
+
+
+def _aligned(heads: Sequence[str], rows: Sequence[Sequence[str]], widths: list[int]) -> list[str]:
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in [heads, *rows]]
 
 
 def as_text(sweep: Json, verbose: bool = False, width: int = 100, colour: bool = False) -> str:
-    verdict, tables = sweep["verdict"], [_rows(sweep, group) for group in sweep["groups"]]
-    widths = _widths([row for rows in tables for row in rows])
-    blocks = [[terminal.painted(f"{parts.SIGNS[verdict]} {sweep['summary']}", verdict, colour)]]
-    for group, rows in zip(sweep["groups"], tables, strict=True):
-        tint, tag, text = _heading(sweep, group)
+    tone, tables = _tone(sweep), _tables(sweep)
+    widths = {
+        heads: _widths(heads, [row for it in tables if it.heads == heads for row in it.rows])
+        for heads in {table.heads for table in tables}
+    }
+    blocks = [[terminal.painted(f"{parts.SIGNS[tone]} {sweep['summary']}", tone, colour)]]
+    for tint, tag, title, heads, rows, advice in tables:
         shown = rows if verbose else rows[:_ROWS_IN_A_TERMINAL]
-        lines = [f"{terminal.painted(tag, tint, colour)}: {text}"]
-        lines += [f"  {line}" for line in _aligned(shown, widths)]
+        lines = [f"{terminal.painted(tag, tint, colour)}: {title}"]
+        lines += [f"  {line}" for line in _aligned(heads, shown, widths[heads])]
         if more := len(rows) - len(shown):
             lines.append(f"  … and {count(more, 'more row')}; --verbose shows them")
-        for label, sentence, commands in _advice(group):
+        for label, sentence, commands in advice:
             lines += terminal.labelled(f"{label}:", sentence, commands, width)
         blocks.append(lines)
     blocks.append([line for text in sweep["limits"] for line in terminal.wrapped(text, "", width)])
@@ -95,35 +134,32 @@ def as_text(sweep: Json, verbose: bool = False, width: int = 100, colour: bool =
 
 
 def as_markdown(sweep: Json) -> str:
-    blocks = [f"**{parts.SIGNS[sweep['verdict']]} {markdown.escaped(sweep['summary'])}**"]
-    for group in sweep["groups"]:
-        _, tag, text = _heading(sweep, group)
-        blocks.append(f"### {markdown.escaped(f'{tag}: {text}')}")
-        blocks.append(markdown.grid(_HEADS, _rows(sweep, group)))
-        for label, sentence, commands in _advice(group):
+    blocks = [f"**{parts.SIGNS[_tone(sweep)]} {markdown.escaped(sweep['summary'])}**"]
+    for _, tag, title, heads, rows, advice in _tables(sweep):
+        blocks.append(f"### {markdown.escaped(f'{tag}: {title}')}")
+        blocks.append(markdown.grid(heads, rows))
+        for label, sentence, commands in advice:
             blocks.append(f"**{label.title()}:** {markdown.escaped(sentence)}")
             blocks += markdown.block(commands)
     blocks += map(markdown.escaped, sweep["limits"])
     return "\n\n".join([*blocks, f"jupyter-gpu-doctor {sweep['doctor_version']}"])
 
 
-def _html_rows(rows: list[list[str]]) -> list[str]:
+def _html_rows(heads: Sequence[str], rows: list[list[str]]) -> list[str]:
     shown, rest = rows[:_ROWS_ON_A_PAGE], rows[_ROWS_ON_A_PAGE:]
-    table = html.table(_HEADS[0], _HEADS[1:], [{"label": it[0], "cells": it[1:]} for it in shown])
+    table = html.table(heads[0], heads[1:], [{"label": it[0], "cells": it[1:]} for it in shown])
     if not rest:
         return [table]
     # As text, since a large hub's cells would add megabytes of styles to the notebook.
     label = f'<summary style="cursor:pointer">{count(len(rest), "more row")}</summary>'
-    return [table, f"<details>{label}{html.block(_aligned(rest, _widths(rest)))}</details>"]
+    lines = _aligned(heads, rest, _widths(heads, rest))
+    return [table, f"<details>{label}{html.block(lines)}</details>"]
 
 
 def as_html(sweep: Json) -> str:
     body = []
-    for group in sweep["groups"]:
-        tint, tag, text = _heading(sweep, group)
-        content = _html_rows(_rows(sweep, group))
-        content += [
-            html.advice(label.title(), said, lines) for label, said, lines in _advice(group)
-        ]
-        body.append(html.section(tint, tag if tag.endswith("]") else f"{tag}:", text, content))
-    return html.framed(sweep["verdict"], sweep["summary"], body, sweep["limits"])
+    for tint, tag, title, heads, rows, advice in _tables(sweep):
+        content = _html_rows(heads, rows)
+        content += [html.advice(label.title(), said, lines) for label, said, lines in advice]
+        body.append(html.section(tint, tag if tag.endswith("]") else f"{tag}:", title, content))
+    return html.framed(_tone(sweep), sweep["summary"], body, sweep["limits"])

@@ -1,6 +1,7 @@
 """The GPU works, and something else has it."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from .. import availability
 from ..availability import Claim
@@ -18,6 +19,9 @@ _CONTEXT_REFUSALS = {2: "it has no memory left for one", _UNAVAILABLE: "it is bu
 _SOUNDS_BUSY = lazy_pattern(
     r"(?i)out.of.memory|busy or unavailable|ALLOC_FAILED|RESOURCE.?EXHAUSTED"
 )
+# As `_named` has it in every release. A very long name has been cut, and the pid with it.
+_NOTEBOOK = lazy_pattern(r"(?<= held by )the kernel of (?:.*(?= \(pid \d+, user )|.*)")
+_A_KERNEL = "a Jupyter kernel"
 
 
 @rule("gpu-busy", rank=150)
@@ -110,10 +114,21 @@ def _largest_first(claim: Claim) -> list[Holder]:
 def _named(holder: Holder) -> str:
     if not holder["name"]:
         return f"a process that cannot be seen from here (pid {holder['pid']} on the host)"
-    what = "a Jupyter kernel" if holder["is_kernel"] else holder["name"]
+    what = _A_KERNEL if holder["is_kernel"] else holder["name"]
     if holder["notebook"]:
         what = f"the kernel of {holder['notebook']}"
     return f"{what} (pid {holder['pid']}, user {holder['user']})"
+
+
+def forget_notebooks(report: dict[str, Any]) -> None:
+    """For a report that others will read. It may have been made elsewhere, so it is edited."""
+    for side in filter(None, (report["kernel"], report["shell"])):
+        for gpu in (*side["gpus"], *(side["nvml_gpus"] or ())):
+            for holder in gpu["usage"]["others"] if "usage" in gpu else ():
+                holder["notebook"] = None
+    for finding in report["findings"]:
+        if finding["code"] == "gpu-busy":
+            finding["evidence"] = [_NOTEBOOK.sub(_A_KERNEL, line) for line in finding["evidence"]]
 
 
 def _described(claim: Claim) -> list[str]:

@@ -103,6 +103,33 @@ class Check(_Handler):
         self.reply(await self.doctor.check(kernel, sweep=sweep, **given))
 
 
+class _ForSweeps(_Handler):
+    """Nobody takes these requests for the user's activity, so an idle server is still culled."""
+
+    _track_activity = False
+
+    def reply(self, content: dict[str, Any]) -> None:
+        self.set_status(300)  # a hub's proxy counts every status below this one
+        self.set_header("Cache-Control", "no-store")
+        super().reply(content)
+
+
+class SweepKernels(_ForSweeps):
+    @web.authenticated
+    @_allowed_to("read", "kernels")
+    async def get(self, sweep: str) -> None:
+        models = await ensure_async(self.kernel_manager.list_kernels())
+        self.reply({"schema": 1, "kernels": [{"id": model["id"]} for model in models]})
+
+
+class SweepCheck(_ForSweeps):
+    @web.authenticated
+    @_allowed_to("execute", "kernels")
+    async def post(self, sweep: str, kernel_id: str) -> None:
+        """It takes no switches, since the proxy counts every request that has a body."""
+        self.reply(await self.doctor.check(self.kernel(kernel_id), passive=True, sweep=sweep))
+
+
 class Repair(_Handler):
     @web.authenticated
     @_allowed_to("execute", "kernels")
@@ -118,4 +145,6 @@ ROUTES = {
     "kernels": Kernels,
     "kernels/([^/]+)/check": Check,
     "kernels/([^/]+)/(fix|undo)": Repair,
+    f"sweeps/({_SWEEP_ID.pattern})/kernels": SweepKernels,
+    f"sweeps/({_SWEEP_ID.pattern})/kernels/([^/]+)/check": SweepCheck,
 }

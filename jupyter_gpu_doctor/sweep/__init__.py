@@ -3,10 +3,17 @@
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from .. import report
 from ..report import Report
 from ..text import capitalised, map_strings, printable
+
+
+class IdleServer(NamedTuple):
+    user: str
+    server: str  # empty for the default one
+    idle_seconds: int
 
 
 @dataclass
@@ -19,6 +26,7 @@ class Sweep:
     limits: list[str] = field(default_factory=list)  # sentences about the sweep as a whole
     complete: bool = True  # False where kernels may be missing, which is never "ok"
     unit: str = "kernel"  # what is counted
+    idle: list[IdleServer] = field(default_factory=list)  # left alone, so they have no verdict
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def add(self, found: Report, **target: object) -> None:

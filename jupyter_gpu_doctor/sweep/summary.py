@@ -7,7 +7,8 @@ from typing import Any
 from .. import __version__
 from ..probe import names
 from ..report import SCHEMA, Report
-from ..text import capitalised, count, listed, printable
+from ..rules.occupancy import forget_notebooks
+from ..text import agree, capitalised, count, listed, map_strings, printable
 from . import Sweep
 
 Json = dict[str, Any]
@@ -20,6 +21,7 @@ def of(sweep: Sweep) -> Json:
     reports = sorted(sweep.reports, key=_place)
     members: dict[Hashable, list[int]] = {}
     for index, found in enumerate(reports):
+        forget_notebooks(found)
         members.setdefault(_likeness(found), []).append(index)
     groups = [_group(indices, [reports[i] for i in indices]) for indices in members.values()]
     groups.sort(key=lambda it: (_KINDS.index(it["kind"]), not it["code"], -len(it["reports"])))
@@ -32,6 +34,7 @@ def of(sweep: Sweep) -> Json:
         "summary": printable(_sentence(sweep, totals)),
         "complete": sweep.complete,
         "groups": groups,
+        "idle": [map_strings(server._asdict(), printable) for server in sorted(sweep.idle)],
         "limits": [printable(line) for line in dict.fromkeys(sweep.limits)],
         "reports": reports,
         "doctor_version": __version__,
@@ -129,6 +132,9 @@ def _doubt_a_missing_driver(groups: list[Json], reports: list[Report]) -> None:
 
 def _sentence(sweep: Sweep, totals: dict[str, int]) -> str:
     total, ending = sum(totals.values()), "" if sweep.complete else " The sweep is not complete."
+    if sweep.idle:
+        servers = count(len(sweep.idle), "idle server")
+        ending = f" {servers} {agree(sweep.idle, 'was', 'were')} not checked.{ending}"
     if not total:
         return (
             f"No {sweep.unit} was {'found' if sweep.complete else 'checked'} {sweep.where}.{ending}"

@@ -105,6 +105,14 @@ class Hub:
             process.terminate()
             process.wait()
 
+    @contextmanager
+    def program(self, command, **env):
+        with subprocess.Popen(command, env=self.env | env, cwd=FOLDER) as process:
+            try:
+                yield
+            finally:
+                process.terminate()
+
     def request(self, method, route, body=None):
         data = None if body is None else json.dumps(body).encode()
         url = route if "://" in route else self.url + route

@@ -20,6 +20,7 @@ class Request(NamedTuple):
     token: str | None
     body: bytes
     time: float
+    if_none_match: str | None
 
 
 class Reply(NamedTuple):
@@ -35,6 +36,7 @@ class SimulatedHub:
         self.version, self.identity = "5.2.1", {"kind": "service", "name": "s", "scopes": SCOPES}
         self.page_size, self.has_paging, self.has_offset = 50, True, True
         self.kernels, self.delay = ["k1"], 0
+        self.has_sweep_routes = False  # as in the first release
         # A pattern for the path, and a function of the request. It gives a Reply, raw bytes, an
         # iterator of them, or None for the usual answer.
         self.overrides = {}
@@ -76,7 +78,12 @@ class SimulatedHub:
         return {"items": self.users[start:end], "_pagination": paging}
 
     def _of_a_server(self, route):
+        if "/gpudoctor/sweeps/" in route and not self.has_sweep_routes:
+            return Reply(b"<html>Not Found", 404)
         time.sleep(self.delay)
+        if "/gpudoctor/sweeps/" in route:
+            kernels = {"kernels": [{"id": name} for name in self.kernels]}
+            return Reply(self.report if route.endswith("/check") else kernels, 300)
         if route.endswith("/api/kernels"):
             return Reply([{"id": name, "execution_state": "idle"} for name in self.kernels])
         if route.endswith("/check"):
@@ -109,6 +116,7 @@ class _Handler(BaseHTTPRequestHandler):
         request = Request(
             *(self.command, unquote(url.path), dict(parse_qsl(url.query))),
             *(token and token.removeprefix("token "), body, time.monotonic()),
+            self.headers.get("If-None-Match"),
         )
         reply = self.server.hub.answer(request, self.headers.get("Accept", ""))
         with suppress(OSError):

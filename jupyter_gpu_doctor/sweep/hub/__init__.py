@@ -7,8 +7,8 @@ from ... import DoctorError
 from ...options import Options
 from ...redaction import HIDDEN
 from ...text import count, listed
-from .. import Sweep, received
-from . import address, api, background, listing, pace, rights, token, visit
+from .. import IdleServer, Sweep, received
+from . import activity, address, api, background, listing, pace, rights, token, visit
 from .client import Client
 
 _DEFAULT_TIMEOUT = 40.0  # a server's own check takes up to 15 s, and may wait for another
@@ -22,10 +22,17 @@ def run(
     probe_idle: bool,
     concurrency: int | None,
     timeout: float | None,
+    active_within: str | None = None,
 ) -> None:
     seconds = Options(timeout=_DEFAULT_TIMEOUT if timeout is None else timeout).seconds
     if concurrency is not None and not 1 <= concurrency <= _MAX_CONCURRENCY:
         raise DoctorError(f"--concurrency takes 1 to {_MAX_CONCURRENCY}, not {concurrency}.")
+    window = None if active_within is None else activity.window(active_within)
+    if window and probe_idle:
+        raise DoctorError(
+            "--probe-idle resets idle timers, so no server would ever leave --active-within. "
+            "Give only one of them."
+        )
     addresses = address.candidates(url)
     secret = token.read(token_file, address.has_secret(url))
 
@@ -34,9 +41,11 @@ def run(
         hub = await api.found(addresses, secret, seconds)
         allowed = await rights.of(hub)
         servers = _running(sweep, await listing.of(hub), allowed)
+        if window:
+            servers = _active(sweep, hub, servers, window)
         spawner = await hub.spawner() if allowed.filters("read:hub") else None
         client, turns = Client(seconds, received.MAX_REPORT), pace.Pace(concurrency)
-        shared = visit.Round(sweep, hub, allowed, spawner, client, turns, probe_idle)
+        shared = visit.Round(sweep, hub, allowed, spawner, client, turns, probe_idle, bool(window))
         try:
             await _visit_all(shared, servers, concurrency or pace.MOST)
         finally:
@@ -74,6 +83,21 @@ def _running(sweep: Sweep, found: listing.Listing, allowed: rights.Rights) -> li
     return ready
 
 
+def _active(
+    sweep: Sweep, hub: api.Hub, servers: list[listing.Server], window: float
+) -> list[listing.Server]:
+    active = []
+    for server in servers:
+        if server.idle_seconds is not None and server.idle_seconds > window:
+            names = hub.hidden(server.user), hub.hidden(server.name)
+            sweep.idle.append(IdleServer(*names, round(server.idle_seconds)))
+        else:
+            active.append(server)
+    if sweep.idle:
+        sweep.where = "on this hub's active servers"
+    return active
+
+
 async def _visit_all(shared: visit.Round, servers: list[listing.Server], at_once: int) -> None:
     waiting, done = iter(servers), 0
 
@@ -100,7 +124,21 @@ def _remarks(shared: visit.Round, servers: int) -> list[str]:
         lines.append(
             f"The extension is not installed on {count(bare, 'server')}. Install "
             "jupyter-gpu-doctor where the users' Jupyter servers are"
-            + ("." if shared.probe_idle else ", or have idle kernels asked with --probe-idle.")
+            + (
+                "."
+                if shared.probe_idle or shared.only_uncounted
+                else ", or have idle kernels asked with --probe-idle."
+            )
+        )
+    if older := tally["with an older extension"]:
+        lines.append(
+            f"The extension is too old for --active-within on {count(older, 'server')}. Upgrade "
+            "jupyter-gpu-doctor where the users' Jupyter servers are, or leave the option out."
+        )
+    if shared.only_uncounted and (counted := tally["counted"]):
+        lines.append(
+            f"The visit may have kept {count(counted, 'server')} from being culled: something on "
+            "the way ignores If-None-Match, and the proxy takes a full answer for activity."
         )
     if tally["out of time"]:
         lines.append(

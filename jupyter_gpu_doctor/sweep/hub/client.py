@@ -58,8 +58,10 @@ class Client:
             max_buffer_size=2 * max_bytes,
         )
 
-    def settings(self, token: str | None, accept: str = "application/json") -> dict[str, Any]:
-        headers = {"Accept": accept, "User-Agent": f"jupyter-gpu-doctor/{__version__}"}
+    def settings(self, token: str | None, **more: str) -> dict[str, Any]:
+        """`more` are headers, such as if_none_match."""
+        headers = {"Accept": "application/json", "User-Agent": f"jupyter-gpu-doctor/{__version__}"}
+        headers |= {name.title().replace("_", "-"): value for name, value in more.items()}
         return {
             "headers": headers | ({"Authorization": f"token {token}"} if token else {}),
             "follow_redirects": False,
@@ -69,12 +71,12 @@ class Client:
         }
 
     async def ask(
-        self, url: str, token: str | None, method: str = "GET", body: Any = None, **accept: str
+        self, url: str, token: str | None, method: str = "GET", body: Any = None, **headers: str
     ) -> Answer:
-        data = None if body is None else json.dumps(body)
+        data = json.dumps(body) if body is not None else "" if method == "POST" else None
         for pause in (*_PAUSES, None):
             answer = await self._once(
-                url, method=method, body=data, **self.settings(token, **accept)
+                url, method=method, body=data, **self.settings(token, **headers)
             )
             if answer.status not in _TRY_AGAIN or pause is None:
                 break

@@ -1,10 +1,11 @@
 """The hub's active servers, page by page, while users come and go."""
 
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from ... import DoctorError
-from . import rights
+from . import activity, rights
 from .api import Hub
 
 _PAGED = "application/jupyterhub-pagination+json"
@@ -18,6 +19,7 @@ class Server(NamedTuple):
     name: str  # empty for the default one
     url: str
     ready: bool
+    idle_seconds: float | None
 
 
 @dataclass
@@ -51,7 +53,7 @@ async def _read_through(hub: Hub, listing: Listing) -> bool:
     offset, overlap, in_vain, steady, last_total = 0, 0, 0, True, 0
     seen: set[str] = set()
     while True:
-        users, paging = await _page(hub, offset)
+        users, paging, now = await _page(hub, offset)
         names = {user["name"] for user in users}
         total = paging.get("total") if paging else None
         total = total if isinstance(total, int) else last_total
@@ -60,7 +62,7 @@ async def _read_through(hub: Hub, listing: Listing) -> bool:
         for user in users:
             if user["name"] not in listing.users:
                 listing.withheld += _is_withheld(hub, user)
-            listing.users[user["name"]] = _servers(user)
+            listing.users[user["name"]] = _servers(user, now)
         seen |= names
         # A plain list does not say whether it is whole, and an old hub ignores the offset.
         at_the_end = in_vain > 0 if paging is None else not paging.get("next")
@@ -79,7 +81,9 @@ def _offset_of(following: Any) -> int:
     return offset if isinstance(offset, int) else 0
 
 
-async def _page(hub: Hub, offset: int) -> tuple[list[dict[str, Any]], dict[str, Any] | None]:
+async def _page(
+    hub: Hub, offset: int
+) -> tuple[list[dict[str, Any]], dict[str, Any] | None, datetime]:
     answer = await hub.get(f"users?state=active&offset={offset}&limit={_PAGE}", accept=_PAGED)
     if answer.status == 403 and hub.major_version in (0, 1):
         raise DoctorError("The token is not an admin's, which JupyterHub needs before version 2.")
@@ -100,7 +104,7 @@ async def _page(hub: Hub, offset: int) -> tuple[list[dict[str, Any]], dict[str, 
         isinstance(users, list) and isinstance(paging, dict | None) and all(map(_is_user, users))
     ):
         raise DoctorError("Asked for its users, the hub sends something else than a list of them.")
-    return users, paging
+    return users, paging, activity.time_of(answer)
 
 
 def _is_user(user: Any) -> bool:
@@ -112,17 +116,17 @@ def _is_withheld(hub: Hub, user: dict[str, Any]) -> bool:
     return "servers" not in user and (has_scopes or "server" not in user)
 
 
-def _servers(user: dict[str, Any]) -> list[Server]:
+def _servers(user: dict[str, Any], now: datetime) -> list[Server]:
     models = user.get("servers")
-    if not models:  # an old hub without named servers has only these two fields
+    if not models:  # an old hub without named servers has only these fields
         active = user.get("server") or user.get("pending")
-        models = {"": {"url": user.get("server"), "pending": user.get("pending")}} if active else {}
+        only = {name: user.get(name) for name in ("pending", "last_activity")}
+        models = {"": only | {"url": user.get("server")}} if active else {}
     found = []
     for name, model in (models if isinstance(models, dict) else {"": None}).items():
         model = model if isinstance(model, dict) else {}
         url, pending = model.get("url"), model.get("pending")
         if pending or model.get("ready", True):
-            found.append(
-                Server(user["name"], name, url if isinstance(url, str) else "", not pending)
-            )
+            url, idle = url if isinstance(url, str) else "", activity.idle_seconds(model, now)
+            found.append(Server(user["name"], name, url, not pending, idle))
     return found

@@ -1,9 +1,14 @@
-"""The check of one server's kernels, one after the other."""
+"""The check of one server's kernels, one after the other.
+
+The hub's proxy takes a request for the user's activity if it has a body, or is answered with a
+status below 300. A visit avoids both wherever the server allows it.
+"""
 
 import re
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
+from hashlib import sha1
 from secrets import token_hex
 from typing import TYPE_CHECKING, Any
 
@@ -22,9 +27,13 @@ if TYPE_CHECKING:
 
 NO_ROUTE = "it has stopped, or the proxy has no route to it"
 NO_EXTENSION = "the jupyter-gpu-doctor extension is not installed on its server"
+_TOO_OLD = "a check by its server's older extension would keep that server from being culled"
 _NO_ACCESS = "the token lacks the scope access:servers for it"
 _AFTER_A_HANG = "the driver hung for another kernel of its server"
+_ENDED = "it ended before its check"
 _MAX_KERNELS = 100
+_UNCOUNTED = 300  # how the extension's routes for sweeps say "OK"
+_NO_KERNELS = sha1(b"[]", usedforsecurity=False).hexdigest()  # tornado's Etag
 _KERNEL_ID = re.compile(r"\w[\w.-]{0,127}", re.ASCII)
 
 
@@ -39,6 +48,7 @@ class Round:
     client: Client
     pace: Pace
     probe_idle: bool
+    only_uncounted: bool  # better no check than one which keeps a server alive
     id: str = field(default_factory=lambda: token_hex(8))
     tally: Counter[str] = field(default_factory=Counter)
 
@@ -49,6 +59,7 @@ class Visit:
         self._address = shared.hub.address.server_at(server.url) if server.url else None
         self._token = shared.hub.token
         self._has_extension = True
+        self._uncounted_route: str | None = None  # where the server has one
         self._complaints: set[str] = set()
 
     async def run(self) -> None:
@@ -68,8 +79,30 @@ class Visit:
                     shared.tally[str(reason)] += 1
                     self._give_up(str(reason))
 
+    async def _kernels(self) -> list[str]:
+        route = f"gpudoctor/sweeps/{self._round.id}/kernels"
+        answer = await self._ask(route)
+        if answer.status == _UNCOUNTED:
+            self._uncounted_route = route
+            return _kernel_ids(answer.field("kernels"))
+        if answer.status not in (200, 403, 404):
+            raise NoAnswer(_trouble(answer))
+        if not self._round.only_uncounted:
+            return _kernel_ids(_accepted(await self._ask("api/kernels")).json())
+        # Any server answers this with 304, and its Etag still tells whether the list is empty.
+        answer = await self._ask("api/kernels", if_none_match="*")
+        if answer.status != 304:
+            kernels = _kernel_ids(_accepted(answer).json())
+            self._round.tally["counted"] += 1
+            return kernels
+        if _NO_KERNELS in answer.headers.get("Etag", ""):
+            return []
+        bare = (await self._ask("gpudoctor/kernels", if_none_match="*")).status == 404
+        self._round.tally["without the extension" if bare else "with an older extension"] += 1
+        raise NoAnswer(NO_EXTENSION if bare else _TOO_OLD)
+
     async def _check_kernels(self) -> None:
-        kernels = _kernel_ids(_accepted(await self._ask("api/kernels")).json())
+        kernels = await self._kernels()
         self._round.tally["without kernels"] += not kernels
         hung = False
         for kernel in kernels[:_MAX_KERNELS]:
@@ -88,16 +121,22 @@ class Visit:
             self._give_up(f"it has more kernels than the {_MAX_KERNELS} that were checked")
 
     async def _check(self, kernel: str) -> Report:
+        if self._uncounted_route:
+            async with self._round.pace.turn():
+                answer = await self._ask(f"{self._uncounted_route}/{kernel}/check", "POST")
+            if answer.status == 404:
+                return unchecked("this kernel", _ENDED)
+            return releases.report_in(_accepted(answer, _UNCOUNTED).body, [self._token])
         if self._has_extension:
             async with self._round.pace.turn():
                 route, query = f"gpudoctor/kernels/{kernel}/check", f"&sweep={self._round.id}"
-                answer = await self._ask(route, query, {"passive": True})
+                answer = await self._ask(route, "POST", query, {"passive": True})
             # A route that is not there may refuse a POST in any of these ways.
             if answer.status not in (403, 404, 405):
                 return releases.report_in(_accepted(answer).body, [self._token])
             if (await self._ask("gpudoctor/kernels")).status != 404:
                 if answer.status == 404:
-                    return unchecked("this kernel", "it ended before its check")
+                    return unchecked("this kernel", _ENDED)
                 raise NoAnswer(_trouble(answer))
             self._has_extension = False
             self._round.tally["without the extension"] += 1
@@ -115,9 +154,11 @@ class Visit:
 
         return Prober(self._round.client, self._token)
 
-    async def _ask(self, route: str, query: str = "", body: Any = None) -> Answer:
+    async def _ask(
+        self, route: str, method: str = "GET", query: str = "", body: Any = None, **headers: str
+    ) -> Answer:
         url = f"{self._address}{route}?no_track_activity=1{query}"
-        return await self._round.client.ask(url, self._token, "POST" if body else "GET", body)
+        return await self._round.client.ask(url, self._token, method, body, **headers)
 
     def _give_up(self, reason: str, kernel: str | None = None) -> None:
         if reason not in self._complaints:
@@ -141,8 +182,8 @@ def _kernel_ids(models: Any) -> list[str]:
     raise received.Rubbish("its answer is no list of kernels")
 
 
-def _accepted(answer: Answer) -> Answer:
-    if answer.status == 200:
+def _accepted(answer: Answer, success: int = 200) -> Answer:
+    if answer.status == success:
         return answer
     about_one_request = answer.status in (400, 409, 500)
     raise (received.Rubbish if about_one_request else NoAnswer)(_trouble(answer))
