@@ -11,6 +11,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from typing import Any, ParamSpec, TypeVar
 
+from ..probe import forking
 from ..probe.patience import touch
 
 _PATIENCE = 0.1  # the share of the time that one look at the disk may take
@@ -56,6 +57,7 @@ class Deadline:
 
         def attempt() -> None:
             _this_thread.deadline = self
+            forking.this_thread.cancelled = self.cancelled
             try:
                 future.set_result(work(*args, **kwargs))
             except BaseException as error:
