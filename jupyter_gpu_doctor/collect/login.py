@@ -27,10 +27,12 @@ _CODE = (
     "open(sys.argv[1], 'w').write('[' + ','.join(q(w.decode('latin-1')) for w in words) + ']')"
 )
 SETUP = f"{_PREFIX}_SETUP"
-# A shell that took over by exec has lost our command, but does read its input. The comments before
-# the report are for rc files that prompt.
+# A shell that took over unseen (see probe.launch) has lost our command, but does read its input.
+# It gets no further than one line, which is repeated for rc files that prompt.
 _TOOK_OVER = -1
-_FOR_A_SUCCESSOR = "#\n" * 50 + f"{_REPORT} {_TOOK_OVER}\nexit\n"
+_FOR_A_SUCCESSOR = f" unset HISTFILE savehist; {_REPORT} {_TOOK_OVER}; exit\n" * 20
+# Bash trims its history file as soon as an rc file sets HISTFILESIZE.
+_NO_HISTORY = {"HISTFILE": ""}
 
 
 class ShellUnavailable(Exception):
@@ -44,6 +46,7 @@ class Stage:
     shell: Shell
     env: dict[str, str] = field(repr=False)  # what it started with
     login: bool
+    options: list[str] = field(default_factory=list, repr=False)  # those of that exec
 
     def files(self, final_env: Mapping[str, str]) -> list[str]:
         """The final environment says where the rc files were: one of them may move the rest."""
@@ -82,7 +85,6 @@ LogIn = Callable[[Children, Mapping[str, str], str | None, float], Login]
 
 
 class _Reported(NamedTuple):
-    program: str  # the one that ran the report
     status: int  # of the command before it
     limits: list[list[int]]
     env: dict[str, str]
@@ -112,18 +114,22 @@ def log_in(
         status = "$status" if stage.shell.family in ("fish", "csh") else "$?"
         lines = ['. "$HOME/.bashrc"'] * len(stage.skipped_bashrc())
         lines.append(f'eval "${SETUP}"' if setup else "true")
-        # With exec the shell runs no logout script, which might end the user's agents.
-        script = "\n".join([*lines, f"exec {_REPORT} {status}"])
-        argv = stage.shell.argv(script, stage.login)
+        lines.append(
+            f"exec {_REPORT} {status}"
+        )  # no logout script, which might end the user's agents
+        if stage.shell.family == "csh":  # it would rewrite its history file at the exec
+            lines.insert(-2, "unset savehist")
+        argv = stage.shell.argv("\n".join(lines), stage.login, stage.options)
         # Input goes only where a successor is likely: a prompt would take it for a password.
-        inputs = [_FOR_A_SUCCESSOR * stage.may_hand_over()] if once else ["", _FOR_A_SUCCESSOR]
-        tries = (_ask(children, stage, argv, given, setup, share) for given in inputs)
-        result = next(filter(None, tries), None)
-        if result and result.status != _TOOK_OVER:
-            return Login(result.env, stages, setup, result.status, result.limits, once)
-        if not result or not shells.is_shell(result.program):
+        given = _FOR_A_SUCCESSOR * (once and stage.may_hand_over())
+        result = _ask(children, stage, argv, given, setup, share)
+        if result is None and not once:
+            result = _ask(children, stage, argv, _FOR_A_SUCCESSOR, setup, share, watch=False)
+        if result is None:
             break
-        stages.append(Stage(Shell(result.program), result.env, login=False))
+        if isinstance(result, _Reported):
+            return Login(result.env, stages, setup, result.status, result.limits, once)
+        stages.append(result)
     culprit = "an rc file or --setup" if setup else "an rc file"
     raise ShellUnavailable(
         f"{stages[-1].shell.name} ended before it could report; {culprit} may call exit or exec"
@@ -157,7 +163,7 @@ def environment_after(
         result = _ask(children, Stage(Shell(bash), env, login=False), argv, "", None, share=1.0)
     except (ShellUnavailable, OSError):
         return None
-    return result.env if result else None
+    return result.env if isinstance(result, _Reported) else None
 
 
 def run_shell(
@@ -167,14 +173,19 @@ def run_shell(
     extra: dict[str, str],
     given: str,
     share: float,
-) -> None:
-    env = {**stage.env, **extra, _PREFIX: "1"}
+    watch: bool = True,
+) -> Stage | None:
+    """The shell that it was seen to hand over to. `given` is its input where it is not watched."""
+    env = {**stage.env, **_NO_HISTORY, **extra, _PREFIX: "1"}
     request = {
         "task": "launch",
         "program": stage.shell.path,
         "argv": argv,
         "env": env,
         "input": given,
+        "watch": watch,
+        "shells": list(shells.NAMES),
+        "gently": True,
     }
     seconds = children.left(share)
     answer = run_task(children, OWN_PYTHON, stage.env, stage.env.get("HOME"), request, seconds)
@@ -185,11 +196,27 @@ def run_shell(
         raise ShellUnavailable(
             f"{stage.shell.name} did not finish its rc files in {children.seconds * share:.0f} s"
         )
+    if seen := answer.facts.get("successor"):
+        login, options = shells.login_and_options(seen["argv"])
+        return Stage(Shell(seen["program"]), _users_own(seen["environ"]), login, options)
+    return None
+
+
+def _users_own(environ: list[str]) -> dict[str, str]:
+    pairs = (word.partition("=")[::2] for word in environ if not word.startswith(_PREFIX))
+    return dict(pair for pair in pairs if pair not in _NO_HISTORY.items())
 
 
 def _ask(
-    children: Children, stage: Stage, argv: list[str], given: str, setup: str | None, share: float
-) -> _Reported | None:
+    children: Children,
+    stage: Stage,
+    argv: list[str],
+    given: str,
+    setup: str | None,
+    share: float,
+    watch: bool = True,
+) -> _Reported | Stage | None:
+    """Its report, or else the shell that took over."""
     with scratch() as result:
         extra = {
             f"{_PREFIX}_PYTHON": sys.executable,
@@ -197,11 +224,14 @@ def _ask(
             f"{_PREFIX}_RESULT": result.path,
             SETUP: setup or "",
         }
-        run_shell(children, stage, argv, extra, given, share)
+        if successor := run_shell(children, stage, argv, extra, given, share, watch):
+            return successor
         try:
             # Byte for byte, since the shell's locale need not be ours.
             words = [os.fsdecode(word.encode("latin-1")) for word in json.loads(result.read())]
-            pairs = (word.split("=", 1) for word in words[3:] if not word.startswith(_PREFIX))
-            return _Reported(words[0], int(words[1]), json.loads(words[2]), dict(pairs))
         except ValueError:
             return None
+    program, status, limits, env = words[0], int(words[1]), words[2], _users_own(words[3:])
+    if status != _TOOK_OVER:
+        return _Reported(status, json.loads(limits), env)
+    return Stage(Shell(program), env, login=False) if shells.is_shell(program) else None

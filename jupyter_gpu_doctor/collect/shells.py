@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from glob import escape, glob
@@ -13,7 +13,8 @@ from ..probe import files
 PAM_ENVIRONMENT = "/etc/environment"
 _KEPT = ("HOME", "USER", "LOGNAME", "SHELL", "LANG", "LC_ALL", "SYSTEMROOT", "USERPROFILE")
 _FAMILIES = {"bash": "bash", "zsh": "zsh", "fish": "fish", "tcsh": "csh", "csh": "csh"}
-_NAMES = re.compile(r"(bash|zsh|fish|t?csh|dash|ash|m?ksh|sh)[-.\d]*")
+NAMES = (*_FAMILIES, "dash", "ash", "ksh", "mksh", "sh")
+_NAMES = re.compile(rf"({'|'.join(NAMES)})[-.\d]*")
 
 
 @dataclass(frozen=True)
@@ -29,10 +30,10 @@ class Shell:
         known = _NAMES.fullmatch(self.name)
         return _FAMILIES.get(known[1], "sh") if known else "sh"
 
-    def argv(self, script: str, login: bool) -> list[str]:
+    def argv(self, script: str, login: bool, options: Sequence[str] = ()) -> list[str]:
         if self.family == "csh":  # it takes -l only when that is its only flag
-            return ["-" * login + self.name, "-i", "-c", script]
-        return [self.path, *["-l"] * login, "-i", "-c", script]
+            return ["-" * login + self.name, *options, "-i", "-c", script]
+        return [self.path, *options, *["-l"] * login, "-i", "-c", script]
 
     def startup_files(self, env: Mapping[str, str], login: bool) -> list[str]:
         """Those that exist, in the order in which the shell reads them."""
@@ -67,6 +68,17 @@ def _first(home_pattern: str, *names: str) -> str:
 
 def is_shell(name: str) -> bool:
     return bool(_NAMES.fullmatch(os.path.basename(name).lstrip("-")))
+
+
+def login_and_options(argv: Sequence[str]) -> tuple[bool, list[str]]:
+    """Whether a shell started so is a login shell, and the options that `Shell.argv` lacks."""
+    login, options = argv[0].startswith("-"), []
+    for word in argv[1:]:
+        if re.fullmatch(r"-[ils]*|--(login|interactive)?", word):
+            login |= "l" in word
+        else:
+            options.append(word)
+    return login, options
 
 
 def _account() -> dict[str, str]:

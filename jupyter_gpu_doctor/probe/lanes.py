@@ -23,7 +23,9 @@ else:
 MARK = "\x1egpudoctor "  # sets events apart from whatever a sitecustomize has printed
 MAIN_LANE = "probe"
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
-_PATIENCE_WITH_KILLED = 0.5
+# Seconds from the start of the clean-up. Whoever started the probe waits only a little longer.
+_ALL_ASKED, _GRACE = 0.25, 0.5
+_PATIENCE, _PATIENCE_AFTER_GRACE = 0.5, 0.7
 
 readers_encoding = sys.getfilesystemencoding()
 _output = 1
@@ -133,8 +135,11 @@ def _hear_farewells() -> tuple[set[int], int]:
     return leavers, writing
 
 
-def supervise(task: Callable[[], None], seconds: float, starter: str | None) -> None:
-    """Run the task, then end every process that it left, daemons included."""
+def supervise(task: Callable[[], None], seconds: float, starter: str | None, gently: bool) -> None:
+    """Run the task, then end every process that it left, daemons included.
+
+    `gently` is for the user's own programs, which may have a socket or a lock to remove.
+    """
     global _output
     _output = os.dup(1)
     silence = os.open(os.devnull, os.O_RDWR)
@@ -151,7 +156,7 @@ def supervise(task: Callable[[], None], seconds: float, starter: str | None) -> 
     except _Stopped:
         pass
     finally:
-        _emit("stuck", MAIN_LANE, _end_descendants())
+        _emit("stuck", MAIN_LANE, _end_descendants(gently))
         os._exit(0)
 
 
@@ -189,34 +194,79 @@ def _take_charge(seconds: float) -> None:
         libc.prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGTERM), 0, 0, 0)
 
 
-def _end_descendants() -> list[int]:
-    """The pids that outlived SIGKILL. Orphans become our children, so this works down the tree."""
-    for pid in _forked:
-        with suppress(OSError):
-            os.killpg(pid, signal.SIGKILL)  # an interactive shell leads a group of its own
-    give_up = time.monotonic() + _PATIENCE_WITH_KILLED
-    while True:
-        try:
-            while True:
-                pid = os.waitpid(-1, os.WNOHANG)[0]
-                if not pid:
-                    break
-                _forked.pop(pid, None)
-        except ChildProcessError:
-            return []
-        living = sorted({*_forked, *_children()})
-        if time.monotonic() > give_up:
-            return living
+def _end_descendants(gently: bool) -> list[int]:
+    """The pids that outlived SIGKILL."""
+    start = time.monotonic()
+    for pid in _forked:  # the lanes themselves, since a shell would go on with its rc files
+        _send(pid, signal.SIGKILL)
+    groups = list(_forked)  # an interactive shell leads a group of its own
+    if gently:
+        _ask_to_end(start)
+    for group in groups:
+        _send(-group, signal.SIGKILL)
+    patience = _PATIENCE_AFTER_GRACE if gently else _PATIENCE
+    killed: set[int] = set()
+    while _has_children():
+        living = {*_forked, *_descendants()}
         for pid in living:
-            with suppress(OSError):
-                os.kill(pid, signal.SIGKILL)
+            _send(pid, signal.SIGKILL)
+        # On a busy machine the time can be up before the first signal.
+        waited = time.monotonic() - start
+        if waited > patience and (living <= killed or waited > 10 * patience):
+            return sorted(living)
+        killed |= living
+        time.sleep(0.002)
+    return []
+
+
+def _ask_to_end(start: float) -> None:
+    """Sends each SIGTERM once, and returns as soon as all have gone."""
+    first: set[int] = set()
+    asked: set[int] = set()
+    while _has_children():
+        found, waited = _descendants(), time.monotonic() - start
+        first = first or set(found)
+        for pid, (parent, state) in found.items():
+            tidies_for_another = pid not in first and parent != os.getpid()
+            # A daemon that has just forked has its socket, and no handler until it first sleeps.
+            starting = state in b"RD" and waited < _ALL_ASKED
+            if not (pid in asked or tidies_for_another or starting):
+                _send(pid, signal.SIGTERM)
+                _send(pid, signal.SIGCONT)
+                asked.add(pid)
+        if waited > _GRACE:
+            return
         time.sleep(0.002)
 
 
-def _children() -> list[int]:
-    found = []
+def _send(pid: int, number: int) -> None:
+    with suppress(OSError):
+        os.kill(pid, number)
+
+
+def _has_children() -> bool:
+    """Reaps those that have ended. Orphans become our children, so none means no descendant."""
+    try:
+        while True:
+            pid = os.waitpid(-1, os.WNOHANG)[0]
+            if not pid:
+                return True
+            _forked.pop(pid, None)
+    except ChildProcessError:
+        return False
+
+
+def _descendants() -> dict[int, tuple[int, bytes]]:
+    """The parent and the state of each."""
+    children: dict[int, list[tuple[int, bytes]]] = {}
     for name in filter(str.isdigit, os.listdir("/proc") if os.path.isdir("/proc") else ()):
-        with suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb") as file:
-            if int(file.read().rpartition(b")")[2].split()[1]) == os.getpid():
-                found.append(int(name))
+        with suppress(OSError, ValueError), open(f"/proc/{name}/stat", "rb") as file:
+            state, parent = file.read().rpartition(b")")[2].split()[:2]
+            children.setdefault(int(parent), []).append((int(name), state))
+    found, parents = {}, [os.getpid()]
+    for ancestor in parents:
+        for pid, state in children.pop(ancestor, ()):
+            parents.append(pid)
+            if state != b"Z" or ancestor == os.getpid():  # another's zombie is not ours to wait for
+                found[pid] = (ancestor, state)
     return found

@@ -21,4 +21,4 @@ def main(request: dict[str, Any]) -> None:
     def task() -> None:
         import_module("." + request["task"], __package__).run(request)
 
-    lanes.supervise(task, request["seconds"], request["starter"])
+    lanes.supervise(task, request["seconds"], request["starter"], request.get("gently", False))
