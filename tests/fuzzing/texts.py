@@ -112,7 +112,7 @@ def check_redactor(data, folder):
 
 
 def kernelspec_seeds():
-    spec = {"argv": ["python", "-f", "{connection_file}"], "env": {"A": "b"}, "metadata": [1.5]}
+    spec = {"argv": ["python", "-f", "{connection_file}"], "env": {"A": "b"}, "other": [1.5]}
     return [json.dumps(spec, indent=1).encode()]
 
 
