@@ -5,6 +5,21 @@ import pytest
 pytest.register_assert_rewrite("support")
 
 from support.account import Sandbox  # noqa: E402
+from support.recording import Recorder  # noqa: E402
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--record", action="store_true", help="store each check's case under tests/cases"
+    )
+    parser.addoption(
+        "--update-goldens", action="store_true", help="rewrite the goldens of test_goldens.py"
+    )
+
+
+def pytest_configure(config):
+    if config.getoption("record"):
+        config.pluginmanager.register(Recorder())
 
 
 @pytest.fixture

@@ -4,10 +4,14 @@ import json
 import subprocess
 import sys
 from contextlib import contextmanager
+from pathlib import Path
 
 from jupyter_client import BlockingKernelClient
 
 LAUNCH = ["-m", "ipykernel_launcher", "-f", "{connection_file}"]
+DOCTOR = ("-m", "jupyter_gpu_doctor")
+TAP = str(Path(__file__).with_name("tap.py"))
+spool = None  # under --record, the open file that takes each report with its case
 
 
 # Stands for the Jupyter server, so that the kernel's parent has the service's environment.
@@ -67,9 +71,12 @@ class Kernel:
         return got["stdout"].strip()
 
     def check(self, flags=""):
+        if spool:
+            tap = f"exec(open({TAP!r}).read(), dict(__name__='tap', __file__={TAP!r}))"
+            self.client.execute_interactive(tap, silent=True, timeout=300)
         got = self.outputs(f"%gpudoctor --json {patient(flags.split())} {flags}")
         assert got["stdout"], got
-        return sound(json.loads(got["stdout"]))
+        return sound(_received(got["stdout"]))
 
 
 def patient(words):
@@ -91,17 +98,25 @@ def started(home, env, name="ml", through=()):
             kernel.client.stop_channels()
 
 
-def doctor(words, env, cwd, **options):
-    command = [sys.executable, "-m", "jupyter_gpu_doctor", *map(str, words)]
+def doctor(words, env, cwd, program=DOCTOR, **options):
+    command = [sys.executable, *program, *map(str, words)]
     options = options if "input" in options else {"stdin": subprocess.DEVNULL, **options}
     return subprocess.run(command, env=env, cwd=cwd, capture_output=True, text=True, **options)
 
 
 def report_from(words, env, cwd):
-    done = doctor([*words, "--json", *patient(words).split()], env, cwd)
+    done = doctor([*words, "--json", *patient(words).split()], env, cwd, [TAP] if spool else DOCTOR)
     assert done.stdout, done.stderr
-    report = sound(json.loads(done.stdout))
+    report = sound(_received(done.stdout))
     assert done.returncode == {"ok": 0, "broken": 1, "unknown": 2}[report["verdict"]]
+    return report
+
+
+def _received(text):
+    report = json.loads(text)
+    if "case" in report:
+        print(json.dumps(report), file=spool, flush=True)
+        del report["case"]
     return report
 
 
