@@ -25,7 +25,7 @@ class DoctorError(Exception):
         """It often repeats what was typed, and gets pasted like any report."""
         import os
 
-        from . import redaction, variables
+        from .model import redaction, variables
 
         return redaction.redactor("", variables.secrets(os.environ))(super().__str__())
 
@@ -49,11 +49,11 @@ def diagnose(
     The arguments are the options of `check`. Bad ones raise `DoctorError`.
     """
     arguments = dict(locals())
-    from .collect.importing import standard_library_first
+    from .host.importing import standard_library_first
 
     with standard_library_first():
         from .commands.checking import report_on
-        from .options import from_python
+        from .model.options import from_python
         from .render import DisplayedReport
 
         return DisplayedReport(report_on(from_python(**arguments)))

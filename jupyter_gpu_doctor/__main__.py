@@ -8,7 +8,7 @@ if sys.path and not getattr(sys.flags, "safe_path", sys.flags.isolated):
     except OSError:  # it is gone, and so Python has not added it
         pass
 
-from .collect.importing import standard_library_first
+from .host.importing import standard_library_first
 
 with standard_library_first():  # PYTHONPATH may name that folder too
     from .cli import main

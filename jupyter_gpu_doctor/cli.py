@@ -8,10 +8,10 @@ import sys
 from contextlib import suppress
 
 from . import commands
-from .collect.importing import standard_library_first
 from .commands import Json
+from .host.importing import standard_library_first
+from .model.text import printable
 from .render import terminal
-from .text import printable
 
 _INTERRUPTED = 130
 

@@ -8,12 +8,12 @@ from IPython.core.error import StdinNotImplementedError
 from IPython.core.magic import Magics, line_magic, magics_class, no_var_expand
 from IPython.display import display, publish_display_data
 
-from .collect.importing import standard_library_first
+from .host.importing import standard_library_first
 
 # The rest is imported once the magic runs, out of reach of the user's own modules.
 if TYPE_CHECKING:
-    from .options import Options
-    from .report import Report
+    from .model.options import Options
+    from .model.report import Report
 
 
 def _show(report: "Report", verbose: bool) -> None:

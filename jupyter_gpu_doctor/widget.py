@@ -6,17 +6,18 @@ from collections.abc import Callable
 import ipywidgets as widgets
 from IPython.display import Javascript
 
-from . import DoctorError, diagnosis
-from .options import Options
+from . import DoctorError
+from .check import pipeline
+from .fix import Dialogue, Proposal, fixing
+from .model.options import Options
+from .model.text import printable
 from .render import html, markdown
-from .repair import Dialogue, Proposal, fixing
-from .text import printable
 
 
 class ReportWidget:
     def __init__(self, options: Options, verbose: bool) -> None:
         self.options, self.verbose = options, verbose
-        self.report = diagnosis.run_check(options).report
+        self.report = pipeline.run_check(options).report
         self.proposed: Proposal | None = None
         self.view, self.message = widgets.HTML(), widgets.HTML()
         self.text = widgets.Textarea(rows=6, layout={"width": "100%"})
@@ -65,7 +66,7 @@ class ReportWidget:
     def _recheck(self) -> None:
         self.proposed = None
         self._say("Checking ...")
-        self.report = diagnosis.run_check(self.options, self._say).report
+        self.report = pipeline.run_check(self.options, self._say).report
         self._say()
 
     def _fix(self, dry_run: bool) -> None:

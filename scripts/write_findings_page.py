@@ -1,8 +1,8 @@
-"""Writes docs/findings.md from the rules' docstrings. Run it after changing one."""
+"""Writes docs/findings.md from model/codes.py. Run it after changing a page."""
 
 from pathlib import Path
 
-from jupyter_gpu_doctor import manual
+from jupyter_gpu_doctor.logs import manual
 
 if __name__ == "__main__":
     page = Path(__file__).resolve().parents[1] / "docs" / "findings.md"

@@ -44,4 +44,4 @@ def test_a_log_gives_its_golden_report(path, compare):
 def test_every_code_of_a_rule_is_in_some_golden():
     reports = set(goldens.FOLDER.glob("*/*.json")) - set(CASES)
     seen = {code for path in reports for code in codes(json.loads(path.read_bytes()))}
-    assert {rule.code for rule in all_rules()} - seen == set()
+    assert {rule.code for rule in all_rules("nvidia")} - seen == set()

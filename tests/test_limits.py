@@ -12,11 +12,13 @@ from fuzzing.reports import SAVED, received_seeds
 from support.libraries import write
 from support.logs import outcome, read, sample
 
-from jupyter_gpu_doctor import DoctorError, shapes, snapshot, variables
-from jupyter_gpu_doctor.collect import jsonfiles, rcfiles, trace
+from jupyter_gpu_doctor import DoctorError
+from jupyter_gpu_doctor.admin import received
+from jupyter_gpu_doctor.host import jsonfiles, rcfiles, snapshot, trace
 from jupyter_gpu_doctor.logs import reading
-from jupyter_gpu_doctor.probe import elf, globs, ldcache
-from jupyter_gpu_doctor.sweep import received
+from jupyter_gpu_doctor.model import shapes, variables
+from jupyter_gpu_doctor.probe.loaders.glibc import elf, ldcache
+from jupyter_gpu_doctor.probe.runtime import files
 
 
 def parsed_elf(image):
@@ -61,9 +63,9 @@ def test_includes_end_however_deep_or_many(tmp_path):
 
 def test_a_pattern_may_not_walk_a_whole_tree(tmp_path):
     file = write(tmp_path / "a/b/c", "")
-    assert globs.matches(f"{tmp_path}/*/b/*") == [str(file)]
+    assert files.matches(f"{tmp_path}/*/b/*") == [str(file)]
     for pattern in ("*/*/*", "*/" + "a/" * 2000, "a\0/*"):
-        assert globs.matches(f"{tmp_path}/{pattern}") == []
+        assert files.matches(f"{tmp_path}/{pattern}") == []
 
 
 def settings_of(folder, text):

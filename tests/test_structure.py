@@ -7,10 +7,11 @@ import sys
 from pathlib import Path
 
 import jupyter_gpu_doctor
-from jupyter_gpu_doctor import manual, rules
-from jupyter_gpu_doctor.finding import Finding
-from jupyter_gpu_doctor.report import assemble
-from jupyter_gpu_doctor.sweep import received
+from jupyter_gpu_doctor import rules
+from jupyter_gpu_doctor.admin import received
+from jupyter_gpu_doctor.logs import manual
+from jupyter_gpu_doctor.model.finding import Finding
+from jupyter_gpu_doctor.model.report import assemble
 
 PACKAGE = Path(jupyter_gpu_doctor.__file__).parent
 # A module may import from its own layer and from those above it in this list.

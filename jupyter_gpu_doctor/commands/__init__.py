@@ -5,9 +5,9 @@ from importlib import import_module
 from typing import Any, NamedTuple
 
 from .. import DoctorError
-from ..collect.importing import without_collections
-from ..options import Options
-from ..text import printable
+from ..host.importing import without_collections
+from ..model.options import Options
+from ..model.text import printable
 from . import arguments
 
 Json = dict[str, Any]

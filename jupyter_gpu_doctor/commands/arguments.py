@@ -6,8 +6,8 @@ from dataclasses import fields
 from typing import Any, NoReturn
 
 from .. import DoctorError, __version__
-from ..options import DEFAULT_TIMEOUT, NO_FRAMEWORK, Options
-from ..text import capitalised
+from ..model.options import DEFAULT_TIMEOUT, NO_FRAMEWORK, Options
+from ..model.text import capitalised
 
 
 class Finished(Exception):

@@ -6,14 +6,15 @@ from argparse import Namespace
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from .. import DoctorError, diagnosis
-from ..collect import kernelspecs, trust
-from ..options import Options
-from ..text import printable
+from .. import DoctorError
+from ..check import pipeline
+from ..host import kernelspecs, trust
+from ..model.options import Options
+from ..model.text import printable
 from . import OK, STATUS, FrontEnd, Json, arguments
 
 if TYPE_CHECKING:
-    from ..sweep.delegated import Delegated
+    from ..admin.delegated import Delegated
 
 
 def options_with_target(parsed: Namespace, front: FrontEnd) -> Options:
@@ -27,7 +28,7 @@ def delegate_for(options: Options) -> "Delegated | None":
     is_us = options.pid in (None, os.getpid()) and (options.kernel, options.python) == (None, None)
     if is_us or not trust.is_root():
         return None
-    from ..sweep.delegated import Delegated
+    from ..admin.delegated import Delegated
 
     return Delegated.where_needed(options)
 
@@ -35,7 +36,7 @@ def delegate_for(options: Options) -> "Delegated | None":
 def report_on(options: Options, progress: Callable[[str], None] = lambda text: None) -> Json:
     if delegate := delegate_for(options):
         return delegate.check(progress)
-    return diagnosis.run_check(options, progress).report
+    return pipeline.run_check(options, progress).report
 
 
 def check(parsed: Namespace, front: FrontEnd) -> int:
@@ -67,11 +68,11 @@ def _present(report: Json, parsed: Namespace, front: FrontEnd) -> int:
 def snapshot(parsed: Namespace, front: FrontEnd) -> int:
     options = arguments.options_of(parsed)
     delegate = delegate_for(options) if options.pid is None else None
-    text = delegate.snapshot() if delegate else diagnosis.take_snapshot(options)
+    text = delegate.snapshot() if delegate else pipeline.take_snapshot(options)
     if parsed.output in (None, "-"):
         front.write(text)
         return OK
-    from ..collect import writing
+    from ..host import writing
 
     writing.replace_file(os.path.expanduser(parsed.output), f"{text}\n".encode(), "snapshot")
     front.write(printable(f"Saved. Compare a kernel with it by --against {parsed.output}"))
@@ -79,8 +80,8 @@ def snapshot(parsed: Namespace, front: FrontEnd) -> int:
 
 
 def explain(parsed: Namespace, front: FrontEnd) -> int:
-    from ..explain import explain as answer_to
-    from ..report import SCHEMA
+    from ..logs.explain import explain as answer_to
+    from ..model.report import SCHEMA
 
     answer = answer_to(parsed.what, front.in_notebook)
     if not isinstance(answer, str):

@@ -5,12 +5,13 @@ import os
 from argparse import Namespace
 from collections.abc import Callable
 
-from .. import DoctorError, variables
-from ..collect import deadline
-from ..redaction import redactor
+from .. import DoctorError
+from ..fix import Dialogue, Proposal, Result, fixing, undoing
+from ..host import deadline
+from ..model import variables
+from ..model.redaction import redactor
+from ..model.text import printable
 from ..render import repairs
-from ..repair import Dialogue, Proposal, Result, fixing, undoing
-from ..text import printable
 from . import BROKEN, OK, FrontEnd, arguments
 from .checking import delegate_for, options_with_target
 

@@ -6,8 +6,8 @@ from argparse import Namespace
 from collections.abc import Callable, Iterator
 
 from .. import DoctorError
+from ..admin import Sweep, summary
 from ..render import html, sweeps
-from ..sweep import Sweep, summary
 from . import STATUS, FrontEnd, Json, arguments
 
 
@@ -16,18 +16,18 @@ def kernels(parsed: Namespace, front: FrontEnd) -> int:
         raise DoctorError("--as-service starts kernels afresh, so it needs --specs.")
     options = arguments.options_of(Namespace(**vars(parsed) | {"as_service": False}))
     if parsed.specs:
-        from ..sweep import specs
+        from ..admin import specs
 
         return _sweep(parsed, front, "here", lambda it: specs.run(it, options, parsed.as_service))
     if sys.platform != "linux":
         raise DoctorError("Running kernels are found through Linux's /proc; try --specs.")
-    from ..sweep import host
+    from ..admin import kernels
 
-    return _sweep(parsed, front, "on this host", lambda sweep: host.run(sweep, options))
+    return _sweep(parsed, front, "on this host", lambda sweep: kernels.run(sweep, options))
 
 
 def hub(parsed: Namespace, front: FrontEnd) -> int:
-    from ..sweep.hub import run
+    from ..admin.hub import run
 
     asked = (parsed.url, parsed.token_file, parsed.probe_idle, parsed.concurrency, parsed.timeout)
     return _sweep(
@@ -44,7 +44,7 @@ def _sweep(parsed: Namespace, front: FrontEnd, where: str, work: Callable[[Sweep
         sweep.limits.append("It was interrupted, so these are only the ones that were done.")
     finally:
         front.status_line("")
-    found = summary.of(sweep)
+    found = summary.summarised(sweep)
     if parsed.form == "json":
         for piece in _in_pieces(found):
             front.write(piece)

@@ -4,10 +4,10 @@ import os
 import re
 from typing import IO
 
-from .. import report, variables
-from ..redaction import HIDDEN
-from ..report import Report
-from ..text import map_strings
+from ..model import report, variables
+from ..model.redaction import HIDDEN
+from ..model.report import Report
+from ..model.text import map_strings
 from .findings import Reading
 from .reading import Reader
 from .scan import MOST_VARIANTS, Scan

@@ -3,22 +3,32 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from ..finding import Finding, Fix, Origin, Severity
-from ..text import capitalised, count, listed
+from ..model.codes import Code
+from ..model.finding import Finding, Fix, Origin, Severity
+from ..model.text import capitalised, count, listed
 from . import loading, lookups, roots
-from .catalogue import causes, signs, symptoms
-from .catalogue.fixes import DRIVER_LIBRARY, FIXES
+from .catalogue import signs, symptoms
 from .message import Message, Sighting
 from .roots import Fault
 
 _MOST_QUOTES = 12
 _MOST_CAUSES = 5
 _EXCUSED = Message(
-    "harmless", "is printed even by runs that find the GPU, as this one did", role="noise"
+    Code.HARMLESS, "is printed even by runs that find the GPU, as this one did", role="noise"
+)
+_DRIVER_LIBRARY = (
+    "That library comes with NVIDIA's driver, never from pip or conda. In a container, ask for the "
+    "GPU (--gpus all) with `compute` in NVIDIA_DRIVER_CAPABILITIES. Elsewhere the driver is not "
+    "installed, or its folder (under WSL2, /usr/lib/wsl/lib) is not on the kernel's path."
 )
 _CHECK_LIVE = "Run %gpudoctor in the notebook that fails: it tests the machine itself."
 # Faults that a working nvidia-smi speaks against.
-_OF_THE_MACHINE = {"no-gpu-hardware", "driver-not-loaded", "driver-version-mismatch", "gpu-fault"}
+_OF_THE_MACHINE = {
+    Code.NO_GPU_HARDWARE,
+    Code.DRIVER_NOT_LOADED,
+    Code.DRIVER_VERSION_MISMATCH,
+    Code.GPU_FAULT,
+}
 
 
 class Reading:
@@ -100,12 +110,11 @@ class Reading:
             *self._files.evidence(failed),
             *self._context(fault),
         ]
-        advice = FIXES[fault.code]
-        text = lead.message.advice or advice.text
-        if fault.code == "library-missing" and any(map(loading.is_of_the_driver, fault.own)):
-            text = DRIVER_LIBRARY
-        commands = [] if lead.message.advice else list(advice.commands)
-        if fault.code == "native-crash":
+        text = lead.message.advice or fault.code.advice
+        if fault.code == Code.LIBRARY_MISSING and any(map(loading.is_of_the_driver, fault.own)):
+            text = _DRIVER_LIBRARY
+        commands = [] if lead.message.advice else list(fault.code.commands)
+        if fault.code == Code.NATIVE_CRASH:
             commands = ["%gpudoctor --deep"]
         if lead.message.role == "hint":
             evidence.append("This is inferred from the two together, so it may be wrong.")
@@ -147,9 +156,9 @@ class Reading:
             )
         elif self._found:
             yield f"The GPU had been found before that, at {self._found[0].first}."
-        if fault.code == "unexplained":
+        if fault.code == Code.UNEXPLAINED:
             likely = [
-                f"{causes.PHRASES[code]} ({code})"
+                f"{code.cause} ({code})"
                 for code in dict.fromkeys(fault.own[0].message.related)
                 if not (driver and code in _OF_THE_MACHINE)
             ]
@@ -171,16 +180,16 @@ class Reading:
             evidence,
             severity="note",
             origin=self._origin(noise[0]),
-            fix=Fix(FIXES["harmless"].text),
-            code="harmless",
+            fix=Fix(Code.HARMLESS.advice),
+            code=Code.HARMLESS,
         )
 
 
-def _libraries_title(code: str, failed: Sequence[Sighting]) -> str:
+def _libraries_title(code: Code, failed: Sequence[Sighting]) -> str:
     files = listed(map(loading.name, failed), most=3)
     reason = {
-        "library-not-on-path": ", though a copy exists outside the search path",
-        "library-wrong-version": ", and only another version is listed",
+        Code.LIBRARY_NOT_ON_PATH: ", though a copy exists outside the search path",
+        Code.LIBRARY_WRONG_VERSION: ", and only another version is listed",
     }
     return f"{files} did not load{reason.get(code, '')}"
 

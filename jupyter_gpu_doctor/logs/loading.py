@@ -5,13 +5,14 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from ..probe import names
-from ..text import listed
+from ..model.codes import Code
+from ..model.text import listed
+from ..probe.loaders import names
 from .catalogue import libraries
 from .message import Message, Sighting
 
-_ELSEWHERE = replace(libraries.NOT_LOADED, code="library-not-on-path")
-_OTHER_VERSION = replace(libraries.NOT_LOADED, code="library-wrong-version")
+_ELSEWHERE = replace(libraries.NOT_LOADED, code=Code.LIBRARY_NOT_ON_PATH)
+_OTHER_VERSION = replace(libraries.NOT_LOADED, code=Code.LIBRARY_WRONG_VERSION)
 FAILURES = (libraries.NOT_LOADED, _ELSEWHERE, _OTHER_VERSION)
 _DRIVERS = ("libcuda", "libnvidia-ml", "nvcuda.dll", "nvml.dll")
 _FOLDER = re.compile(r"(?:^|\s)(/[^\s:;'\"]*)/\Z")

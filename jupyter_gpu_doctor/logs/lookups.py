@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 
-from .. import xid
-from ..probe import names
+from ..model.codes import Code
+from ..probe.loaders import names
+from . import xid
 from .catalogue import host, signs, statuses
 from .catalogue.status_codes import CUDA, CUDA_TEXTS, NVML, NVML_TEXTS, Status
 from .message import Message, Sighting
@@ -14,25 +15,25 @@ from .message import Message, Sighting
 # Informational Xids that tell of wear in a card that still works.
 _WEAR = (63, 92, 93, 157, 160, 161)
 _PROGRAMS_FAULT = Message(
-    "harmless",
+    Code.HARMLESS,
     "is an application's own fault ({name}). It ends that program, and the card stays usable. "
     "Suspect the card only if unrelated programs keep causing it",
     role="noise",
 )
-_INFORMATION = Message("harmless", "is only information ({name})", role="noise")
+_INFORMATION = Message(Code.HARMLESS, "is only information ({name})", role="noise")
 _NEWER_THAN_THE_DRIVER = Message(
-    "driver-too-old", "the driver is too old for a build for CUDA {version}", role="hint"
+    Code.DRIVER_TOO_OLD, "the driver is too old for a build for CUDA {version}", role="hint"
 )
 _CARD_FAULTS = {
-    "hardware": Message("gpu-fault", "{card} failed{when} with {label}: {name}"),
+    "hardware": Message(Code.GPU_FAULT, "{card} failed{when} with {label}: {name}"),
     "driver": Message(
-        "gpu-fault",
+        Code.GPU_FAULT,
         "{card} failed{when} with {label}: {name}",
         advice="This is in the driver or the card's firmware. An admin must reset the GPU or "
         "reboot, and try a newer driver if it returns.",
     ),
     "informational": Message(
-        "gpu-fault",
+        Code.GPU_FAULT,
         "{card} reported {label}{when}: {name}",
         role="warning",
         advice="The card may go on working. Tell the admin, who can reset it and watch for more.",

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Literal, NamedTuple
 
+from ..model.codes import Code
+
 Role = Literal[
     "error",
     "warning",
@@ -27,12 +29,12 @@ class Detail(IntEnum):
 
 @dataclass(frozen=True, eq=False)
 class Message:
-    code: str
+    code: Code
     title: str  # may use the fields that all of its templates have
     templates: Sequence[str] = ()  # see templates.py
     role: Role = "error"
     detail: Detail = Detail.SPECIFIC
-    related: Sequence[str] = ()  # for a failure: the faults that lead to it, likeliest first
+    related: Sequence[Code] = ()  # for a failure: the faults that lead to it, likeliest first
     advice: str = ""  # in place of the code's usual fix
     after: str = ""  # a pattern that the line must have before the message
     unless_gpu_found: bool = False  # also printed by runs that go on to find the GPU

@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from ..model.codes import Code
 from . import loading
 from .catalogue import signs
-from .catalogue.fixes import FIXES
 from .message import Detail, Sighting
 
-_RANK = {code: rank for rank, code in enumerate(FIXES)}
-_CRASH, _UNEXPLAINED = "native-crash", "unexplained"
+_CRASH, _UNEXPLAINED = Code.NATIVE_CRASH, Code.UNEXPLAINED
 _LINES_TO_A_CRASH = 60
 
 
@@ -21,7 +20,7 @@ class Fault:
     sequels: list[Sighting] = field(default_factory=list)
 
     @property
-    def code(self) -> str:
+    def code(self) -> Code:
         return self.own[0].message.code
 
 
@@ -46,21 +45,21 @@ def errors(failures: Sequence[Sighting], hints: Sequence[Sighting]) -> list[Faul
     taken = [hint for hint in hints if hint.message.code in open_to]
     if not taken:
         return faults
-    best = min(_RANK[hint.message.code] for hint in taken)
-    return _folded([*failures, *(hint for hint in taken if _RANK[hint.message.code] == best)])
+    best = min(hint.message.code.rank for hint in taken)
+    return _folded([*failures, *(hint for hint in taken if hint.message.code.rank == best)])
 
 
 def grouped(sightings: Sequence[Sighting]) -> list[Fault]:
-    by_code: dict[str, list[Sighting]] = {}
+    by_code: dict[Code, list[Sighting]] = {}
     for sighting in sorted(sightings, key=_telling):
         by_code.setdefault(sighting.message.code, []).append(sighting)
-    return [Fault(by_code[code]) for code in sorted(by_code, key=_RANK.__getitem__)]
+    return [Fault(by_code[code]) for code in sorted(by_code, key=lambda code: code.rank)]
 
 
 def _telling(sighting: Sighting) -> tuple[object, ...]:
     """Among messages of one code, those with particulars come before the general ones."""
     message = sighting.message
-    if message.code == "gpu-fault":  # the kernel log knows which card was first, and when
+    if message.code == Code.GPU_FAULT:  # the kernel log knows which card was first, and when
         particular = "address" in sighting.fields
     else:
         own_advice = bool(message.advice) and message.code != _UNEXPLAINED
@@ -77,7 +76,7 @@ def _follows(effect: Sighting, cause: Sighting) -> bool:
         return mine.code == _UNEXPLAINED and sure and not _ends_in(effect, cause)
     if theirs.code == _UNEXPLAINED:
         return theirs.detail < mine.detail is Detail.GUESS
-    if mine.code == "driver-too-old" and theirs.code == "library-missing":
+    if mine.code == Code.DRIVER_TOO_OLD and theirs.code == Code.LIBRARY_MISSING:
         # The runtime calls a driver too old when it cannot load it at all.
         return mine.detail is not Detail.SPECIFIC and loading.is_of_the_driver(cause)
     if mine.detail is theirs.detail:

@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from html import escape
 
-from ..text import listed
+from ..model.text import listed
 from . import parts
 from .parts import Json
 

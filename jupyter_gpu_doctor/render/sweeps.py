@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import NamedTuple
 
-from ..text import count
+from ..model.text import count
 from . import html, markdown, parts, terminal
 from .parts import Json
 

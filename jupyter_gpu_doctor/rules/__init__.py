@@ -1,50 +1,58 @@
-"""Pure functions from a `Case` to findings, by subject. A rule's docstring is its manual page."""
+"""Pure functions from a `Case` to findings.
+
+The files here hold for every vendor. A folder named after a vendor holds its own.
+"""
 
 import os
+import pkgutil
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cache
 from importlib import import_module
 from typing import NamedTuple
 
-from ..case import Case
-from ..finding import Finding
-from ..outcome import Symptom
+from ..model.case import Case
+from ..model.codes import Code
+from ..model.finding import Finding
+from ..model.symptoms import Symptom
 
 Check = Callable[[Case], Iterable[Finding]]
 _SEVERITIES = ("error", "warning", "note")
 
 
 class Rule(NamedTuple):
-    rank: int  # where several rules explain one symptom, the lowest number wins
-    code: str
+    code: Code
     check: Check
 
 
 _RULES: dict[str, Rule] = {}  # by name, since an interrupted import is done again
 
 
-def rule(code: str, rank: int) -> Callable[[Check], Check]:
+def rule(code: Code) -> Callable[[Check], Check]:
     def register(check: Check) -> Check:
-        _RULES[f"{check.__module__}.{check.__name__}"] = Rule(rank, code, check)
+        _RULES[f"{check.__module__}.{check.__name__}"] = Rule(code, check)
         return check
 
     return register
 
 
 @cache
-def all_rules() -> list[Rule]:
-    for name in sorted(os.listdir(os.path.dirname(__file__))):
-        if name.endswith(".py") and not name.startswith("_"):
-            import_module(f".{name[:-3]}", __name__)
-    return sorted(_RULES.values(), key=lambda entry: entry.rank)
+def all_rules(vendor: str) -> list[Rule]:
+    """In the order of their codes' ranks."""
+    top, found = os.path.dirname(__file__), []
+    for package, folder in ((__name__, top), (f"{__name__}.{vendor}", os.path.join(top, vendor))):
+        for module in pkgutil.iter_modules([folder], package + "."):
+            if not module.ispkg:
+                found.append(import_module(module.name).__name__)
+    rules = (entry for entry in _RULES.values() if entry.check.__module__ in found)
+    return sorted(rules, key=lambda entry: entry.code.rank)
 
 
 def judge(case: Case) -> tuple[list[Finding], list[str]]:
     """The findings, the root cause first, and a sentence for each rule that failed."""
     findings, failures = [], []
     taken: set[Symptom] = set()
-    for _, code, check in all_rules():
+    for code, check in all_rules(case.vendor.name):
         try:
             found = list(check(case))
         except Exception as error:  # one broken rule must not cost the user the others

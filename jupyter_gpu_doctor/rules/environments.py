@@ -3,29 +3,23 @@
 import os
 from collections.abc import Iterator
 
-from .. import fixability, outcome, phrases
-from ..activation import CONDA
-from ..case import Case
-from ..changes import applied, described
-from ..finding import Finding, Fix, Origin, Row
-from ..text import kernelspec_name, listed, shell_word
-from ..variables import LIBRARY_PATH, PRELOAD
-from . import advice, origins, rule
+from ..model import assess, phrases
+from ..model.case import Case
+from ..model.changes import CONDA_PREFIX, applied, described
+from ..model.codes import Code
+from ..model.finding import Finding, Fix, Origin, Row
+from ..model.text import kernelspec_name, listed, shell_word
+from ..model.variables import LIBRARY_PATH, PRELOAD
+from ..remedies import advice, fixability, origins
+from . import rule
 
 
-@rule("different-interpreter", rank=180)
+@rule(Code.DIFFERENT_INTERPRETER)
 def different_interpreter(case: Case) -> Iterator[Finding]:
-    """The `python` of your terminal can use the GPU, and the kernel runs another one.
-
-    Each Python environment has its own packages. A kernel keeps the interpreter that it was
-    registered with, whatever is active in the terminal, so what you install there never reaches it.
-
-    Register the terminal's Python as a kernel, and select that kernel in the notebook.
-    """
     other, own, lead = case.alternative, case.kernel["interpreter"], case.lead
     if not other or not own or not case.witness:
         return
-    theirs = outcome.subject_named(other.side, lead.name)
+    theirs = assess.subject_named(other.side, lead.name)
     if not theirs:
         return
     python = shell_word(other.python, case.target.home)
@@ -56,7 +50,7 @@ def different_interpreter(case: Case) -> Iterator[Finding]:
         f"the kernel runs another Python than {case.witness.where}",
         [f"What you install in the terminal goes to {other.python}, not to the kernel's."],
         lead.symptoms,
-        rows=[Row("python", cells[0], True), Row(lead.name or "CUDA", cells[1], True)],
+        rows=[Row("python", cells[0], True), Row(lead.name or lead.title, cells[1], True)],
         origin=Origin(case.target.spec.file, None, "names the kernel's Python")
         if case.target.spec
         else origins.in_shell(
@@ -67,16 +61,8 @@ def different_interpreter(case: Case) -> Iterator[Finding]:
     )
 
 
-@rule("environment-not-activated", rank=240)
+@rule(Code.ENVIRONMENT_NOT_ACTIVATED)
 def environment_not_activated(case: Case) -> Iterator[Finding]:
-    """The kernel runs an environment's Python, but that environment was never activated.
-
-    `conda activate` also runs the scripts in `etc/conda/activate.d`, and those often set the path
-    to CUDA. A kernel.json starts the interpreter directly and skips them. The same goes for lines
-    added to a virtual environment's `activate` script.
-
-    Have the kernel.json run the activation before it starts Python.
-    """
     cure, hooks = case.experiments.cure, case.experiments.activation
     needed = (
         [change for change in cure.changes if change in hooks.changes] if cure and hooks else []
@@ -100,7 +86,7 @@ def environment_not_activated(case: Case) -> Iterator[Finding]:
     affected = [subject for subject in case.subjects if subject.symptoms & cure.symptoms]
     command = (
         "`conda activate`"
-        if needed[0].variable == CONDA or needed[0].action == "set"
+        if needed[0].variable == CONDA_PREFIX or needed[0].action == "set"
         else "Activating it"
     )
     yield Finding(

@@ -3,15 +3,12 @@
 import os
 from collections.abc import Iterator
 
-from .. import candidates, phrases
-from ..case import Case
-from ..finding import Finding, Fix
-from ..outcome import Subject
-from ..probe import names
-from ..text import agree, listed, shell_word
-from ..variables import LIBRARY_PATH
-from . import advice, installing, rule
-from .library_causes import (
+from ..model import copies, phrases
+from ..model.assess import Subject
+from ..model.case import Case
+from ..model.codes import Code
+from ..model.finding import Finding, Fix
+from ..model.library_causes import (
     Group,
     damaged_copies,
     groups,
@@ -19,47 +16,48 @@ from .library_causes import (
     tried_in_vain,
     unlinked_copies,
 )
+from ..model.text import agree, listed, shell_word
+from ..model.variables import LIBRARY_PATH
+from ..probe import vendors
+from ..probe.loaders import names
+from ..remedies import advice, installers
+from . import rule
 
 
-@rule("library-broken", rank=280)
+@rule(Code.LIBRARY_BROKEN)
 def library_broken(case: Case) -> Iterator[Finding]:
-    """A library's file is empty, cut short or unreadable, or its link leads nowhere.
-
-    An interrupted download, a full disk, a copy made without its links, or a removed package leaves
-    such files. The loader skips a dangling link and an unreadable file, and stops at a corrupt one.
-
-    Repair the link or the permissions, or install that one package again. A sound file can also
-    fail to load because its disk is mounted `noexec`, or `ulimit -v` leaves no room for it. Then
-    installing it again does not help.
-    """
-    for group in groups(case, "library-broken"):
-        if all(names.NOT_MAPPED in (library["error"] or "") for library in group.libraries):
+    for group in groups(case, Code.LIBRARY_BROKEN):
+        if all(library["refusal"] not in (None, "symbols") for library in group.libraries):
             yield _not_mapped(case, group)
             continue
         evidence, commands = [], []
         closed: dict[str, list[str]] = {}
         for library in group.libraries:
             name = library["name"]
-            faults = [(s["path"], s["reason"]) for s in library["skipped"] if s["faulty"]]
+            faults = [
+                (s["path"], s["reason"], s["closed"]) for s in library["skipped"] if s["faulty"]
+            ]
             if library["problem"] == "damaged":
-                faults.append((library["path"] or name, library["error"] or "damaged"))
+                faults.append((library["path"] or name, library["error"] or "damaged", None))
             elif library["path"]:
                 evidence.append(f"The loader finds {library['path']} and says: {library['error']}")
             elif not faults:
-                faults = [(c["path"], c["problem"] or "") for c in damaged_copies(case, name)]
-            for path, reason in faults:
-                if folder := reason.partition(names.CLOSED_FOLDER)[2]:
+                faults = [
+                    (c["path"], c["problem"] or "", c["closed"]) for c in damaged_copies(case, name)
+                ]
+            for path, reason, barrier in faults:
+                if barrier and barrier != path:
                     closed.setdefault(reason, []).append(path)
-                    commands.append(f"sudo chmod a+rx {shell_word(folder, case.target.home)}")
+                    commands.append(f"sudo chmod a+rx {shell_word(barrier, case.target.home)}")
                     continue
                 evidence.append(f"{path} is {reason}.")
-                if "not readable" in reason:
+                if barrier:
                     commands.append(f"sudo chmod a+r {shell_word(path, case.target.home)}")
             linkless = [
                 c for c in unlinked_copies(case, name) if os.path.basename(c["path"]) != name
             ]
-            if linkless and not candidates.usable_copies(case.survey, name):
-                file, link = linkless[0]["path"], f"{candidates.folder_of(linkless[0])}/{name}"
+            if linkless and not copies.usable_copies(case.survey, name):
+                file, link = linkless[0]["path"], f"{copies.folder_of(linkless[0])}/{name}"
                 evidence.append(f"{file} is sound, but the loader asks for it by the name {name}.")
                 words = (shell_word(path, case.target.home) for path in (file, link))
                 commands.append("ln -sf {} {}".format(*words))
@@ -72,7 +70,7 @@ def library_broken(case: Case) -> Iterator[Finding]:
         elif commands:
             fix = Fix("Repair it (the folder's owner may have to), then check again:", commands)
         else:
-            fix = installing.again(case, group.subject, group.libraries)
+            fix = installers.install_again(case, group.subject, group.libraries)
         yield Finding(
             f"{group.what} {agree(group.libraries, 'is', 'are')} there, but broken",
             evidence + group.needed_by(),
@@ -86,9 +84,9 @@ def library_broken(case: Case) -> Iterator[Finding]:
 def _not_mapped(case: Case, group: Group) -> Finding:
     first = group.libraries[0]
     error = first["error"] or ""
-    if names.NO_EXEC in error:
+    if first["refusal"] == "noexec":
         text = "Install them on another disk, or ask an admin to mount this one without noexec."
-    elif names.NO_ROOM in error:
+    elif first["refusal"] == "no-room":
         text = (
             "CUDA reserves far more address space than it uses. Remove the `ulimit -v` or LimitAS "
             "where Jupyter or the kernel is started, or ask an admin to. Then start it anew."
@@ -105,20 +103,10 @@ def _not_mapped(case: Case, group: Group) -> Finding:
     )
 
 
-@rule("library-wrong-version", rank=300)
+@rule(Code.LIBRARY_WRONG_VERSION)
 def library_wrong_version(case: Case) -> Iterator[Finding]:
-    """The machine has another version of a library than the one that the framework was built for.
-
-    The number in `libcudnn.so.8` is part of the name, so `libcudnn.so.9` does not count. Nor does
-    an older release of the right name that lacks a function which the framework calls. Changing
-    the path cannot help. A link from the one name to the other may make it load and hides the
-    mismatch, which can crash or miscompute later; such a link gets a warning.
-
-    Install the version that the build needs, which can sit beside the other, or install a build of
-    the framework that suits what is there.
-    """
-    for group in groups(case, "library-wrong-version"):
-        evidence = _built_for(group.subject)
+    for group in groups(case, Code.LIBRARY_WRONG_VERSION):
+        evidence = _built_for(case, group.subject)
         for library in group.libraries:
             others = other_versions(case, library["name"])
             if library["path"]:
@@ -126,14 +114,14 @@ def library_wrong_version(case: Case) -> Iterator[Finding]:
             elif unfit := tried_in_vain(case, group.subject, library["name"]):
                 evidence.append(f"With {unfit[0]['path']}, the loader says: {unfit[0]['error']}")
             elif others:
-                found = (f"{c['soname']} in {candidates.folder_of(c)}" for c in others)
+                found = (f"{c['soname']} in {copies.folder_of(c)}" for c in others)
                 evidence.append(f"{library['name']} is needed; there is only {listed(found, 3)}.")
         yield Finding(
             f"{group.who} needs {group.what} in a version that is not installed",
             evidence + group.needed_by(),
             group.symptoms,
             rows=group.rows(),
-            fix=installing.missing(case, group.subject, group.libraries),
+            fix=installers.install_missing(case, group.subject, group.libraries),
         )
     for subject in case.subjects:
         yield from _links_to_other_versions(case, subject)
@@ -142,7 +130,7 @@ def library_wrong_version(case: Case) -> Iterator[Finding]:
 def _links_to_other_versions(case: Case, subject: Subject) -> Iterator[Finding]:
     for library in subject.libraries:
         name, soname = library["name"], library["soname"]
-        if library["problem"] or not soname or not names.is_gpu_library(name):
+        if library["problem"] or not soname or not vendors.is_gpu_library(name):
             continue
         wanted, actual = (names.numbers(names.version(text)) for text in (name, soname))
         if wanted[: len(actual)] != actual[: len(wanted)]:
@@ -152,22 +140,13 @@ def _links_to_other_versions(case: Case, subject: Subject) -> Iterator[Finding]:
                     f"{library['path']} leads to {library['real_path']}.",
                     "It loads, but calls that differ between the two can crash or miscompute.",
                 ],
-                fix=installing.missing(case, subject, [library]),
+                fix=installers.install_missing(case, subject, [library]),
             )
 
 
-@rule("library-missing", rank=310)
+@rule(Code.LIBRARY_MISSING)
 def library_missing(case: Case) -> Iterator[Finding]:
-    """No copy of a needed library was found.
-
-    The search covers the kernel's and the shell's paths, ld.so.conf, pip's and conda's folders,
-    folders that rc files name, other conda environments, and the usual places of drivers and
-    toolkits. It does not go through the whole disk.
-
-    Install the library. If it is there already, say how you make it work in a terminal, as in
-    `--setup 'module load cuda'`, and the check will find it.
-    """
-    for group in groups(case, "library-missing"):
+    for group in groups(case, Code.LIBRARY_MISSING):
         searched = (
             f"No copy is in any of the {case.survey['searched']} folders that were searched."
             if case.survey
@@ -186,27 +165,20 @@ def library_missing(case: Case) -> Iterator[Finding]:
         )
         yield Finding(
             f"{phrases.libraries(group.libraries)} could not be found",
-            [*_built_for(group.subject), searched, *dead, *group.needed_by(), hint],
+            [*_built_for(case, group.subject), searched, *dead, *group.needed_by(), hint],
             group.symptoms,
             rows=group.rows(),
-            fix=installing.missing(case, group.subject, group.libraries),
+            fix=installers.install_missing(case, group.subject, group.libraries),
         )
 
 
-def _built_for(subject: Subject) -> list[str]:
-    version = subject.framework and subject.framework["cuda_version"]
-    return [f"{subject.title} was built for CUDA {version}."] if version else []
+def _built_for(case: Case, subject: Subject) -> list[str]:
+    version = subject.framework and subject.framework["toolkit_version"]
+    return [f"{subject.title} was built for {case.vendor.api} {version}."] if version else []
 
 
-@rule("soname-not-symlink", rank=330)
+@rule(Code.SONAME_NOT_SYMLINK)
 def soname_not_symlink(case: Case) -> Iterator[Finding]:
-    """ldconfig says "... is not a symbolic link": a library was copied in place of its link.
-
-    This is harmless while the copy is the same build as the file beside it. It draws the eye
-    because `ldconfig` prints it, and repairing the link alone seldom changes anything.
-
-    To silence it, replace the copy by a link.
-    """
     for item in case.kernel["unlinked"]:
         if item["path"].startswith("/usr/lib/wsl/"):  # Windows provides these, and has no links
             continue

@@ -2,34 +2,37 @@
 
 from collections.abc import Iterator
 
-from .. import candidates, phrases
-from ..case import Case
-from ..changes import Change
-from ..finding import Advice, Finding, Fix, Origin
-from ..text import agree, listed, shell_word
-from ..variables import LIBRARY_PATH, PRELOAD
-from . import advice, installing, origins, rule
-from .library_causes import ONLY_FOREIGN, Group, displaced, good_copy, groups, unlinked_copies
+from ..model import copies, phrases
+from ..model.case import Case
+from ..model.changes import Change
+from ..model.codes import Code
+from ..model.copies import folder_of, foreign_copies
+from ..model.finding import Advice, Finding, Fix, Origin
+from ..model.library_causes import (
+    Group,
+    displaced,
+    good_copy,
+    groups,
+    unlinked_copies,
+)
+from ..model.symptoms import STALE, Kind, Symptom
+from ..model.text import agree, listed, shell_word
+from ..model.variables import LIBRARY_PATH, PRELOAD
+from ..probe import packages
+from ..remedies import advice, installers, origins
+from . import rule
 
 
 def _fix(group: Group) -> Fix:
     if group.cure:
         return advice.fix(group.case, group.cure.changes)
-    guesses = [candidates.addition(folder, group.case.survey) for folder in group.folders]
+    guesses = [copies.addition(folder, group.case.survey) for folder in group.folders]
     return advice.fix(group.case, guesses, proven=False)
 
 
-@rule("path-set-too-late", rank=230)
+@rule(Code.PATH_SET_TOO_LATE)
 def path_set_too_late(case: Case) -> Iterator[Finding]:
-    """LD_LIBRARY_PATH was changed inside the running kernel, where it has no effect.
-
-    The loader reads the variable once, when a process starts. `%env` and `os.environ` change it
-    only for programs that the kernel starts later, so `!python ...` finds the GPU while the
-    notebook itself does not.
-
-    Set it before the kernel starts, in its kernel.json.
-    """
-    for group in groups(case, "path-set-too-late"):
+    for group in groups(case, Code.PATH_SET_TOO_LATE):
         then, now = (env.get(LIBRARY_PATH) for env in (case.target.exec_env, case.target.env))
         yield Finding(
             f"{LIBRARY_PATH} was changed after the kernel started, too late for {group.what}",
@@ -46,18 +49,11 @@ def path_set_too_late(case: Case) -> Iterator[Finding]:
         )
 
 
-@rule("loader-cache-stale", rank=250)
+@rule(Code.LOADER_CACHE_STALE)
 def loader_cache_stale(case: Case) -> Iterator[Finding]:
-    """The library's folder is in /etc/ld.so.conf, but /etc/ld.so.cache does not know it.
-
-    The loader never reads ld.so.conf. It reads the cache, which `ldconfig` builds from it, and
-    nobody has run `ldconfig` since the library arrived.
-
-    An admin runs `sudo ldconfig`. Without root, put the folder on the kernel's LD_LIBRARY_PATH.
-    """
-    for group in groups(case, "loader-cache-stale"):
+    for group in groups(case, Code.LOADER_CACHE_STALE):
         copies = [c for item in group.libraries for c in unlinked_copies(case, item["name"])]
-        folders = listed(candidates.folder_of(copy) for copy in copies if copy["configured"])
+        folders = listed(folder_of(copy) for copy in copies if copy["configured"])
         cached = case.survey["cached"] if case.survey else {}
         refresh = Advice(
             "An admin cures it for everyone; then restart the kernel:", ["sudo ldconfig"]
@@ -80,17 +76,9 @@ def loader_cache_stale(case: Case) -> Iterator[Finding]:
         )
 
 
-@rule("library-shadowed", rank=260)
+@rule(Code.LIBRARY_SHADOWED)
 def library_shadowed(case: Case) -> Iterator[Finding]:
-    """A damaged or older copy of a library is found before a good one.
-
-    The loader takes the first file with the right name and never tries a second. An old toolkit on
-    LD_LIBRARY_PATH therefore beats the libraries that pip installed, and so does any copy that an
-    earlier import has loaded.
-
-    Take that folder off the kernel's path, or restart and import in another order.
-    """
-    for group in groups(case, "library-shadowed"):
+    for group in groups(case, Code.LIBRARY_SHADOWED):
         evidence, losers = [], {}
         for library in group.libraries:
             good = good_copy(case, group.subject, library)
@@ -104,7 +92,7 @@ def library_shadowed(case: Case) -> Iterator[Finding]:
             if library["problem"] == "rejected":
                 evidence.append(f"The loader says: {library['error']}")
         first = next(iter(losers.values()))
-        folder = candidates.folder_of(first)
+        folder = copies.folder_of(first)
         variable, entry = origins.entry_behind(first)
         origin, inherited = origins.of_copy(case, first, "puts that copy first")
         evidence += inherited
@@ -133,20 +121,12 @@ def library_shadowed(case: Case) -> Iterator[Finding]:
         )
 
 
-@rule("library-not-on-path", rank=290)
+@rule(Code.LIBRARY_NOT_ON_PATH)
 def library_not_on_path(case: Case) -> Iterator[Finding]:
-    """A library that the kernel needs is installed in a folder that the kernel does not search.
-
-    Usually a line in .bashrc adds the folder to LD_LIBRARY_PATH, and whatever started Jupyter
-    (systemd, a hub, an editor, a container) never reads .bashrc. Nothing needs reinstalling.
-
-    Add the folder to the kernel's LD_LIBRARY_PATH in its kernel.json, or in the launcher's own
-    configuration. Setting it in a cell does not work.
-
-    A copy that another user can change is named, and never loaded: it would run their code as you.
-    Install your own, or say that you trust it by adding its folder with `--setup`.
-    """
-    for group in groups(case, "library-not-on-path"):
+    for group in groups(case, Code.LIBRARY_NOT_ON_PATH):
+        if group.is_foreign:
+            yield _only_foreign(case, group)
+            continue
         traces = [origins.how_lost(case, folder) for folder in group.folders]
         it_is = agree(group.libraries, "It is", "They are")
         yield Finding(
@@ -164,13 +144,11 @@ def library_not_on_path(case: Case) -> Iterator[Finding]:
             proof=advice.proof(case, group.cure),
             fix=_fix(group),
         )
-    for group in groups(case, ONLY_FOREIGN):
-        yield _only_foreign(case, group)
 
 
 def _only_foreign(case: Case, group: Group) -> Finding:
-    copies = [candidates.foreign_copies(case.survey, item["name"])[0] for item in group.libraries]
-    owners = {candidates.folder_of(copy): copy["outsider"] for copy in copies}
+    copies = [foreign_copies(case.survey, item["name"])[0] for item in group.libraries]
+    owners = {folder_of(copy): copy["outsider"] for copy in copies}
     opt_in = f"export {LIBRARY_PATH}={shell_word(':'.join(owners))}"
     return Finding(
         f"{group.who} cannot find {group.what}, and the only copy is open to another user",
@@ -185,7 +163,7 @@ def _only_foreign(case: Case, group: Group) -> Finding:
         ],
         group.symptoms,
         rows=group.rows(),
-        fix=installing.missing(case, group.subject, group.libraries),
+        fix=installers.install_missing(case, group.subject, group.libraries),
     )
 
 
@@ -203,10 +181,11 @@ def _near_misses(group: Group) -> list[str]:
     said = [
         f"The kernel's {LIBRARY_PATH} has {entry['text']}, but {entry['dead']}."
         for entry in group.case.kernel["library_path"]
-        if entry["dead"] and "expand" in entry["dead"]
+        if entry["unexpanded"]
     ]
-    if group.subject.name == "onnxruntime" and any("/nvidia/" in f for f in group.folders):
-        said.append("Calling onnxruntime.preload_dlls(), or importing torch first, loads them too.")
+    call = group.subject.framework and packages.named(group.subject.name).wheel_loader
+    if call and any("/nvidia/" in folder for folder in group.folders):
+        said.append(f"Calling {call}, or importing torch first, loads them too.")
     for library in group.libraries:
         copy = good_copy(group.case, group.subject, library)
         if copy and copy["soname"] not in (None, library["name"]):
@@ -218,3 +197,57 @@ def _near_misses(group: Group) -> list[str]:
     return said + [
         f"The loader skips {item['path']}, which is {item['reason']}." for item in skipped
     ]
+
+
+@rule(Code.RESTART_NEEDED)
+def restart_needed(case: Case) -> Iterator[Finding]:
+    spec, cure = case.target.spec, case.experiments.cure
+    for group in groups(case, Code.RESTART_NEEDED):
+        if spec and not (cure and not cure.changes):
+            yield Finding(
+                f"this kernel started before its kernel.json got the folder with {group.what}",
+                [f"The file names {listed(group.folders)}; the running kernel lacks it."],
+                group.symptoms,
+                rows=group.rows(),
+                origin=Origin(spec.file, None, "is right already"),
+                proof=advice.proof(case, group.cure),
+                fix=Fix(f"Save your work, then {advice.NEW_KERNEL}."),
+            )
+    if cure and not cure.changes:
+        yield Finding(
+            "this kernel has loaded GPU libraries that keep it from the GPU",
+            ["A process that loads the same files fails too, and one that starts afresh does not."],
+            cure.symptoms,
+            proof=advice.proof(case, cure),
+            fix=Fix(advice.RESTART),
+        )
+    for symptom in sorted(s for s in case.symptoms if s.kind in STALE):
+        title, evidence = _what_it_holds(case, symptom)
+        yield Finding(
+            title,
+            [evidence],
+            frozenset(s for s in case.symptoms if s.kind in STALE),
+            proof="with nothing changed, a fresh process loads everything and finds the GPU"
+            if symptom.kind is not Kind.STALE_FRAMEWORK
+            else None,
+            fix=Fix(advice.RESTART),
+        )
+
+
+def _what_it_holds(case: Case, symptom: Symptom) -> tuple[str, str]:
+    if case.recheck and symptom.kind is Kind.STALE_DRIVER:
+        return (
+            f"{case.vendor.api} failed to start earlier in this kernel, "
+            "and the driver remembers that",
+            f"In a copy of this kernel, cuInit still returns {case.recheck['driver_code']}.",
+        )
+    if case.recheck and symptom.kind is Kind.STALE_PATH:
+        return (
+            f"this kernel cannot find {listed(case.recheck['unreachable'], 2)}; a new one can",
+            "The folder is on its LD_LIBRARY_PATH, but did not exist yet when the kernel started.",
+        )
+    title = next(subject.title for subject in case.subjects if subject.name == symptom.name)
+    return (
+        f"{title} looked for GPUs earlier in this kernel, found none, and will not look again",
+        "A fresh process now loads all its libraries and gets a GPU from the driver.",
+    )

@@ -3,9 +3,10 @@
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from .. import report
+from ..check import reporting
+from ..model import report
+from ..model.target import Target
 from ..render import markdown
-from ..target import Target
 
 Json = dict[str, Any]
 InThread = Callable[..., Awaitable[Any]]
@@ -17,5 +18,5 @@ def completed(found: report.Report, can_undo: bool = False) -> Json:
 
 
 def unknown(reason: str) -> Json:
-    found = report.not_checked(Target("pid", NOUN, [], {}, None), reason.rstrip("."))
+    found = reporting.not_checked(Target("pid", NOUN, [], {}, None), reason.rstrip("."))
     return completed(found | {"limits": []})

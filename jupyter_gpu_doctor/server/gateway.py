@@ -8,10 +8,11 @@ from jupyter_server.gateway.gateway_client import GatewayClient
 from jupyter_server.utils import url_path_join
 from tornado import httpclient, web, websocket
 
-from .. import DoctorError, report
-from ..collect import channels
-from ..options import Options
-from ..repair import Result
+from .. import DoctorError
+from ..fix import Result
+from ..host import kernel_websocket
+from ..model import report
+from ..model.options import Options
 from . import answers
 from .answers import InThread, Json
 
@@ -21,9 +22,9 @@ async def check(
 ) -> Json:
     if passive:
         return answers.unknown("it runs behind a gateway, and no kernel is asked in passive mode")
-    seconds = options.seconds + options.deep_seconds + channels.TIME_TO_UNPACK
+    seconds = options.seconds + options.deep_seconds + kernel_websocket.TIME_TO_UNPACK
     request = {"options": {"deep": options.deep, "timeout": options.timeout}}
-    expression = await in_thread(channels.check_expression, request, seconds)
+    expression = await in_thread(kernel_websocket.check_expression, request, seconds)
     try:
         state = (await kernel.refresh_model() or {}).get("execution_state", "gone")
         if state != "idle":
@@ -49,7 +50,7 @@ async def check(
 async def _evaluate(kernel: Any, expression: str) -> Any:
     gateway = GatewayClient.instance()
     url = url_path_join(gateway.ws_url or "", gateway.kernels_endpoint, kernel.kernel_id)
-    return await channels.evaluate(url, gateway.load_connection_args(), expression)
+    return await kernel_websocket.evaluate(url, gateway.load_connection_args(), expression)
 
 
 async def repair(in_thread: InThread, kernel: Any, *asked: object) -> Json:

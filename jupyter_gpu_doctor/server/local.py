@@ -7,13 +7,14 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
-from .. import DoctorError, diagnosis
-from ..collect import conversation, journal, kernelspecs, processes, targets
-from ..collect.children import Children
-from ..collect.shared_login import SharedLogin
-from ..options import Options
-from ..repair import Dialogue, Proposal, fixing, undoing
-from ..target import Target
+from .. import DoctorError
+from ..check import pipeline
+from ..fix import Dialogue, Proposal, fixing, undoing
+from ..host import kernel_client, kernelspecs, processes, targets, undo_record
+from ..host.children import Children
+from ..host.login import SharedLogin
+from ..model.options import Options
+from ..model.target import Target
 from . import answers
 from .answers import InThread, Json
 
@@ -55,7 +56,7 @@ def _opened(kernel: Any, passive: bool, options: Options, children: Children) ->
     if target.stand_in or targets.out_of_reach(target.pid or pid):
         yield target
         return
-    with conversation.connected(
+    with kernel_client.connected(
         kernel.get_connection_info(), partial(_is_running, kernel, pid)
     ) as talk:
 
@@ -74,7 +75,7 @@ def _check(kernel: Any, options: Options, passive: bool, sweep: str | None) -> J
     pid, found = _pid(kernel), None
     try:
         opener, log_in = partial(_opened, kernel, passive), _login_of(sweep) if sweep else None
-        found = diagnosis.run_check(options, opener=opener, shared_login=log_in)
+        found = pipeline.run_check(options, opener=opener, shared_login=log_in)
     except DoctorError as error:
         reason = str(error)
     if pid is not None and not _is_running(kernel, pid):
@@ -83,7 +84,7 @@ def _check(kernel: Any, options: Options, passive: bool, sweep: str | None) -> J
         return answers.unknown(reason[:1].lower() + reason[1:])
     spec, can_undo = found.case.target.spec if found.case else None, False
     with suppress(DoctorError):
-        can_undo = bool(spec and journal.in_force(spec.file))
+        can_undo = bool(spec and undo_record.in_force(spec.file))
     return answers.completed(found.report, can_undo)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from traitlets import Bool, Float, Integer
 from traitlets.config import Configurable
 
-from ..options import Options
+from ..model.options import Options
 
 Json = dict[str, Any]
 _MAX_WAITING = 64

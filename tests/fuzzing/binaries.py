@@ -5,7 +5,7 @@ import os
 import struct
 import sys
 
-from jupyter_gpu_doctor.probe import elf, ldcache, shim
+from jupyter_gpu_doctor.probe.loaders.glibc import elf, ldcache, shim
 
 
 def library_image(needed, folders=(), tag=elf.DT_RUNPATH):

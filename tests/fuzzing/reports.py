@@ -6,13 +6,16 @@ import random
 from functools import cache
 from pathlib import Path
 
-from jupyter_gpu_doctor import DoctorError, candidates, diagnosis, outcome, snapshot
-from jupyter_gpu_doctor.case import Case, Cure, Experiments, Witness
-from jupyter_gpu_doctor.facts.report import Report
-from jupyter_gpu_doctor.facts.side import Side
+from jupyter_gpu_doctor import DoctorError
+from jupyter_gpu_doctor.admin import Sweep, received, summary
+from jupyter_gpu_doctor.check import candidates, pipeline
+from jupyter_gpu_doctor.host import snapshot
+from jupyter_gpu_doctor.model import assess
+from jupyter_gpu_doctor.model.case import Case, Cure, Experiments, Witness
+from jupyter_gpu_doctor.model.facts import Side
+from jupyter_gpu_doctor.model.report import ReportJson
+from jupyter_gpu_doctor.model.target import KernelSpec, Target
 from jupyter_gpu_doctor.render import html, markdown, sweeps, terminal
-from jupyter_gpu_doctor.sweep import Sweep, received, summary
-from jupyter_gpu_doctor.target import KernelSpec, Target
 
 from .choices import Choices
 
@@ -53,10 +56,10 @@ def report_against(saved, kernel, proven):
     spec = KernelSpec("ml", f"{HOME}/ml/kernel.json", ["python"], {})
     target = Target("kernelspec", "the kernel 'ml'", ["/usr/bin/python3"], env, None, spec=spec)
     changes = candidates.towards(env, saved["variables"] | {"HOME": HOME}, target, None)
-    symptoms = outcome.subjects(kernel)[0].symptoms
+    symptoms = assess.subjects(kernel)[0].symptoms
     cure = Cure(changes, kernels()[0], symptoms) if proven and symptoms else None
     witness = Witness("snapshot", saved, live=False)
-    return diagnosis.concluded(Case(target, kernel, witness, Experiments(cure))).report
+    return pipeline.concluded(Case(target, kernel, witness, Experiments(cure))).report
 
 
 def snapshot_seeds():
@@ -76,7 +79,7 @@ def check_snapshot(data, folder, choices=None):
     report = report_against(saved, kernel, proven=choices.of((False, True)))
     assert not [line for line in report["limits"] if line.startswith("The rule")], report["limits"]
     # The snapshot is only a witness.
-    assert report["verdict"] == ("ok" if outcome.subjects(kernel)[0].usable else "broken")
+    assert report["verdict"] == ("ok" if assess.subjects(kernel)[0].usable else "broken")
     require_viewable(report)
     return True
 
@@ -107,7 +110,7 @@ def check_received(data, folder):
     sweep = Sweep("on this host")
     for one in (report, received.parsed(received_seeds()[1]), dict(report)):
         sweep.add(one, user="ada")
-    found = summary.of(sweep)
+    found = summary.summarised(sweep)
     page = sweeps.as_html(found)
     require_safe(page, sweeps.as_text(found, verbose=True), sweeps.as_markdown(found))
     assert "<script" not in page
@@ -117,5 +120,5 @@ def check_received(data, folder):
 
 def check_typed_received(data, folder):
     choices = Choices(data)
-    report = choices.mutated(json.loads(choices.of(received_seeds())), Report)
+    report = choices.mutated(json.loads(choices.of(received_seeds())), ReportJson)
     return check_received(json.dumps(report).encode(), folder)

@@ -6,9 +6,10 @@ import json
 import os
 from pathlib import Path
 
-from jupyter_gpu_doctor import DoctorError, logs, redaction, variables
-from jupyter_gpu_doctor.collect import kernelspecs, rcfiles, trace
-from jupyter_gpu_doctor.probe import ldcache
+from jupyter_gpu_doctor import DoctorError, logs
+from jupyter_gpu_doctor.host import kernelspecs, rcfiles, trace
+from jupyter_gpu_doctor.model import redaction, variables
+from jupyter_gpu_doctor.probe.loaders.glibc import ldcache
 
 from .reports import require_viewable
 

@@ -15,7 +15,7 @@ from enum import Enum
 from types import NoneType, UnionType
 from typing import Union, get_args, get_origin, get_type_hints, is_typeddict
 
-from jupyter_gpu_doctor.case import Case
+from jupyter_gpu_doctor.model.case import Case
 
 _WORTH_SHARING = 150  # characters
 

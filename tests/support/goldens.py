@@ -5,7 +5,8 @@ import os
 from pathlib import Path
 from unittest import mock
 
-from jupyter_gpu_doctor import diagnosis, logs
+from jupyter_gpu_doctor import logs
+from jupyter_gpu_doctor.check import pipeline
 from jupyter_gpu_doctor.render import terminal
 
 from . import cases
@@ -17,7 +18,7 @@ SUFFIX = ".case.json"
 def replay(case):
     # A target asks whether its server is this very process, and falls back on this user's home.
     with mock.patch("os.getpid", return_value=-1), mock.patch.dict(os.environ, HOME="/home/nobody"):
-        return diagnosis.concluded(case).report
+        return pipeline.concluded(case).report
 
 
 def of_case(path, report):

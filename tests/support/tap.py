@@ -8,25 +8,25 @@ import sys
 if __name__ == "__main__":
     del sys.path[0]  # this folder's secrets.py is not the standard library's
 
-from jupyter_gpu_doctor.collect.importing import standard_library_first
+from jupyter_gpu_doctor.host.importing import standard_library_first
 
 with standard_library_first():
     import os
     import runpy
 
-    from jupyter_gpu_doctor import diagnosis
+    from jupyter_gpu_doctor.check import pipeline
 
 CASES = os.path.join(os.path.dirname(__file__), "cases.py")
-original = diagnosis.concluded
+original = pipeline.concluded
 
 
 def concluded(case):
-    diagnosis.concluded = original
+    pipeline.concluded = original
     found = original(case)
     found.report["case"] = runpy.run_path(CASES)["to_json"](case)
     return found
 
 
-diagnosis.concluded = concluded
+pipeline.concluded = concluded
 if __name__ == "__main__":
     runpy.run_module("jupyter_gpu_doctor", run_name="__main__", alter_sys=True)

@@ -1,10 +1,11 @@
 """The CUDA compiler's parts: ptxas, NVVM, libdevice and nvcc."""
 
+from ...model.codes import Code
 from ..message import Detail, Message
 
 MESSAGES = (
     Message(
-        "compiler-not-found",
+        Code.COMPILER_NOT_FOUND,
         "the GPU was found, but not the CUDA compiler's libdevice",
         [
             "libdevice not found at",
@@ -13,12 +14,12 @@ MESSAGES = (
         ],
     ),
     Message(
-        "compiler-not-found",
+        Code.COMPILER_NOT_FOUND,
         "Numba cannot find NVVM, the CUDA compiler's library",
         ["libNVVM cannot be found"],
     ),
     Message(
-        "compiler-not-found",
+        Code.COMPILER_NOT_FOUND,
         "the GPU was found, but not ptxas, the CUDA assembler",
         [
             "No PTX compilation provider is available",
@@ -28,18 +29,18 @@ MESSAGES = (
         ],
     ),
     Message(
-        "compiler-not-found",
+        Code.COMPILER_NOT_FOUND,
         "the ptxas that was found knows PTX {version2}, and the build needs {version}",
         ["Unsupported .version {version}; current version is '{version2}"],
-        related=("driver-too-old",),
+        related=(Code.DRIVER_TOO_OLD,),
     ),
     Message(
-        "driver-too-old",
+        Code.DRIVER_TOO_OLD,
         "the driver knows PTX {version2}, and this code was compiled to {version}",
         ["ptx input, line … Unsupported .version {version}; current version is '{version2}"],
     ),
     Message(
-        "compiler-not-found",
+        Code.COMPILER_NOT_FOUND,
         "XLA misses ptxas or libdevice, which some operations need",
         [
             "Can't find libdevice directory",
@@ -51,7 +52,7 @@ MESSAGES = (
         role="warning",
     ),
     Message(
-        "compiler-not-found",
+        Code.COMPILER_NOT_FOUND,
         "no CUDA compiler was found to build an extension with",
         [
             "CUDA_HOME environment variable is not set",
@@ -61,7 +62,7 @@ MESSAGES = (
         detail=Detail.WRAPPER,
     ),
     Message(
-        "toolkit-mismatch",
+        Code.TOOLKIT_MISMATCH,
         "nvcc is of CUDA {version} and PyTorch of {version2}, so the extension was not built",
         [
             "The detected CUDA version ({version}) mismatches the version that was used to compile "

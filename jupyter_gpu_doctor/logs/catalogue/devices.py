@@ -1,5 +1,6 @@
 """Messages about the driver and its devices, whichever program prints them, and crashes."""
 
+from ...model.codes import Code
 from ..message import Detail, Message
 from . import causes
 from .languages import LANGUAGES
@@ -9,65 +10,75 @@ _NOT_A_COMMENT = r"\A[^#]*\Z|\A\S*@\S*# |\A# "
 
 MESSAGES = (
     Message(
-        "driver-not-loaded",
+        Code.DRIVER_NOT_LOADED,
         "nvidia-smi cannot reach the driver's module",
         [
             "NVIDIA-SMI has failed because it {couldn't|could not} communicate with",
             "NVIDIA driver is not loaded",
         ],
         related=(
-            "no-gpu-hardware",
-            "gpu-fault",
-            "driver-version-mismatch",
-            "container-without-gpu",
-            "job-without-gpu",
-            "selinux-denied",
+            Code.NO_GPU_HARDWARE,
+            Code.GPU_FAULT,
+            Code.DRIVER_VERSION_MISMATCH,
+            Code.CONTAINER_WITHOUT_GPU,
+            Code.JOB_WITHOUT_GPU,
+            Code.SELINUX_DENIED,
         ),
     ),
     Message(
-        "driver-not-loaded",
+        Code.DRIVER_NOT_LOADED,
         "no NVIDIA driver is running on this machine",
         [
             "kernel driver does not appear to be running on this host",
             "proc/driver/nvidia/version{ does not exist|': No such file or directory}",
         ],
-        related=("no-gpu-hardware", "container-without-gpu", "job-without-gpu", "gpu-fault"),
+        related=(
+            Code.NO_GPU_HARDWARE,
+            Code.CONTAINER_WITHOUT_GPU,
+            Code.JOB_WITHOUT_GPU,
+            Code.GPU_FAULT,
+        ),
     ),
     Message(
-        "devices-hidden",
+        Code.DEVICES_HIDDEN,
         "the process has no /dev/{node}",
         [
             "no NVIDIA GPU device is present: /dev/{node} does not exist",
             "{lstat|stat|open} /dev/{node}: no such file or directory",
         ],
-        related=("container-without-gpu", "job-without-gpu", "driver-not-loaded", "gpu-fault"),
+        related=(
+            Code.CONTAINER_WITHOUT_GPU,
+            Code.JOB_WITHOUT_GPU,
+            Code.DRIVER_NOT_LOADED,
+            Code.GPU_FAULT,
+        ),
     ),
     Message(
-        "devices-hidden",
+        Code.DEVICES_HIDDEN,
         "the process has no /dev/nvidia* devices",
         ["cannot access '/dev/nvidia{|0|ctl}': No such file or directory"],
         role="hint",
     ),
     Message(
-        "device-permission",
+        Code.DEVICE_PERMISSION,
         "this user may not open /dev/{node}",
         [
             "dev/{node}{':|' (} Permission denied",
             "dev/{node}', O_RDWR{| O_CLOEXEC}) = -1 EACCES",
         ],
-        related=("selinux-denied", "job-without-gpu"),
+        related=(Code.SELINUX_DENIED, Code.JOB_WITHOUT_GPU),
     ),
     Message(
-        "device-access-revoked",
+        Code.DEVICE_ACCESS_REVOKED,
         "a cgroup refuses /dev/{node}",
         [
             "dev/{node}{':|' (} Operation not permitted",
             "dev/{node}', O_RDWR{| O_CLOEXEC}) = -1 EPERM",
         ],
-        related=("job-without-gpu", "container-without-gpu"),
+        related=(Code.JOB_WITHOUT_GPU, Code.CONTAINER_WITHOUT_GPU),
     ),
     Message(
-        "device-permission",
+        Code.DEVICE_PERMISSION,
         "this user may not open the GPU's devices",
         [
             "Unable to open /dev/kfd read-write: Permission denied",
@@ -77,7 +88,7 @@ MESSAGES = (
         "too, through --group-add.",
     ),
     Message(
-        "gpu-fault",
+        Code.GPU_FAULT,
         "the card at {pci} has stopped answering",
         [
             "Unable to determine the device handle for GPU {pci}",
@@ -85,7 +96,7 @@ MESSAGES = (
         ],
     ),
     Message(
-        "gpu-fault",
+        Code.GPU_FAULT,
         "a card has stopped answering",
         [
             "Unable to determine the device handle for GPU",
@@ -94,20 +105,25 @@ MESSAGES = (
         ],
     ),
     Message(
-        "gpu-fault",
+        Code.GPU_FAULT,
         "a card's InfoROM is corrupt, though it may still compute",
         ["infoROM is corrupted at gpu"],
         role="warning",
     ),
     Message(
-        "unexplained",
+        Code.UNEXPLAINED,
         "the driver runs, but lists no GPU",
         ["No devices were found", "No devices found.{end}"],
-        related=("job-without-gpu", "gpu-fault", "container-without-gpu", *causes.NO_DEVICE),
+        related=(
+            Code.JOB_WITHOUT_GPU,
+            Code.GPU_FAULT,
+            Code.CONTAINER_WITHOUT_GPU,
+            *causes.NO_DEVICE,
+        ),
         after=r"\A[\s>`]*\Z|: \Z",
     ),
     Message(
-        "unexplained",
+        Code.UNEXPLAINED,
         "nvidia-smi is not on the path",
         [
             "nvidia-smi{: command not found|: not found|' not found|' is not recognized}",
@@ -115,23 +131,23 @@ MESSAGES = (
             "{command not found|No such file or directory}: 'nvidia-smi",
         ],
         detail=Detail.OUTCOME,
-        related=("container-without-gpu", "no-gpu-hardware", "driver-not-loaded"),
+        related=(Code.CONTAINER_WITHOUT_GPU, Code.NO_GPU_HARDWARE, Code.DRIVER_NOT_LOADED),
         unless_gpu_found=True,
     ),
     Message(
-        "driver-version-mismatch",
+        Code.DRIVER_VERSION_MISMATCH,
         "the driver's module is {version} and its library is {version2}",
         ["kernel version {version} does not match DSO version {version2}"],
     ),
     Message(
-        "driver-version-mismatch",
+        Code.DRIVER_VERSION_MISMATCH,
         "The driver's library is {version}",
         ["NVML library version: {version}", "libcuda reported version is: {version}"],
         role="context",
-        related=("driver-version-mismatch", "driver-too-old"),
+        related=(Code.DRIVER_VERSION_MISMATCH, Code.DRIVER_TOO_OLD),
     ),
     Message(
-        "driver-stub",
+        Code.DRIVER_STUB,
         "the toolkit's stand-in was loaded, not NVIDIA's driver",
         [
             "You should always run with libnvidia-ml.so that is installed with your NVIDIA",
@@ -139,31 +155,31 @@ MESSAGES = (
         ],
     ),
     Message(
-        "driver-stub",
+        Code.DRIVER_STUB,
         "libcuda resolves to the toolkit's stand-in",
         ["libcuda.so.1 => {folder}stubs/libcuda.so"],
         role="hint",
     ),
     Message(
-        "mig-misconfigured",
+        Code.MIG_MISCONFIGURED,
         "MIG is on, and the card has no instance",
         ["No MIG devices found"],
         role="hint",
     ),
     Message(
-        "devices-masked",
+        Code.DEVICES_MASKED,
         f"{_MASK} hides every GPU",
         [_MASK + " is set to {an empty string|-1}", f"env: {_MASK}={{mask}}"],
     ),
     Message(
-        "devices-masked",
+        Code.DEVICES_MASKED,
         f"{_MASK} is set to a value that hides every GPU",
         [_MASK + "{=|'] = }{mask}"],
         role="hint",
         after=_NOT_A_COMMENT,
     ),
     Message(
-        "native-crash",
+        Code.NATIVE_CRASH,
         "the process died of a segmentation fault (SIGSEGV)",
         [
             *dict.fromkeys(language.segfault for language in LANGUAGES),
@@ -174,7 +190,7 @@ MESSAGES = (
         ],
     ),
     Message(
-        "native-crash",
+        Code.NATIVE_CRASH,
         "the process died of a signal",
         [
             "Fatal Python error: {Aborted|Bus error|Illegal instruction|Floating point exception}",
@@ -184,7 +200,7 @@ MESSAGES = (
         detail=Detail.GUESS,
     ),
     Message(
-        "native-crash",
+        Code.NATIVE_CRASH,
         "the process died of {signal}",
         [
             "{died with <Signals.|signal |signal 11: |signal 11 (|Signal 11 (}{signal}",
@@ -192,18 +208,18 @@ MESSAGES = (
         ],
     ),
     Message(
-        "native-crash",
+        Code.NATIVE_CRASH,
         "a process died of a segmentation fault (SIGSEGV) in {library}",
         ["segfault at … in {library}"],
     ),
     Message(
-        "native-crash",
+        Code.NATIVE_CRASH,
         "Python died of a segmentation fault (SIGSEGV)",
         ["segfault at"],
         after=r"(python[\d.]*|jupyter[\w-]*|pt_\w+)\[\d+\]: \Z",
     ),
     Message(
-        "native-crash",
+        Code.NATIVE_CRASH,
         "the kernel died, of a crash in native code or for lack of memory",
         [
             "The kernel {appears to have died|for … appears to have died}",

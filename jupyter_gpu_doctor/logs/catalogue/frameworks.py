@@ -1,10 +1,11 @@
 """What frameworks and native programs say about their own builds, settings and memory."""
 
+from ...model.codes import Code
 from ..message import Detail, Message
 
 MESSAGES = (
     Message(
-        "cpu-only-build",
+        Code.CPU_ONLY_BUILD,
         "this PyTorch was built without CUDA",
         [
             "Torch not compiled with CUDA enabled",
@@ -14,14 +15,14 @@ MESSAGES = (
         ],
     ),
     Message(
-        "cpu-only-build",
+        Code.CPU_ONLY_BUILD,
         "this ONNX Runtime is the CPU package, or was overwritten by it",
         ["Specified provider 'CUDAExecutionProvider' is not in available provider names"],
         advice="Uninstall both onnxruntime and onnxruntime-gpu, which own the same files. Then "
         "install onnxruntime-gpu alone, and restart the kernel.",
     ),
     Message(
-        "cpu-only-build",
+        Code.CPU_ONLY_BUILD,
         "JAX has no working CUDA plugin",
         [
             "CUDA-enabled jaxlib is not installed",
@@ -33,7 +34,7 @@ MESSAGES = (
         "JAX was only imported by another package, and you do not use it, ignore this.",
     ),
     Message(
-        "cpu-only-build",
+        Code.CPU_ONLY_BUILD,
         "the program was built without GPU support",
         [
             "you have not compiled Kaldi with CUDA",
@@ -48,13 +49,13 @@ MESSAGES = (
         ],
     ),
     Message(
-        "cpu-only-build",
+        Code.CPU_ONLY_BUILD,
         "bitsandbytes loaded its CPU build, as it does whenever it finds no CUDA",
         ["bitsandbytes was compiled without GPU support"],
         detail=Detail.GUESS,
     ),
     Message(
-        "cpu-only-build",
+        Code.CPU_ONLY_BUILD,
         "the installed framework is a CPU-only build",
         [
             "{cpu_build}",
@@ -66,61 +67,61 @@ MESSAGES = (
         role="hint",
     ),
     Message(
-        "cpu-only-build",
+        Code.CPU_ONLY_BUILD,
         "conda installed its CPU build of the framework",
         ["{tensorflow|pytorch|jaxlib} {version} {cpu_variant}"],
         role="hint",
     ),
     Message(
-        "package-conflict",
+        Code.PACKAGE_CONFLICT,
         "tensorflow, a CPU build, shares its files with tensorflow-gpu",
         ["tensorflow{ |==| (}{split_release} … tensorflow-gpu"],
         role="hint",
     ),
     Message(
-        "package-conflict",
+        Code.PACKAGE_CONFLICT,
         "several CuPy packages are installed over each other",
         ["multiple CuPy packages are installed"],
         role="warning",
     ),
     Message(
-        "package-conflict",
+        Code.PACKAGE_CONFLICT,
         "PyTorch and a companion package were built for different CUDA versions",
         ["Detected that PyTorch and {torchvision|TorchAudio} were compiled with different CUDA"],
         advice="Install torch, torchvision and torchaudio together, in one command.",
     ),
     Message(
-        "framework-forced-cpu",
+        Code.FRAMEWORK_FORCED_CPU,
         "Numba's CUDA support is switched off",
         ["CUDA is disabled due to setting NUMBA_DISABLE_CUDA=1"],
     ),
     Message(
-        "framework-forced-cpu",
+        Code.FRAMEWORK_FORCED_CPU,
         "Lightning found the GPU, and was not told to use it",
         ["GPU available but not used"],
         role="warning",
         advice="Pass accelerator='gpu' to the Trainer.",
     ),
     Message(
-        "framework-forced-cpu",
+        Code.FRAMEWORK_FORCED_CPU,
         "JAX is told to use only the CPU",
         ["JAX_{PLATFORMS|PLATFORM_NAME}{=|'] = |', }cpu{end}"],
         role="hint",
         after=r"\A[^#]*\Z",
     ),
     Message(
-        "driver-too-old",
+        Code.DRIVER_TOO_OLD,
         "the driver is too old for this PyTorch: it offers CUDA {cuda}",
         ["The NVIDIA driver on your system is too old (found version {number})"],
     ),
     Message(
-        "driver-too-old",
+        Code.DRIVER_TOO_OLD,
         "the driver may be too old for this cuDNN",
         ["Possibly insufficient driver version: {version}"],
         detail=Detail.GUESS,
     ),
     Message(
-        "gpu-architecture-unsupported",
+        Code.GPU_ARCHITECTURE_UNSUPPORTED,
         "the build has no code for this GPU ({architecture})",
         [
             "with CUDA capability {architecture} is not compatible with the current PyTorch",
@@ -129,7 +130,7 @@ MESSAGES = (
         ],
     ),
     Message(
-        "gpu-architecture-unsupported",
+        Code.GPU_ARCHITECTURE_UNSUPPORTED,
         "the build has no code for this GPU",
         [
             "PyTorch no longer supports this GPU because it is too old",
@@ -141,13 +142,13 @@ MESSAGES = (
         ],
     ),
     Message(
-        "gpu-architecture-unsupported",
+        Code.GPU_ARCHITECTURE_UNSUPPORTED,
         "TensorFlow has no ready code for compute capability {version}, and compiles it slowly",
         ["not built with CUDA kernel binaries compatible with compute capability {version}"],
         role="warning",
     ),
     Message(
-        "gpu-busy",
+        Code.GPU_BUSY,
         "the GPU's memory is full",
         [
             "CUDA out of memory",
@@ -159,19 +160,19 @@ MESSAGES = (
         ],
     ),
     Message(
-        "gpu-busy",
+        Code.GPU_BUSY,
         "TensorFlow got less of the GPU's memory than it asked for",
         ["failed to allocate … from device: {|RESOURCE_EXHAUSTED: : }CUDA_ERROR_OUT_OF_MEMORY"],
         role="warning",
     ),
     Message(
-        "gpu-busy",
+        Code.GPU_BUSY,
         "Kaldi found no GPU that is free",
         ["Failed to create CUDA context, no more unused GPUs?"],
         detail=Detail.GUESS,
     ),
     Message(
-        "restart-needed",
+        Code.RESTART_NEEDED,
         "CUDA was started in this process before it forked",
         [
             "Cannot re-initialize CUDA in forked subprocess",

@@ -1,10 +1,11 @@
 """The Linux kernel, modprobe, SELinux, container tools and schedulers."""
 
+from ...model.codes import Code
 from ..message import Detail, Message
 from . import causes
 
 XID = Message(
-    "",
+    Code.HARMLESS,
     "",
     [
         "Xid ({PCI:|}{pci}): {number}",
@@ -15,14 +16,14 @@ XID = Message(
     ],
     role="lookup",
 )
-_NO_CARD = ("no-gpu-hardware", "gpu-fault")
+_NO_CARD = (Code.NO_GPU_HARDWARE, Code.GPU_FAULT)
 # SELinux in permissive mode logs the same denial and enforces nothing.
 _DENIAL = "avc: denied … {path='/dev/|name='}{node}'"
 
 MESSAGES = (
     XID,
     Message(
-        "gpu-fault",
+        Code.GPU_FAULT,
         "the driver cannot start or reach the card",
         [
             "rm_init_adapter failed",
@@ -37,7 +38,7 @@ MESSAGES = (
         ],
     ),
     Message(
-        "driver-not-loaded",
+        Code.DRIVER_NOT_LOADED,
         "the kernel refuses the driver's module, since Secure Boot finds no trusted signature",
         [
             "could not insert '{module}': {Key was rejected by service|Required key not available}",
@@ -47,7 +48,7 @@ MESSAGES = (
         "distribution's signed driver, and reboot.",
     ),
     Message(
-        "driver-not-loaded",
+        Code.DRIVER_NOT_LOADED,
         "the driver's module is not installed for the running kernel, or does not load into it",
         [
             "Module {module} not found",
@@ -59,13 +60,13 @@ MESSAGES = (
         related=_NO_CARD,
     ),
     Message(
-        "driver-not-loaded",
+        Code.DRIVER_NOT_LOADED,
         "the driver's module gave up on the card",
         ["The NVIDIA probe routine failed for", "None of the NVIDIA devices were initialized"],
         detail=Detail.WRAPPER,
     ),
     Message(
-        "driver-not-loaded",
+        Code.DRIVER_NOT_LOADED,
         "another driver, such as nouveau or vfio-pci, holds the card",
         [
             "The NVIDIA probe routine was not called for {number} device(s)",
@@ -75,7 +76,7 @@ MESSAGES = (
         advice="An admin must blacklist that driver, rebuild the initramfs, and reboot.",
     ),
     Message(
-        "driver-not-loaded",
+        Code.DRIVER_NOT_LOADED,
         "the installed driver does not support this card",
         [
             "is not supported by the NVIDIA {version} driver release",
@@ -88,12 +89,12 @@ MESSAGES = (
         "open kernel module, and those before Turing the proprietary one.",
     ),
     Message(
-        "no-gpu-hardware",
+        Code.NO_GPU_HARDWARE,
         "the driver found no NVIDIA card",
         ["NVRM: No NVIDIA {GPU|graphics adapter} found"],
     ),
     Message(
-        "driver-version-mismatch",
+        Code.DRIVER_VERSION_MISMATCH,
         "a library of driver {version} met a module of another version",
         [
             "NVRM: API mismatch: the client has the version {version}",
@@ -101,14 +102,14 @@ MESSAGES = (
         ],
     ),
     Message(
-        "driver-version-mismatch",
+        Code.DRIVER_VERSION_MISMATCH,
         "The loaded module is {version}",
         ["this kernel module has the version {version}"],
         role="context",
-        related=("driver-version-mismatch",),
+        related=(Code.DRIVER_VERSION_MISMATCH,),
     ),
     Message(
-        "uvm-unavailable",
+        Code.UVM_UNAVAILABLE,
         "the nvidia-uvm module or its device is missing",
         [
             "Module {uvm} not found",
@@ -122,13 +123,13 @@ MESSAGES = (
         related=causes.NO_MACHINE,
     ),
     Message(
-        "driver-needs-reset",
+        Code.DRIVER_NEEDS_RESET,
         "CUDA fails on a machine that has been suspended",
         ["PM: suspend {exit|entry}", "Waking up from system sleep state", "nvidia-resume.service"],
         role="hint",
     ),
     Message(
-        "fabric-not-ready",
+        Code.FABRIC_NOT_READY,
         "the fabric manager did not start",
         [
             "Failed to start {NVIDIA fabric manager|nvidia-fabricmanager}",
@@ -138,7 +139,7 @@ MESSAGES = (
         role="hint",
     ),
     Message(
-        "selinux-denied",
+        Code.SELINUX_DENIED,
         "SELinux refused access to /dev/{node}",
         [
             _DENIAL,
@@ -146,19 +147,19 @@ MESSAGES = (
         ],
     ),
     Message(
-        "harmless",
+        Code.HARMLESS,
         "was only logged, since SELinux is permissive",
         [_DENIAL + "{permissive}"],
         role="noise",
     ),
     Message(
-        "selinux-denied",
+        Code.SELINUX_DENIED,
         "the devices are refused, and SELinux is enforcing",
         ["getenforce Enforcing", "Current mode: enforcing", "Enforcing Mode Enforcing"],
         role="hint",
     ),
     Message(
-        "container-without-gpu",
+        Code.CONTAINER_WITHOUT_GPU,
         "the container engine is not set up to hand out GPUs",
         [
             "could not select device driver '{|nvidia}' with capabilities",
@@ -173,7 +174,7 @@ MESSAGES = (
         "`nvidia-ctk runtime configure` and a restart, and Podman `nvidia-ctk cdi generate`.",
     ),
     Message(
-        "container-without-gpu",
+        Code.CONTAINER_WITHOUT_GPU,
         "the container was started without NVIDIA's driver",
         [
             "The NVIDIA Driver was not detected. GPU functionality will not be available",
@@ -183,61 +184,61 @@ MESSAGES = (
         ],
     ),
     Message(
-        "container-without-gpu",
+        Code.CONTAINER_WITHOUT_GPU,
         "Kubernetes has no GPU to give this pod",
         ["Insufficient nvidia.com/gpu"],
         advice="Wait for a free GPU, or ask the admin whether NVIDIA's device plugin is running.",
     ),
     Message(
-        "container-without-gpu",
+        Code.CONTAINER_WITHOUT_GPU,
         "the container is set up to get no GPU",
         ["NVIDIA_VISIBLE_DEVICES=none"],
         role="hint",
     ),
     Message(
-        "container-without-gpu",
+        Code.CONTAINER_WITHOUT_GPU,
         "the container was started without asking for a GPU",
         ["{docker|podman} run{without_gpus}"],
         role="hint",
         after=r"(?<!nvidia-)\Z",
     ),
     Message(
-        "job-without-gpu",
+        Code.JOB_WITHOUT_GPU,
         "Slurm granted this job no GPU",
         ["SLURM_{JOB_GPUS|GPUS_ON_NODE}={mask}"],
         role="hint",
     ),
     Message(
-        "container-without-gpu",
+        Code.CONTAINER_WITHOUT_GPU,
         "the container has nvidia-smi but not CUDA's driver library",
         ["NVIDIA_DRIVER_CAPABILITIES=utility{end}"],
         role="hint",
         advice="Start it with NVIDIA_DRIVER_CAPABILITIES=compute,utility.",
     ),
     Message(
-        "driver-too-old",
+        Code.DRIVER_TOO_OLD,
         "the host's driver is too old for an image of CUDA {version}",
         ["unsatisfied condition: cuda>={version}"],
     ),
     Message(
-        "driver-too-old",
+        Code.DRIVER_TOO_OLD,
         "the host's driver is too old for this image",
         ["This container was built for NVIDIA Driver Release … compatibility mode is UNAVAILABLE"],
     ),
     Message(
-        "unexplained",
+        Code.UNEXPLAINED,
         "NVIDIA's container hook failed",
         [
             "nvidia-container-cli: {initialization|container|device|mount|detection|ldcache} error",
             "error executing hook '/usr/bin/nvidia-container-{toolkit|runtime-hook}",
         ],
         detail=Detail.WRAPPER,
-        related=("driver-not-loaded", "driver-version-mismatch", "gpu-fault"),
+        related=(Code.DRIVER_NOT_LOADED, Code.DRIVER_VERSION_MISMATCH, Code.GPU_FAULT),
         advice="Make nvidia-smi work on the host first. Rootless Podman with the hook also needs "
         "`no-cgroups = true`, which CDI does not.",
     ),
     Message(
-        "job-without-gpu",
+        Code.JOB_WITHOUT_GPU,
         "the scheduler granted this job no GPU",
         [
             "CUDA_VISIBLE_DEVICES{=|: |'] = }NoDevFiles",
@@ -245,10 +246,15 @@ MESSAGES = (
         ],
     ),
     Message(
-        "job-without-gpu",
+        Code.JOB_WITHOUT_GPU,
         "This ran under Slurm, where a job sees only the GPUs that it asked for (--gres=gpu:1)",
         ["SLURM_JOB_ID", "srun: job", "salloc: Granted job allocation", "slurmstepd:"],
         role="context",
-        related=("unexplained", "device-permission", "driver-not-loaded", "devices-hidden"),
+        related=(
+            Code.UNEXPLAINED,
+            Code.DEVICE_PERMISSION,
+            Code.DRIVER_NOT_LOADED,
+            Code.DEVICES_HIDDEN,
+        ),
     ),
 )

@@ -1,15 +1,16 @@
 """Libraries that do not load, or load in the wrong version."""
 
+from ...model.codes import Code
 from ..message import Detail, Message
 from . import causes
 
 _TENSORFLOW = "Could not {load dynamic library|dlopen library} '"
-_OR_NO_GPU = (*causes.NO_MACHINE, "library-broken", "library-shadowed")
+_OR_NO_GPU = (*causes.NO_MACHINE, Code.LIBRARY_BROKEN, Code.LIBRARY_SHADOWED)
 
 _DENIED = ": cannot open shared object file: Permission denied"
 
 NOT_LOADED = Message(
-    "library-missing",
+    Code.LIBRARY_MISSING,
     "{file} did not load",
     [
         _TENSORFLOW + "{file}'; dlerror: {any_library}: cannot open",
@@ -33,7 +34,7 @@ NOT_LOADED = Message(
     related=_OR_NO_GPU,
 )
 OPTIONAL = Message(
-    "harmless",
+    Code.HARMLESS,
     "is an optional library (TensorRT or the profiler), and the GPU works without it",
     [
         _TENSORFLOW + "{optional}'; dlerror: {any_library}: cannot open",
@@ -43,13 +44,13 @@ OPTIONAL = Message(
     role="noise",
 )
 LISTED = Message(
-    "",
+    Code.HARMLESS,
     "",
     ["{library} (libc6", "{library} => /", "{library} -> {any_library}"],
     role="lookup",
 )
 LISTED_ALONE = Message(
-    "",
+    Code.HARMLESS,
     "",
     ["{library}{end}"],
     role="lookup",
@@ -57,27 +58,27 @@ LISTED_ALONE = Message(
     after=r"\A[\s>]*(?:[-l][rwx-]{9}.* |(?:lib[\w.+@*-]+\s+)*)(?:[/~.]\S*/)?\Z",
 )
 LOADED = Message(
-    "",
+    Code.HARMLESS,
     "",
     ["Successfully opened {dynamic|CUDA} library {file}"],
     role="lookup",
 )
 SEARCH_PATH = Message(
-    "",
+    Code.HARMLESS,
     "",
     ["LD_LIBRARY_PATH: {folders}"],
     role="lookup",
     after=r"[;.] \Z|\A[\s>]*\Z",
 )
 NO_DRIVER = Message(
-    "library-missing",
+    Code.LIBRARY_MISSING,
     "the driver's library, libcuda.so.1, did not load",
     [
         "Found no NVIDIA driver on your system",
         "CUDA driver library cannot be found",
         "was unable to find libcuda.so DSO loaded into this program",
     ],
-    related=(*causes.NO_MACHINE, "library-broken", "driver-stub"),
+    related=(*causes.NO_MACHINE, Code.LIBRARY_BROKEN, Code.DRIVER_STUB),
 )
 
 MESSAGES = (
@@ -89,13 +90,13 @@ MESSAGES = (
     SEARCH_PATH,
     NO_DRIVER,
     Message(
-        "library-missing",
+        Code.LIBRARY_MISSING,
         "a CUDA library did not load, and TensorFlow does not say which",
         ["Cannot dlopen some GPU libraries"],
         detail=Detail.WRAPPER,
     ),
     Message(
-        "library-missing",
+        Code.LIBRARY_MISSING,
         "TensorFlow could not load the CUDA runtime, libcudart",
         [
             "Could not find cuda drivers on your machine, GPU will not be used",
@@ -108,7 +109,7 @@ MESSAGES = (
         unless_gpu_found=True,
     ),
     Message(
-        "library-missing",
+        Code.LIBRARY_MISSING,
         "{component}, or a library that it needs, did not load",
         [
             "Unable to load {component}. Is it installed?",
@@ -119,7 +120,7 @@ MESSAGES = (
         related=(*causes.BAD_LIBRARY, *causes.NO_MACHINE),
     ),
     Message(
-        "library-missing",
+        Code.LIBRARY_MISSING,
         "a CUDA library that the program needs did not load",
         [
             "Failed to create CUDAExecutionProvider",
@@ -134,7 +135,7 @@ MESSAGES = (
         detail=Detail.WRAPPER,
     ),
     Message(
-        "library-missing",
+        Code.LIBRARY_MISSING,
         "nvidia-smi works, but finds no libcuda.so.1",
         ["CUDA Version: N/A"],
         role="hint",
@@ -142,7 +143,7 @@ MESSAGES = (
         "the driver's package that has libcuda.",
     ),
     Message(
-        "library-broken",
+        Code.LIBRARY_BROKEN,
         "{library} is damaged or cannot be read",
         [
             "{library}: {file too short|invalid ELF header|wrong ELF class|cannot read file data}",
@@ -151,24 +152,24 @@ MESSAGES = (
         ],
     ),
     Message(
-        "library-broken",
+        Code.LIBRARY_BROKEN,
         "{any_library} cannot be read by this user",
         [_TENSORFLOW + "{file}'; dlerror: {any_library}" + _DENIED],
     ),
     Message(
-        "library-broken",
+        Code.LIBRARY_BROKEN,
         "{library} is an empty file, which matters only if a link leads to it",
         ["{library} is empty, not checked"],
         role="warning",
     ),
     Message(
-        "soname-not-symlink",
+        Code.SONAME_NOT_SYMLINK,
         "{library} is a copy, where ldconfig expects a link",
         ["{library} {not_a_link}"],
         role="warning",
     ),
     Message(
-        "library-shadowed",
+        Code.LIBRARY_SHADOWED,
         "an older {library} was loaded than the one that its user was built for",
         [
             "undefined symbol: {symbol}, version {library}",
@@ -177,12 +178,12 @@ MESSAGES = (
         ],
     ),
     Message(
-        "library-shadowed",
+        Code.LIBRARY_SHADOWED,
         "a CUDA library of another version was loaded, which lacks {gpu_symbol}",
         ["{undefined symbol|Symbol not found}: {gpu_symbol}"],
     ),
     Message(
-        "library-shadowed",
+        Code.LIBRARY_SHADOWED,
         "PyTorch brings cuDNN {version}, but {version2} was loaded",
         [
             "PyTorch was compiled against {(|}{version}{)|} but "
@@ -190,7 +191,7 @@ MESSAGES = (
         ],
     ),
     Message(
-        "library-shadowed",
+        Code.LIBRARY_SHADOWED,
         "parts of two different versions of a CUDA library were loaded",
         [
             "CUDNN_STATUS_{VERSION_MISMATCH|SUBLIBRARY_VERSION_MISMATCH}",
@@ -198,7 +199,7 @@ MESSAGES = (
         ],
     ),
     Message(
-        "library-wrong-version",
+        Code.LIBRARY_WRONG_VERSION,
         "cuDNN {version} was loaded, and the build needs {version2}",
         [
             "Loaded runtime CuDNN library: {version} but source was compiled with: {version2}",
@@ -206,17 +207,17 @@ MESSAGES = (
         ],
     ),
     Message(
-        "library-wrong-version",
+        Code.LIBRARY_WRONG_VERSION,
         "{component} {version} was loaded, and JAX needs {version2}",
         ["Found {component} version {version}, but JAX was built against version {version2}"],
     ),
     Message(
-        "library-wrong-version",
+        Code.LIBRARY_WRONG_VERSION,
         "the {component} that was loaded is older than JAX needs",
         ["Outdated {component} installation found"],
     ),
     Message(
-        "library-wrong-version",
+        Code.LIBRARY_WRONG_VERSION,
         "tensorflow-metal was built for another version of TensorFlow",
         ["libmetal_plugin.dylib, {hex}): Symbol not found"],
         advice="Install the versions of tensorflow and tensorflow-metal that belong together.",

@@ -1,5 +1,6 @@
 """Lines that alarm people, and that healthy runs print too."""
 
+from ...model.codes import Code
 from ..message import Message
 
 _WHY = {
@@ -58,4 +59,4 @@ _WHY = {
     "is how WSL2 installs its driver": ["usr/lib/wsl/lib/{library} {not_a_link}"],
     "is about a package's name, and changes nothing": ["The pynvml package is deprecated"],
 }
-MESSAGES = tuple(Message("harmless", why, templates, "noise") for why, templates in _WHY.items())
+MESSAGES = tuple(Message(Code.HARMLESS, why, templates, "noise") for why, templates in _WHY.items())

@@ -1,5 +1,6 @@
 """Failures that name no cause."""
 
+from ...model.codes import Code
 from ..message import Detail, Message
 from . import causes
 from .statuses import BUG_IN_KERNEL
@@ -8,7 +9,7 @@ from .statuses import BUG_IN_KERNEL
 _NOT_A_CONDITION = r"(?i)\A(?!.*\b(?:if|when|unless|whether|in case|no)\b[^.:!?]{0,40}\Z)"
 
 CALL_FAILED = Message(
-    "unexplained",
+    Code.UNEXPLAINED,
     "a call to CUDA failed",
     [
         "{CUDA|cuBLAS|cuDNN|cuFFT|cuSOLVER|cuSPARSE} {error|failure}:{not_success}",
@@ -26,26 +27,26 @@ CALL_FAILED = Message(
 
 MESSAGES = (
     Message(
-        "unexplained",
+        Code.UNEXPLAINED,
         "PyTorch counted other GPUs than CUDA has",
         ["device >= 0 && device < num_gpus INTERNAL ASSERT FAILED"],
-        related=("devices-masked", "mig-misconfigured"),
+        related=(Code.DEVICES_MASKED, Code.MIG_MISCONFIGURED),
         advice="Restart the kernel, and set CUDA_VISIBLE_DEVICES, if at all, before any import.",
     ),
     Message(
-        "unexplained",
+        Code.UNEXPLAINED,
         "the program failed on the GPU: an assertion on an index",
         ["Assertion '{srcIndex < srcSelectDimSize|t >= 0 && t < n_classes}' failed"],
         advice=BUG_IN_KERNEL,
     ),
     Message(
-        "unexplained",
+        Code.UNEXPLAINED,
         "CUDA failed with its 'unknown error', which PyTorch blames on the environment",
         ["CUDA unknown error"],
         related=causes.DRIVER_WONT_START,
     ),
     Message(
-        "unexplained",
+        Code.UNEXPLAINED,
         "CUDA's driver did not start",
         [
             "CUDA driver initialization failed",
@@ -57,14 +58,14 @@ MESSAGES = (
         related=causes.DRIVER_WONT_START,
     ),
     Message(
-        "unexplained",
+        Code.UNEXPLAINED,
         "CUDA found no GPU",
         ["No CUDA GPUs are available", "No CUDA GPU detected", "No visible GPU {devices|is found}"],
         detail=Detail.WRAPPER,
         related=causes.NO_DEVICE,
     ),
     Message(
-        "unexplained",
+        Code.UNEXPLAINED,
         "ROCm found no GPU",
         ["No HIP GPUs are available", "hipErrorNoDevice"],
         detail=Detail.WRAPPER,
@@ -72,20 +73,20 @@ MESSAGES = (
         "groups render and video.",
     ),
     Message(
-        "unexplained",
+        Code.UNEXPLAINED,
         "PyTorch cannot use Apple's GPU",
         ["The MPS backend is supported on macOS"],
         advice="Check that the kernel's Python is an arm64 build, and that macOS is new enough.",
     ),
     Message(
-        "unexplained",
+        Code.UNEXPLAINED,
         "a CUDA library failed with {library_status}",
         ["{library_status}"],
         detail=Detail.WRAPPER,
         related=causes.HANDLE_FAILS,
     ),
     Message(
-        "unexplained",
+        Code.UNEXPLAINED,
         "cuDNN or cuBLAS did not start",
         [
             "Failed to get convolution algorithm",
@@ -99,7 +100,7 @@ MESSAGES = (
         related=causes.HANDLE_FAILS,
     ),
     Message(
-        "unexplained",
+        Code.UNEXPLAINED,
         "NCCL, which connects the GPUs, failed",
         ["nccl{UnhandledCudaError|SystemError|InternalError}", "NCCL {Error|error in}"],
         detail=Detail.WRAPPER,
@@ -107,7 +108,7 @@ MESSAGES = (
         "often too small a /dev/shm (--shm-size) or limit on locked memory.",
     ),
     Message(
-        "unexplained",
+        Code.UNEXPLAINED,
         "JAX's CUDA plugin did not start",
         [
             "Jax plugin configuration error: Exception when calling jax_plugins.xla_cuda{number}",
@@ -118,7 +119,7 @@ MESSAGES = (
         related=(*causes.LOAD_FAILS, *causes.NO_DEVICE),
     ),
     Message(
-        "unexplained",
+        Code.UNEXPLAINED,
         "the program found no GPU",
         [
             "cuda.is_available(){answer}False",
@@ -143,7 +144,7 @@ MESSAGES = (
         related=causes.NO_GPU,
     ),
     Message(
-        "unexplained",
+        Code.UNEXPLAINED,
         "PyTorch could not start NVML",
         ["Can't initialize NVML"],
         detail=Detail.OUTCOME,
@@ -151,14 +152,14 @@ MESSAGES = (
         unless_gpu_found=True,
     ),
     Message(
-        "unexplained",
+        Code.UNEXPLAINED,
         "JAX lists only the CPU",
         ["jax.{devices|local_devices}(){answer}[CpuDevice(id=0)]"],
         detail=Detail.OUTCOME,
         related=causes.NO_GPU,
     ),
     Message(
-        "unexplained",
+        Code.UNEXPLAINED,
         "TensorFlow lists the card only as XLA_GPU, as it does when CUDA's libraries do not load",
         ["name: '/device:XLA_GPU:0", "name='/physical_device:XLA_GPU:0"],
         detail=Detail.OUTCOME,
@@ -166,7 +167,7 @@ MESSAGES = (
         unless_gpu_found=True,
     ),
     Message(
-        "unexplained",
+        Code.UNEXPLAINED,
         "TensorFlow lists only the CPU",
         ["PhysicalDevice(name='/physical_device:CPU:0', device_type='CPU')]"],
         detail=Detail.OUTCOME,
@@ -174,7 +175,7 @@ MESSAGES = (
         unless_gpu_found=True,
     ),
     Message(
-        "unexplained",
+        Code.UNEXPLAINED,
         "the program says that it has no GPU",
         [
             "No {|usable |supported |compatible |available |NVIDIA |CUDA }{gpus} {was_found}",
@@ -186,7 +187,7 @@ MESSAGES = (
         after=_NOT_A_CONDITION,
     ),
     Message(
-        "unexplained",
+        Code.UNEXPLAINED,
         "NVML did not start",
         ["Failed to initialize NVML"],
         detail=Detail.OUTCOME,

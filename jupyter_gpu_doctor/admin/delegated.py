@@ -1,0 +1,205 @@
+"""Root's `check`, `fix` and `snapshot` on a target that is another user's, or is confined."""
+
+import json
+import os
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from typing import Any, TypedDict
+
+from .. import DoctorError
+from ..check import observe
+from ..fix import Dialogue, Proposal, Result, Status
+from ..host import as_owner, confinement, jsonfiles, snapshot, targets, trust
+from ..host.children import Children
+from ..host.deadline import Deadline
+from ..host.trust import RootsFolders
+from ..model import shapes, variables
+from ..model.options import Options
+from ..model.report import Report
+from ..model.target import KernelSpec
+from ..model.text import printable, shell_word
+from ..probe.runtime.ownership import user_name
+from . import received, unchecked, vetting
+
+_TIME_TO_ANSWER = 5.0
+_MAX_SAID = 500
+
+
+class _Proposal(TypedDict):
+    title: str
+    diff: list[str]
+
+
+class _Result(TypedDict):
+    status: Status
+    summary: str
+    notes: list[str]
+    proposal: _Proposal | None
+
+
+def patience(options: Options) -> float:
+    """Seconds for one kernel."""
+    return options.seconds + options.deep_seconds + _TIME_TO_ANSWER
+
+
+def portable(options: Options, **changes: Any) -> dict[str, Any]:
+    """Part of a request. The worker has another home and working directory, and fewer rights."""
+
+    def absolute(path: str) -> str:
+        path = os.path.expanduser(path)
+        return os.path.abspath(path) if "/" in path or os.path.exists(path) else path
+
+    against = options.against and os.path.abspath(os.path.expanduser(options.against))
+    moved = replace(options, against=against, needs=[*map(absolute, options.needs)], **changes)
+    return {"options": asdict(moved), "snapshot": against and _snapshot(against, options.seconds)}
+
+
+def _snapshot(path: str, seconds: float) -> str:
+    def read() -> str:
+        snapshot.load(path, "/")  # no other file of root's goes to a user
+        return json.dumps(jsonfiles.read_object(path, "snapshot"))
+
+    if text := Deadline(seconds).read_in_time(path, "", read):
+        return text
+    raise DoctorError(f"Cannot read the snapshot {path}: its folder gives no answer.")
+
+
+def vetted(
+    answer: Any, held: confinement.Confinement, request: dict[str, Any], roots: RootsFolders
+) -> Report:
+    """Raises `received.Rubbish`."""
+    options = request["options"]
+    named = [("--against", options["against"]), *(("--needs", it) for it in options["needs"])]
+    asked = "".join(f" {flag} {shell_word(value)}" for flag, value in named if value)
+    return vetting.vetted(
+        received.checked(answer), None, roots if held.has_our_files else (), asked
+    )
+
+
+def refused(pid: int, reason: str) -> Report:
+    if confinement.hides_gpu_nodes(pid):
+        reason += ", and its /dev lacks the GPUs that the host has"
+    found = unchecked(f"kernel {pid}", reason, pid)
+    return found | {"limits": ["Run %gpudoctor in the notebook, or `hub` against its JupyterHub."]}
+
+
+@dataclass(frozen=True)
+class Delegated:
+    options: Options  # as the other process gets them
+    held: confinement.Confinement
+    pid: int | None = None  # of a running kernel, as the host knows it
+    spec: KernelSpec | None = None
+
+    @classmethod
+    def where_needed(cls, options: Options) -> "Delegated | None":
+        observe.validate(options)
+        if options.pid is not None:
+            pid = targets.kernel_process(options.pid).pid
+            held = confinement.of_process(pid)
+            if held is None or held.is_ours:
+                return None
+            return cls(replace(options, pid=confinement.inner_pid(pid)), held, pid)
+        if options.kernel is not None:
+            from ..host import kernel_launch  # jupyter_client is slow to import
+
+        def for_a_new_process() -> "Delegated | None":
+            if options.python is not None:
+                python, spec = targets.python_named(options.python), None
+            else:
+                server = kernel_launch.running_server()
+                python = targets.python_of(server)
+                spec = targets.kernelspec_named(options.kernel or "", server)
+            owner = trust.sole_owner(trust.outsiders_behind(python, spec))
+            if owner is None:
+                return None
+            moved = options if spec else replace(options, python=python)
+            return cls(moved, confinement.of_account(owner), None, spec)
+
+        return Deadline(options.seconds).read_in_time("the target's files", None, for_a_new_process)
+
+    @property
+    def user(self) -> str:
+        return user_name(self.held.uid)
+
+    @cached_property
+    def _request(self) -> dict[str, Any]:
+        if self.pid is not None:
+            return portable(self.options)
+        # Of root's variables, and of its kernel.json, nothing secret goes to a user.
+        spec = self.spec and replace(self.spec, env=variables.without_secrets(self.spec.env))
+        env = variables.without_secrets(variables.shown(os.environ))
+        return portable(self.options) | {"spec": spec and asdict(spec), "env": env}
+
+    @property
+    def _words(self) -> str:
+        """What names the target to its owner."""
+        if self.spec:
+            return f"--kernel {shell_word(self.spec.name)}"
+        python = self.options.python
+        return f"--python {shell_word(python)}" if python else f"--pid {self.options.pid}"
+
+    def check(self, progress: Callable[[str], None]) -> Report:
+        try:
+            answer = self._ask("check", patience(self.options), progress)
+            found = vetted(answer, self.held, self._request, RootsFolders())
+            if self.pid is None or (found["findings"] and self.held.uid != 0):
+                whose = f'It was checked as {printable(self.user)}: "your" and ~ mean that user.'
+                found["limits"].append(whose)
+        except (as_owner.Failed, received.Rubbish) as reason:
+            noun = f"the kernel '{self.spec.name}'" if self.spec else self.options.python or ""
+            found = refused(self.pid, str(reason)) if self.pid else unchecked(noun, str(reason))
+        found["target"] |= {"pid": self.pid, "user": printable(self.user)}
+        return found
+
+    def snapshot(self) -> str:
+        try:
+            answer = self._ask("snapshot", patience(self.options), lambda text: None)
+        except as_owner.Failed as reason:
+            raise DoctorError(f"No snapshot can be taken: {reason}.") from None
+        return json.dumps(answer, indent=1)
+
+    def fix(self, dialogue: Dialogue) -> Result:
+        try:
+            answer = self._ask("propose", 10 * patience(self.options), dialogue.progress)
+            said = shapes.checked(answer, _Result, "its answer")
+        except (as_owner.Failed, ValueError) as reason:
+            return Result("refused", f"Nothing was changed, because {reason}.")
+        if said["proposal"] is None:
+            unneeded = said["status"] in ("not-needed", "already-fixed")
+            return Result(said["status"] if unneeded else "refused", said["summary"], said["notes"])
+        proposal = Proposal(**said["proposal"])
+        dialogue.show(proposal)
+        command = f"jupyter gpudoctor fix {self._words}"
+        who = f"~ is the home of {self.user}, who" if "~/" in proposal.title else "Its owner"
+        notes = [f"{who} can make this change with:", f"    {command}"]
+        if not self.held.namespaces:
+            nameless = self.user == f"uid {self.held.uid}"
+            account = shell_word(f"#{self.held.uid}" if nameless else self.user)
+            notes += ["Or, if they agree:", f"    sudo -u {account} -H {command}"]
+        summary = f"Nothing was changed, because this kernel is {self.user}'s."
+        if self.held.uid == 0:
+            summary, notes = "Nothing was changed; run %gpudoctor fix in the notebook.", []
+        return Result("shown" if dialogue.dry_run else "refused", summary, notes, proposal)
+
+    def _ask(self, job: str, seconds: float, progress: Callable[[str], None]) -> Any:
+        answers: list[Any] = []
+
+        def hear(event: list[Any]) -> bool:
+            match event:
+                case ["progress", str(text)]:
+                    progress(printable(text[:_MAX_SAID]))
+                case ["error", str(text)]:
+                    raise DoctorError(text[:_MAX_SAID])
+                case ["answer", answer]:
+                    answers.append(answer)
+            return False
+
+        request = {**self._request, "job": job}
+        with Children(seconds + 60) as children:
+            pid, theirs = self.pid or os.getpid(), self.spec.argv[:1] if self.spec else []
+            pythons = [path for path in theirs if os.path.basename(path).startswith("python")]
+            as_owner.run(children, pid, self.held, request, seconds, hear, pythons)
+        if not answers:
+            raise as_owner.Failed("the check there ended without an answer")
+        return answers[0]

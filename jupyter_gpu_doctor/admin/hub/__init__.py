@@ -1,0 +1,162 @@
+"""Checks every running server of a JupyterHub, through its REST API and its proxy."""
+
+import asyncio
+import os
+
+from ... import DoctorError
+from ...model.options import Options
+from ...model.redaction import HIDDEN
+from ...model.text import count, listed
+from .. import IdleServer, Sweep, received
+from . import activity, address, api, background, listing, pace, rights, token, visit
+from .client import Client
+
+_DEFAULT_TIMEOUT = 40.0  # a server's own check takes up to 15 s, and may wait for another
+_MAX_CONCURRENCY = 500  # each takes a socket, of the 1,024 that a process often has
+
+
+def run(
+    sweep: Sweep,
+    url: str,
+    token_file: str | None,
+    probe_idle: bool,
+    concurrency: int | None,
+    timeout: float | None,
+    active_within: str | None = None,
+) -> None:
+    seconds = Options(timeout=_DEFAULT_TIMEOUT if timeout is None else timeout).seconds
+    if concurrency is not None and not 1 <= concurrency <= _MAX_CONCURRENCY:
+        raise DoctorError(f"--concurrency takes 1 to {_MAX_CONCURRENCY}, not {concurrency}.")
+    window = None if active_within is None else activity.window(active_within)
+    if window and probe_idle:
+        raise DoctorError(
+            "--probe-idle resets idle timers, so no server would ever leave --active-within. "
+            "Give only one of them."
+        )
+    addresses = address.candidates(url)
+    secret = token.read(token_file, address.has_secret(url))
+
+    async def everything() -> None:
+        sweep.progress("Asking the hub for its servers ...")
+        hub = await api.found(addresses, secret, seconds)
+        allowed = await rights.of(hub)
+        servers = _running(sweep, await listing.of(hub), allowed)
+        if window:
+            servers = _active(sweep, hub, servers, window)
+        spawner = await hub.spawner() if allowed.filters("read:hub") else None
+        client, turns = Client(seconds, received.MAX_REPORT), pace.Pace(concurrency)
+        shared = visit.Round(sweep, hub, allowed, spawner, client, turns, probe_idle, bool(window))
+        try:
+            await _visit_all(shared, servers, concurrency or pace.MOST)
+        finally:
+            sweep.limits += _remarks(shared, len(servers))
+
+    try:
+        background.run(everything())
+    except DoctorError as error:
+        message = str(error).replace(secret, HIDDEN)
+        if "lacks the scope" in message and not token_file and "JUPYTERHUB_USER" in os.environ:
+            message += f" Here {token.VARIABLE} may be this server's own: use --token-file."
+        raise DoctorError(message) from None
+    finally:
+        sweep.limits[:] = [line.replace(secret, HIDDEN) for line in sweep.limits]
+
+
+def _running(sweep: Sweep, found: listing.Listing, allowed: rights.Rights) -> list[listing.Server]:
+    gaps = [found.gap] if found.gap else []
+    if allowed.narrowed:
+        gaps.append(
+            f"The token covers only a part of the hub: it has {listed(allowed.narrowed, 4)}."
+        )
+    elif found.withheld and not found.servers:
+        raise rights.lacking("read:servers")
+    if found.withheld:
+        users = count(found.withheld, "user")
+        gaps.append(f"The token lacks the scope read:servers for {users}.")
+    sweep.limits += gaps
+    sweep.complete &= not gaps
+    ready = [server for server in found.servers if server.ready]
+    if pending := len(found.servers) - len(ready):
+        sweep.limits.append(f"Left alone, while starting or stopping: {count(pending, 'server')}.")
+    elif not ready and not gaps:
+        sweep.limits.append("The hub has no running server.")
+    return ready
+
+
+def _active(
+    sweep: Sweep, hub: api.Hub, servers: list[listing.Server], window: float
+) -> list[listing.Server]:
+    active = []
+    for server in servers:
+        if server.idle_seconds is not None and server.idle_seconds > window:
+            names = hub.hidden(server.user), hub.hidden(server.name)
+            sweep.idle.append(IdleServer(*names, round(server.idle_seconds)))
+        else:
+            active.append(server)
+    if sweep.idle:
+        sweep.where = "on this hub's active servers"
+    return active
+
+
+async def _visit_all(shared: visit.Round, servers: list[listing.Server], at_once: int) -> None:
+    waiting, done = iter(servers), 0
+
+    async def work() -> None:
+        nonlocal done
+        for server in waiting:
+            await visit.Visit(shared, server).run()
+            done += 1
+            shared.sweep.progress(f"Checked {done} of {count(len(servers), 'server')} ...")
+
+    workers = [asyncio.create_task(work()) for _ in range(at_once)]
+    try:
+        await asyncio.gather(*workers)
+    except asyncio.CancelledError:
+        await asyncio.wait(workers)  # while they revoke their tokens
+        raise
+
+
+def _remarks(shared: visit.Round, servers: int) -> list[str]:
+    tally, hub, lines = shared.tally, shared.hub, []
+    if empty := tally["without kernels"]:
+        lines.append(f"No kernel was running on {count(empty, 'server')}.")
+    if bare := tally["without the extension"]:
+        lines.append(
+            f"The extension is not installed on {count(bare, 'server')}. Install "
+            "jupyter-gpu-doctor where the users' Jupyter servers are"
+            + (
+                "."
+                if shared.probe_idle or shared.only_uncounted
+                else ", or have idle kernels asked with --probe-idle."
+            )
+        )
+    if older := tally["with an older extension"]:
+        lines.append(
+            f"The extension is too old for --active-within on {count(older, 'server')}. Upgrade "
+            "jupyter-gpu-doctor where the users' Jupyter servers are, or leave the option out."
+        )
+    if shared.only_uncounted and (counted := tally["counted"]):
+        lines.append(
+            f"The visit may have kept {count(counted, 'server')} from being culled: something on "
+            "the way ignores If-None-Match, and the proxy takes a full answer for activity."
+        )
+    if tally["out of time"]:
+        lines.append(
+            "A server ends its own check after c.GpuDoctor.timeout seconds. To allow more, raise "
+            "that in its jupyter_server_config.py, and --timeout here."
+        )
+    if servers and tally[visit.NO_ROUTE] == servers:
+        lines.append(
+            f"No server was reached. If {hub.address} is the hub's internal address, "
+            "give the one that a browser uses."
+        )
+    if tally["saw the token"] and (surplus := shared.rights.surplus):
+        lines.append(
+            f"Users' servers have seen this token, which also has {listed(surplus, 3)}. "
+            f"Replace it. {rights.ROLE}"
+        )
+    elif tally["saw the token"] and hub.major_version in (0, 1):
+        lines.append("Users' servers have seen this token, which is an admin's. Replace it.")
+    if hub.address.scheme == "http" and not hub.address.is_local:
+        lines.append("The token travelled without encryption, since the URL is http://.")
+    return lines

@@ -1,0 +1,64 @@
+"""Has an idle kernel check itself, on a server that lacks the extension."""
+
+import asyncio
+import json
+from typing import Any
+
+from tornado.httpclient import HTTPClientError
+
+from ... import DoctorError
+from ...host import kernel_websocket
+from ...model.codes import Code
+from ...model.options import DEFAULT_TIMEOUT
+from ...model.redaction import HIDDEN
+from ...model.report import Report
+from .. import received
+from .client import Client, NoAnswer
+
+_MAX_REASON = 200
+_FAILED = "the check failed inside it; that takes a Python kernel and a temporary folder"
+
+
+class IdleKernelAsker:
+    """For one server, whose kernels share what its one login shell showed."""
+
+    def __init__(self, client: Client, token: str) -> None:
+        self._client, self._token = client, token
+        self._login: bool | dict[str, str] = True  # see relayed.py
+
+    async def check(self, kernel_url: str) -> Report:
+        try:
+            text = await self._ask(kernel_url)
+        except DoctorError as error:  # it quotes the kernel, and has cut that short
+            known = str(error).startswith(("it died", "its answer"))
+            raise received.Rubbish(self._reason(str(error)) if known else _FAILED) from None
+        if isinstance(text, str) and text.startswith('"'):  # the relay says why it has no report
+            raise received.Rubbish(self._reason(text.strip('"')))
+        found = received.parsed(text if isinstance(text, str) else "", [self._token])
+        if self._login is True and found["shell"]:
+            self._login = found["shell"]["variables"]
+        elif self._login is True and Code.SHELL_UNAVAILABLE in json.dumps(found["findings"]):
+            self._login = False
+        return found
+
+    async def _ask(self, kernel_url: str) -> Any:
+        client = self._client
+        # The user's next cell waits behind the check, so the kernel gives up when we do.
+        seconds = max(DEFAULT_TIMEOUT, client.seconds - kernel_websocket.TIME_TO_UNPACK)
+        request = {"options": {"timeout": seconds}, "login": self._login}
+        expression = kernel_websocket.check_expression(request, client.seconds)
+        url = "ws" + kernel_url.removeprefix("http")
+        asking = kernel_websocket.evaluate(url, client.settings(self._token), expression)
+        try:
+            return await asyncio.wait_for(asking, client.seconds)
+        except DoctorError:
+            raise
+        except Exception as error:  # rubbish can make the reader of messages raise anything
+            if isinstance(error, HTTPClientError) and error.code != 599:
+                raise NoAnswer(f"it answers {error.code} to a kernel's WebSocket") from None
+            if isinstance(error, HTTPClientError | OSError | asyncio.TimeoutError):
+                raise NoAnswer(client.trouble(error)) from None
+            raise received.Rubbish("its WebSocket sends no kernel's messages") from None
+
+    def _reason(self, text: str) -> str:
+        return text.replace(self._token, HIDDEN)[:_MAX_REASON]

@@ -1,0 +1,218 @@
+"""The check of one server's kernels, one after the other.
+
+The hub's proxy takes a request for the user's activity if it has a body, or is answered with a
+status below 300. A visit avoids both wherever the server allows it.
+"""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import cached_property
+from hashlib import sha1
+from secrets import token_hex
+from typing import TYPE_CHECKING, Any
+
+from ...model.codes import Code
+from .. import Sweep, hangs, unchecked
+from .api import Hub
+from .client import Answer
+
+if TYPE_CHECKING:
+    from .idle import IdleKernelAsker
+from typing import TYPE_CHECKING
+
+from .client import Client
+
+if TYPE_CHECKING:
+    from .idle import IdleKernelAsker
+from typing import TYPE_CHECKING
+
+from .client import NoAnswer
+
+if TYPE_CHECKING:
+    from .idle import IdleKernelAsker
+from ...model.redaction import HIDDEN
+from ...model.report import Report
+from .. import received, vetting
+from . import releases
+from .listing import Server
+from .pace import Pace
+from .rights import Rights
+
+NO_ROUTE = "it has stopped, or the proxy has no route to it"
+NO_EXTENSION = "the jupyter-gpu-doctor extension is not installed on its server"
+_TOO_OLD = "a check by its server's older extension would keep that server from being culled"
+_NO_ACCESS = "the token lacks the scope access:servers for it"
+_AFTER_A_HANG = "the driver hung for another kernel of its server"
+_ENDED = "it ended before its check"
+_MAX_KERNELS = 100
+_UNCOUNTED = 300  # how the extension's routes for sweeps say "OK"
+_NO_KERNELS = sha1(b"[]", usedforsecurity=False).hexdigest()  # tornado's Etag
+_KERNEL_ID = re.compile(r"\w[\w.-]{0,127}", re.ASCII)
+
+
+@dataclass
+class Round:
+    """What the visits of one sweep share."""
+
+    sweep: Sweep
+    hub: Hub
+    rights: Rights
+    spawner: str | None
+    client: Client
+    pace: Pace
+    probe_idle: bool
+    only_uncounted: bool  # better no check than one which keeps a server alive
+    id: str = field(default_factory=lambda: token_hex(8))
+    tally: Counter[str] = field(default_factory=Counter)
+
+
+class Visit:
+    def __init__(self, shared: Round, server: Server) -> None:
+        self._round, self._server = shared, server
+        self._address = shared.hub.address.server_at(server.url) if server.url else None
+        self._token = shared.hub.token
+        self._has_extension = True
+        self._uncounted_route: str | None = None  # where the server has one
+        self._complaints: set[str] = set()
+
+    async def run(self) -> None:
+        shared, (user, name, *_) = self._round, self._server
+        if self._address is None:
+            self._give_up("the hub gives no address of its own for it, so nothing was sent")
+        elif not shared.rights.may_access(user, name):
+            self._give_up(_NO_ACCESS)
+        else:
+            scope = f"access:servers!server={user}/{name}"
+            async with shared.hub.pass_for(shared.rights.pass_owner, scope) as narrow:
+                self._token = narrow or self._token
+                shared.tally["saw the token"] += not narrow
+                try:
+                    await self._check_kernels()
+                except (NoAnswer, received.Rubbish) as reason:
+                    shared.tally[str(reason)] += 1
+                    self._give_up(str(reason))
+
+    async def _kernels(self) -> list[str]:
+        route = f"gpudoctor/sweeps/{self._round.id}/kernels"
+        answer = await self._ask(route)
+        if answer.status == _UNCOUNTED:
+            self._uncounted_route = route
+            return _kernel_ids(answer.field("kernels"))
+        if answer.status not in (200, 403, 404):
+            raise NoAnswer(_trouble(answer))
+        if not self._round.only_uncounted:
+            return _kernel_ids(_accepted(await self._ask("api/kernels")).json())
+        # Any server answers this with 304, and its Etag still tells whether the list is empty.
+        answer = await self._ask("api/kernels", if_none_match="*")
+        if answer.status != 304:
+            kernels = _kernel_ids(_accepted(answer).json())
+            self._round.tally["counted"] += 1
+            return kernels
+        if _NO_KERNELS in answer.headers.get("Etag", ""):
+            return []
+        bare = (await self._ask("gpudoctor/kernels", if_none_match="*")).status == 404
+        self._round.tally["without the extension" if bare else "with an older extension"] += 1
+        raise NoAnswer(NO_EXTENSION if bare else _TOO_OLD)
+
+    async def _check_kernels(self) -> None:
+        kernels = await self._kernels()
+        self._round.tally["without kernels"] += not kernels
+        hung = False
+        for kernel in kernels[:_MAX_KERNELS]:
+            try:
+                found = (
+                    unchecked("this kernel", _AFTER_A_HANG) if hung else await self._check(kernel)
+                )
+            except received.Rubbish as reason:  # the next kernel may fare better
+                self._give_up(str(reason), kernel)
+                continue
+            hung |= hangs.in_report(found)
+            timed_out = any(finding["code"] == Code.DRIVER_HANG for finding in found["findings"])
+            self._round.tally["out of time"] += self._has_extension and (hung or timed_out)
+            self._add(vetting.vetted(found, self._round.spawner), kernel)
+        if len(kernels) > _MAX_KERNELS:
+            self._give_up(f"it has more kernels than the {_MAX_KERNELS} that were checked")
+
+    async def _check(self, kernel: str) -> Report:
+        if self._uncounted_route:
+            async with self._round.pace.turn():
+                answer = await self._ask(f"{self._uncounted_route}/{kernel}/check", "POST")
+            if answer.status == 404:
+                return unchecked("this kernel", _ENDED)
+            return releases.report_in(_accepted(answer, _UNCOUNTED).body, [self._token])
+        if self._has_extension:
+            async with self._round.pace.turn():
+                route, query = f"gpudoctor/kernels/{kernel}/check", f"&sweep={self._round.id}"
+                answer = await self._ask(route, "POST", query, {"passive": True})
+            # A route that is not there may refuse a POST in any of these ways.
+            if answer.status not in (403, 404, 405):
+                return releases.report_in(_accepted(answer).body, [self._token])
+            if (await self._ask("gpudoctor/kernels")).status != 404:
+                if answer.status == 404:
+                    return unchecked("this kernel", _ENDED)
+                raise NoAnswer(_trouble(answer))
+            self._has_extension = False
+            self._round.tally["without the extension"] += 1
+        if not self._round.probe_idle:
+            return unchecked("this kernel", NO_EXTENSION)
+        async with self._round.pace.turn():
+            # Asked at the last moment: after a message the culler takes a busy kernel for idle.
+            if (await self._ask(f"api/kernels/{kernel}")).field("execution_state") != "idle":
+                return unchecked("this kernel", f"it is not idle, and {NO_EXTENSION}")
+            return await self._prober.check(f"{self._address}api/kernels/{kernel}")
+
+    @cached_property
+    def _prober(self) -> "IdleKernelAsker":
+        from .idle import IdleKernelAsker  # jupyter_client is slow to import
+
+        return IdleKernelAsker(self._round.client, self._token)
+
+    async def _ask(
+        self, route: str, method: str = "GET", query: str = "", body: Any = None, **headers: str
+    ) -> Answer:
+        url = f"{self._address}{route}?no_track_activity=1{query}"
+        return await self._round.client.ask(url, self._token, method, body, **headers)
+
+    def _give_up(self, reason: str, kernel: str | None = None) -> None:
+        if reason not in self._complaints:
+            self._complaints.add(reason)
+            self._add(unchecked("this kernel" if kernel else "this server", reason), kernel)
+
+    def _add(self, found: Report, kernel: str | None) -> None:
+        user, server = map(self._round.hub.hidden, self._server[:2])
+        kernel = kernel and kernel.replace(self._token, HIDDEN)
+        name = f"{user}/{server}" if server else user
+        self._round.sweep.add(found, name=name, user=user, server=server, kernel_id=kernel)
+
+
+def _kernel_ids(models: Any) -> list[str]:
+    try:
+        ids = [model["id"] for model in models]
+        if isinstance(models, list) and all(map(_KERNEL_ID.fullmatch, ids)):
+            return list(dict.fromkeys(ids))
+    except (TypeError, KeyError):
+        pass
+    raise received.Rubbish("its answer is no list of kernels")
+
+
+def _accepted(answer: Answer, success: int = 200) -> Answer:
+    if answer.status == success:
+        return answer
+    about_one_request = answer.status in (400, 409, 500)
+    raise (received.Rubbish if about_one_request else NoAnswer)(_trouble(answer))
+
+
+def _trouble(answer: Answer) -> str:
+    to_the_hub = answer.is_redirect and "/hub/user/" in answer.headers.get("Location", "")
+    if to_the_hub or answer.status == 424:
+        return NO_ROUTE
+    if answer.is_redirect:
+        return "it answers with a redirect, as a stopped server does, and none is followed"
+    if answer.status in (401, 403):
+        return f"it refuses the token ({answer.status}), which needs the scope access:servers"
+    if answer.status == 404:
+        return "it is no Jupyter server (404 for its kernels)"
+    if answer.status in (429, 502, 503, 504):
+        return f"it is overloaded or has stopped ({answer.status})"
+    return f"it answers with the status {answer.status}"

@@ -1,0 +1,153 @@
+"""`kernels`: every running kernel of this host."""
+
+import os
+import threading
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from typing import Any
+
+from ..check import observe
+from ..host import as_owner, confinement, running_kernels
+from ..host.children import Children
+from ..host.confinement import Confinement
+from ..host.trust import RootsFolders
+from ..model.options import Options
+from ..model.report import Report
+from ..model.target import Process
+from ..probe.runtime.ownership import user_name
+from . import Sweep, delegated, received, unchecked
+from .rounds import AFTER_A_HANG, HUNG_FOR, Round
+
+_USERS_AT_ONCE = 4
+_LONGEST_NAME = 100
+_FOREVER = 7 * 86_400.0  # each kernel has a deadline of its own
+
+Batches = dict[Confinement, list[int]]
+
+
+def run(sweep: Sweep, options: Options) -> None:
+    observe.validate(options)
+    handed_over = delegated.portable(options)  # a bad snapshot is said once, and first
+    is_root = os.geteuid() == 0
+    found = running_kernels.find(None if is_root else os.geteuid())
+    if found.unreadable:
+        sweep.complete = False
+        pids = ", ".join(map(str, found.unreadable))
+        sweep.limits.append(f"These processes are stuck in the system, and may be kernels: {pids}.")
+    if found.kernels:
+        sweep.limits.append("Kernels were seen from outside: what a cell changed is not known.")
+    if not is_root:
+        sweep.where = "under your account"
+        sweep.limits.append("Only your own kernels were looked for. Root sees everyone's.")
+    users: dict[int, Batches] = {}
+    for kernel in found.kernels:
+        if held := confinement.of_process(kernel.pid):
+            users.setdefault(held.uid, {}).setdefault(held, []).append(kernel.pid)
+    host = _Host(sweep, options, handed_over, found.kernels)
+    own = users.pop(os.geteuid(), {})
+    for held in [held for held in own if held.is_ours or not is_root]:
+        host.check_here(held, own.pop(held))
+    host.check_as_owners([batches for batches in (own, *users.values()) if batches])
+
+
+class _Host:
+    def __init__(
+        self, sweep: Sweep, options: Options, handed_over: dict[str, Any], kernels: list[Process]
+    ) -> None:
+        self._sweep, self._options, self._handed_over = sweep, options, handed_over
+        self._total, self._roots = len(kernels), RootsFolders()
+        self._hub_users = {it.pid: (it.env or {}).get("JUPYTERHUB_USER") for it in kernels}
+        self._own = Round(options)
+        self._hung, self._answered = threading.Event(), threading.Event()
+        self._show_progress()
+
+    def _show_progress(self) -> None:
+        self._sweep.progress(f"Checked {len(self._sweep.reports)} of {self._total} kernels ...")
+
+    def _add(self, found: Report | None, pid: int, held: Confinement) -> None:
+        if found:
+            user, at_the_hub = user_name(held.uid), self._hub_users[pid]
+            # Some hubs run every server under one account.
+            shared = (
+                {"hub_user": at_the_hub[:_LONGEST_NAME]}
+                if at_the_hub and at_the_hub != user
+                else {}
+            )
+            self._sweep.add(found, pid=pid, user=user, **shared)
+        self._show_progress()
+
+    def _stop_probing(self, held: Confinement) -> None:
+        if not self._hung.is_set():
+            self._hung.set()
+            self._sweep.limits.append(HUNG_FOR.format(user_name(held.uid)))
+
+    def check_here(self, held: Confinement, pids: list[int]) -> None:
+        for pid in pids:
+            self._add(self._own.running(pid), pid, held)
+        if self._own.hung:
+            self._stop_probing(held)
+        elif self._own.driver_answered:
+            self._answered.set()
+
+    def check_as_owners(self, users: list[Batches]) -> None:
+        """One at a time until the driver has answered, so that a hang leaves one probe stuck."""
+        with Children(_FOREVER) as children:
+            running: set[Future[None]] = set()
+            while users or running:
+                while users and len(running) < (_USERS_AT_ONCE if self._answered.is_set() else 1):
+                    running.add(children.meanwhile(self._check_user, children, users.pop(0)))
+                done, running = wait(running, 0.05, FIRST_COMPLETED)
+                for future in done:
+                    future.result()
+
+    def _check_user(self, children: Children, batches: Batches) -> None:
+        logins: dict[object, dict[str, Any]] = {}
+        for held, pids in batches.items():
+            waiting = {confinement.inner_pid(pid): pid for pid in pids}
+            reason = AFTER_A_HANG
+            if not self._hung.is_set():
+                reason = self._delegate(children, held, waiting, logins.setdefault(held.place, {}))
+            for pid in waiting.values() if children.left() else ():
+                if confinement.of_process(pid):
+                    self._add(delegated.refused(pid, reason), pid, held)
+
+    def _delegate(
+        self, children: Children, held: Confinement, waiting: dict[int, int], logins: dict[str, Any]
+    ) -> str:
+        """Takes kernels out of `waiting` as they are reported, and says why any are left."""
+        hung_here = False
+
+        def hear(event: list[Any]) -> bool:
+            nonlocal hung_here
+            match event:
+                case ["logins", dict(known)]:
+                    logins.clear()
+                    logins.update(known)
+                case ["driver", "hung"]:
+                    hung_here = True
+                    self._stop_probing(held)
+                case ["driver", "answered"]:
+                    self._answered.set()
+                case ["report", int(inner), answer] if inner in waiting:
+                    pid = waiting.pop(inner)
+                    self._add(self._report(answer, pid, held), pid, held)
+                    if self._hung.is_set() and not hung_here:
+                        raise as_owner.Stop
+                    return True
+            return False
+
+        request = {**self._handed_over, "job": "sweep", "pids": [*waiting], "logins": logins}
+        patience = delegated.patience(self._options)
+        first = next(filter(confinement.of_process, waiting.values()), 0)  # of those that still run
+        try:
+            as_owner.run(children, first, held, request, patience, hear)
+        except as_owner.Failed as reason:
+            return str(reason)
+        return AFTER_A_HANG if self._hung.is_set() else "the check there ended without an answer"
+
+    def _report(self, answer: Any, pid: int, held: Confinement) -> Report | None:
+        if answer is None and not confinement.of_process(pid):
+            return None  # it has ended
+        try:
+            return delegated.vetted(answer, held, self._handed_over, self._roots)
+        except received.Rubbish as reason:
+            return unchecked(f"kernel {pid}", str(reason), pid)

@@ -1,0 +1,119 @@
+"""Checks several kernels of one user, with as few probes and logins as will do."""
+
+import os
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+
+from .. import DoctorError
+from ..check import pipeline
+from ..host import confinement, processes, targets, trust
+from ..host.children import Children
+from ..host.login import SharedLogin
+from ..model import variables
+from ..model.case import Case
+from ..model.codes import Code
+from ..model.options import Options
+from ..model.redaction import home_shortener
+from ..model.report import Report
+from ..model.target import Target
+from ..probe import vendors
+from ..probe.packages import PACKAGES
+from . import hangs, unchecked
+from .delegated import Delegated
+
+AFTER_A_HANG = "the driver hung for an earlier kernel, so no more were probed"
+HUNG_FOR = "The driver hung in a check for {}. If it is only slow to wake, --timeout allows more."
+# They differ from kernel to kernel of one server, and no loader or framework reads them.
+_INCIDENTAL = ("JPY_", "KERNEL_ID", "PWD", "OLDPWD", "SHLVL")
+_LISTS_OF_FILES = (variables.LIBRARY_PATH, variables.PRELOAD, "PYTHONPATH")
+
+
+class _Alike(Exception):
+    def __init__(self, case: Case) -> None:
+        self.case = case
+
+
+@dataclass
+class Round:
+    options: Options
+    log_in: SharedLogin = field(default_factory=SharedLogin)
+    hung: bool = False
+    driver_answered: bool = False
+    _cases: dict[Hashable, Case] = field(default_factory=dict)
+
+    def running(self, pid: int) -> Report | None:
+        """None for a kernel that has ended."""
+        likeness: list[Hashable] = []
+
+        @contextmanager
+        def opened(options: Options, children: Children) -> Iterator[Target]:
+            target = targets.running(pid)
+            likeness.append(_likeness(target))
+            if (case := self._cases.get(likeness[0])) and not target.obstacle:
+                probed_by = {"python": case.target.python, "stand_in": case.target.stand_in}
+                raise _Alike(replace(case, target=replace(target, **probed_by)))  # type: ignore[arg-type]
+            yield replace(target, obstacle=AFTER_A_HANG) if self.hung else target
+
+        try:
+            found = self._check(replace(self.options, pid=pid), opened)
+        except _Alike as alike:
+            return pipeline.concluded(alike.case).report
+        except DoctorError as error:
+            return unchecked(f"kernel {pid}", _clause(error), pid) if processes.read(pid) else None
+        except Exception as error:  # one odd kernel must not cost the admin the others
+            return unchecked(f"kernel {pid}", f"the check failed ({type(error).__name__})", pid)
+        # Who holds an exclusive GPU is the one thing in which like kernels differ.
+        if found.case and all(finding.code != Code.GPU_BUSY for finding in found.findings):
+            self._cases[likeness[0]] = found.case
+        return found.report if found.report["verdict"] == "ok" or processes.read(pid) else None
+
+    def installed(self, name: str) -> Report:
+        noun = f"the kernel '{name}'"
+        if self.hung:
+            return unchecked(noun, AFTER_A_HANG)
+        options = replace(self.options, kernel=name)
+        try:
+            if trust.is_root() and (delegate := Delegated.where_needed(options)):
+                found = delegate.check(lambda text: None)
+                self.hung = hangs.in_report(found)
+                return found
+            return self._check(options, targets.opened).report
+        except DoctorError as error:
+            return unchecked(noun, _clause(error))
+        except Exception as error:
+            return unchecked(noun, f"the check failed ({type(error).__name__})")
+
+    def _check(self, options: Options, opener: targets.Opener) -> pipeline.Diagnosis:
+        found = pipeline.run_check(options, opener=opener, shared_login=self.log_in)
+        if found.case:
+            self.hung |= hangs.in_case(found.case)
+            self.driver_answered |= found.case.gpu_within_reach and not self.hung
+        return found
+
+
+def _clause(error: DoctorError) -> str:
+    text = home_shortener(os.path.expanduser("~"))(str(error))
+    return text[:1].lower() + text[1:]
+
+
+def _likeness(target: Target) -> Hashable:
+    """All that the probe and the experiments are given."""
+    env = {name: v for name, v in target.exec_env.items() if not name.startswith(_INCIDENTAL)}
+    entries = [
+        entry for name in _LISTS_OF_FILES for entry in variables.entries(name, env.get(name))
+    ]
+    catalogue = PACKAGES
+    marks = [f"/{folder}/" for framework in catalogue for folder in framework.native_folders]
+    pid = target.pid or 0
+    return (
+        *target.python,
+        target.spec and target.spec.file,
+        target.unit,
+        frozenset(env.items()),
+        None if all(map(os.path.isabs, entries)) else target.cwd,
+        frozenset(filter(vendors.is_gpu_library, target.mapped)),
+        frozenset((m, p.rpartition(m)[0]) for p in target.mapped for m in marks if m in p),
+        frozenset(path for path in processes.open_files(pid) if path.startswith("/dev/nvidia")),
+        confinement.of_process(pid),
+    )

@@ -1,0 +1,165 @@
+"""A sweep as one JSON object: its reports, grouped by cause, with one fix for each group."""
+
+from collections import Counter
+from collections.abc import Hashable
+from typing import Any
+
+from .. import __version__
+from ..model.codes import Code
+from ..model.report import SCHEMA, Report
+from ..model.text import agree, capitalised, count, listed, map_strings, printable
+from ..probe.vendors import nvidia
+from ..rules.nvidia.busy import forget_notebooks
+from . import Sweep
+
+Json = dict[str, Any]
+
+_NO_GRANT = (Code.JOB_WITHOUT_GPU, Code.CONTAINER_WITHOUT_GPU)
+_KINDS = ("broken", "unknown", "no-grant", "ok")
+
+
+def summarised(sweep: Sweep) -> Json:
+    reports = sorted(sweep.reports, key=_place)
+    members: dict[Hashable, list[int]] = {}
+    for index, found in enumerate(reports):
+        forget_notebooks(found)
+        members.setdefault(_likeness(found), []).append(index)
+    groups = [_group(indices, [reports[i] for i in indices]) for indices in members.values()]
+    groups.sort(key=lambda it: (_KINDS.index(it["kind"]), not it["code"], -len(it["reports"])))
+    _doubt_a_missing_driver(groups, reports)
+    totals = {k: sum(len(g["reports"]) for g in groups if g["kind"] == k) for k in _KINDS}
+    unsure = totals["unknown"] or not sweep.complete
+    return {
+        "schema": SCHEMA,
+        "verdict": "broken" if totals["broken"] else "unknown" if unsure else "ok",
+        "summary": printable(_sentence(sweep, totals)),
+        "complete": sweep.complete,
+        "groups": groups,
+        "idle": [map_strings(server._asdict(), printable) for server in sorted(sweep.idle)],
+        "limits": [printable(line) for line in dict.fromkeys(sweep.limits)],
+        "reports": reports,
+        "doctor_version": __version__,
+    }
+
+
+def _place(found: Report) -> tuple[str, str, int, str]:
+    target = found["target"]
+    return target.get("user") or "", target.get("server") or "", target["pid"] or 0, target["name"]
+
+
+def _cause(found: Report) -> Json | None:
+    """Findings come root cause first."""
+    return next((item for item in found["findings"] if item["severity"] != "note"), None)
+
+
+def _kind(found: Report) -> str:
+    cause = _cause(found)
+    refused = cause and cause["code"] in _NO_GRANT and found["verdict"] == "broken"
+    return "no-grant" if refused else str(found["verdict"])
+
+
+def _reason(found: Report) -> str:
+    summary: str = found["summary"]
+    return (summary.partition(": ")[2] or summary).rstrip(".")
+
+
+def _likeness(found: Report) -> Hashable:
+    """Kernels belong together where one change cures them."""
+    kind, cause = _kind(found), _cause(found)
+    if cause is None:
+        return kind, _reason(found) if kind == "unknown" else None
+    fix = cause["fix"]
+    if fix and fix["lasting"]:
+        return kind, cause["code"], *fix["lasting"]["commands"], fix["lasting"]["text"]
+    by_hand = (fix["text"], *fix["commands"]) if fix and not fix["automatic"] else ()
+    return kind, cause["code"], cause["title"], *by_hand
+
+
+def _group(indices: list[int], reports: list[Report]) -> Json:
+    kind, causes = _kind(reports[0]), [*filter(None, map(_cause, reports))]
+    title = "these can use a GPU" if kind == "ok" else _reason(reports[0])
+    # The commonest wording, so that no single user speaks for the group.
+    wordings = Counter((item["title"], item["proof"]) for item in causes)
+    cause = max(causes, key=lambda item: wordings[item["title"], item["proof"]], default=None)
+    origins = [item["origin"] for item in causes]
+    origin = origins[0] if origins and origins.count(origins[0]) == len(reports) else None
+    if origin:  # it is read by an admin
+        origin = origin | {"text": origin["text"].replace("your shell", "the user's shell")}
+    return {
+        "kind": kind,
+        "code": cause and cause["code"],
+        "severity": cause and cause["severity"],
+        "title": cause["title"] if cause else title,
+        "origin": origin,
+        "proven": bool(causes) and all(item["proven"] for item in causes),
+        "proof": cause and cause["proof"],
+        "fix": _fix(reports, causes) if cause and cause["fix"] else None,
+        "reports": indices,
+    }
+
+
+def _fix(reports: list[Report], causes: list[Json]) -> Json:
+    """The cure at the source comes first, since that is the one which an admin can make."""
+    fix = causes[0]["fix"]
+    if fix["lasting"] or not fix["automatic"]:
+        advice = fix["lasting"] or fix
+        text = advice["text"]
+        if text.startswith("Or "):  # in a report it follows the fix for one kernel
+            text = capitalised(text.removeprefix("Or "))
+        return {"text": text, "commands": advice["commands"]}
+    by_kernelspec: dict[Hashable, list[str]] = {}
+    for found, cause in zip(reports, causes, strict=True):
+        spec = found["target"]["kernelspec"] or {}
+        commands = cause["fix"]["commands"] if cause["fix"] else []
+        by_kernelspec.setdefault((found["target"].get("user"), spec.get("file")), commands)
+    return {
+        "text": "Each kernel's owner runs this, which shows a change to its kernel.json and asks:",
+        "commands": [command for commands in by_kernelspec.values() for command in commands],
+    }
+
+
+def _doubt_a_missing_driver(groups: list[Json], reports: list[Report]) -> None:
+    """One check knows only its user's folders, and would have the driver installed again."""
+    sides = (side for found in reports for side in (found["kernel"], found["shell"]) if side)
+    if not any(side["gpus"] for side in sides):
+        return
+    for group in groups:
+        if (
+            group["code"] == Code.LIBRARY_MISSING
+            and nvidia.DRIVER in group["title"]
+            and group["fix"]
+        ):
+            group["fix"]["text"] = (
+                "Other checks of this sweep did find it, so where they share these files, it is "
+                f"only off the path: compare with them first. Otherwise: {group['fix']['text']}"
+            )
+
+
+def _sentence(sweep: Sweep, totals: dict[str, int]) -> str:
+    total, ending = sum(totals.values()), "" if sweep.complete else " The sweep is not complete."
+    if sweep.idle:
+        servers = count(len(sweep.idle), "idle server")
+        ending = f" {servers} {agree(sweep.idle, 'was', 'were')} not checked.{ending}"
+    if not total:
+        return (
+            f"No {sweep.unit} was {'found' if sweep.complete else 'checked'} {sweep.where}.{ending}"
+        )
+    phrases = {
+        "broken": "cannot use a GPU",
+        "unknown": "could not be checked",
+        "no-grant": f"{'was' if totals['no-grant'] == 1 else 'were'} granted no GPU",
+        "ok": "can use a GPU",
+    }
+    where = sweep.where if sweep.complete else f"reached {sweep.where}"  # there may be more
+    everyone = f"{count(total, sweep.unit)} {where}"
+    kind, *others = (kind for kind in _KINDS if totals[kind])
+    if others:
+        shares = listed(f"{totals[it]} {phrases[it]}" for it in (kind, *others))
+        return f"Of {everyone}, {shares}.{ending}"
+    if total == 1:
+        return f"The {sweep.unit} {where} {phrases[kind]}.{ending}"
+    if kind == "ok":
+        lead = f"Both {sweep.unit}s {where}" if total == 2 else f"All {everyone}"
+        return f"{lead} {phrases[kind]}.{ending}"
+    lack = {"broken": phrases["ok"], "unknown": "could be checked", "no-grant": "was granted a GPU"}
+    return f"{'Neither' if total == 2 else 'None'} of the {everyone} {lack[kind]}.{ending}"

@@ -1,0 +1,90 @@
+"""The doctor as root starts it for another user. It has that user's rights, and is not trusted."""
+
+import json
+import os
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from .. import DoctorError, __version__
+from ..check import pipeline
+from ..host import targets
+from ..host.children import scratch
+from ..host.login import SharedLogin
+from ..model.options import Options
+from ..model.target import KernelSpec
+from ..model.text import shell_word
+from ..probe.runtime.workers import MARK
+from .rounds import Round
+
+_kept_open = ExitStack()
+_named_by_root: dict[str, str] = {}  # our copy of a snapshot, and the name that it has for root
+
+
+def _say(*event: object) -> None:
+    text = json.dumps(event)
+    for copy, name in _named_by_root.items():
+        text = text.replace(copy, json.dumps(shell_word(name))[1:-1])
+    os.write(1, f"\n{MARK}{text}\n".encode())
+
+
+def _options(request: dict[str, Any]) -> Options:
+    """Root's snapshot comes with the request, since its file may be closed to us."""
+    options = Options(**request["options"])
+    if not options.against:
+        return options
+    saved = _kept_open.enter_context(scratch(request["snapshot"].encode(), opened_by_path=False))
+    copy = f"/proc/self/./fd/{saved.file.fileno()}"  # spelt as nothing else in a report is
+    _named_by_root[copy] = options.against
+    return replace(options, against=copy)
+
+
+def _progress(text: str) -> None:
+    _say("progress", text)
+
+
+def _sweep(options: Options, request: dict[str, Any]) -> None:
+    kernels = Round(options, SharedLogin(request["logins"]))
+    for pid in request["pids"]:
+        found = kernels.running(pid)
+        _say("logins", kernels.log_in.known)
+        _say("driver", "hung" if kernels.hung else "answered" if kernels.driver_answered else None)
+        _say("report", pid, found)
+
+
+def _opener(request: dict[str, Any]) -> targets.Opener:
+    spec = request.get("spec")
+    return partial(targets.opened, spec=spec and KernelSpec(**spec))
+
+
+def _check(options: Options, request: dict[str, Any]) -> None:
+    _say("answer", pipeline.run_check(options, _progress, _opener(request)).report)
+
+
+def _snapshot(options: Options, request: dict[str, Any]) -> None:
+    _say("answer", json.loads(pipeline.take_snapshot(options, _opener(request))))
+
+
+def _propose(options: Options, request: dict[str, Any]) -> None:
+    from ..fix import Dialogue, fixing
+
+    only_look = Dialogue(lambda proposal: None, lambda: False, _progress, dry_run=True)
+    _say("answer", fixing.fix(options, only_look, False, _opener(request)).as_json())
+
+
+_JOBS = {"sweep": _sweep, "check": _check, "snapshot": _snapshot, "propose": _propose}
+
+
+def serve(request: dict[str, Any]) -> None:
+    if request["version"] != __version__:  # a container has a copy of its own in the same place
+        return
+    _say("ready")
+    os.environ.update(request.get("env", {}))
+    try:
+        _JOBS[request["job"]](_options(request), request)
+    except DoctorError as error:
+        _say("error", str(error))
+    except ModuleNotFoundError as error:  # root sends this package alone
+        reason = f"This needs {error.name}, which is closed to the kernel's owner"
+        _say("error", f"{reason}; install the doctor where every user can read it.")

@@ -1,0 +1,1 @@
+"""One check, from the first look to the report."""

@@ -1,1 +1,0 @@
-"""All input from the outside: the kernel, the shell, and the children that probe them."""

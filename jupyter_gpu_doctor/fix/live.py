@@ -1,0 +1,134 @@
+"""`fix --live`: repair the running kernel, keeping its variables."""
+
+import os
+from collections.abc import Sequence
+
+from ..model import assess, variables
+from ..model.assess import Subject
+from ..model.case import Case, Cure
+from ..model.codes import Code
+from ..model.finding import Finding
+from ..model.options import Options
+from ..probe import vendors
+from ..probe.loaders import names
+from ..probe.loaders.glibc import native
+from ..probe.runtime import files, forking
+from ..probe.vendors.vendor import Vendor
+from ..remedies import fixability
+from . import Dialogue, Proposal, Result, guidance
+from .verifying import counting_code
+
+_SECONDS = 120.0
+_INSTEAD = "Run %gpudoctor fix without --live, which works for a new kernel."
+
+
+def fix(
+    case: Case, finding: Finding, subjects: Sequence[Subject], dialogue: Dialogue, options: Options
+) -> Result:
+    def refused(reason: str, notes: Sequence[str]) -> Result:
+        return Result("refused", f"Nothing was changed, because {reason}.", notes)
+
+    cure, by_hand = case.cure_for(finding.explains), guidance.by_hand(finding, case)
+    if cure is None or not cure.changes or finding.code == Code.DIFFERENT_INTERPRETER:
+        return refused("no proven change can be made to a running kernel", by_hand)
+    for change in cure.changes:
+        if reason := fixability.against_changing(case.target, change):
+            return refused(reason, by_hand)
+    if any(subject.is_program for subject in subjects):
+        return refused("--live does not repair programs that the kernel starts", [_INSTEAD])
+    needed, settings = _libraries(cure, subjects), _variables(case, cure)
+    paths = _with_companions(needed, case.vendor)
+    lines = [f"+ load {path}" for path in paths]
+    for name, value in settings.items():
+        shown = value if name in variables.SHOWN else "…"
+        lines.append(f"- {name}" if value is None else f"+ {name}={shown}")
+
+    def repair() -> None:
+        for name, value in settings.items():
+            os.environ.pop(name, None) if value is None else os.environ.update({name: value})
+        _load(paths)
+
+    def rehearsal() -> int:
+        repair()
+        return min(_count(subject, case.vendor) for subject in subjects)
+
+    dialogue.progress("Trying it in a copy of this kernel ...")
+    gpus = forking.in_fork(rehearsal, options.timeout or _SECONDS)
+    if not gpus:
+        begun = any(s.imported for s in subjects) or any(
+            map(vendors.is_gpu_library, case.target.mapped)
+        )
+        if gpus is None:
+            return refused("a copy of this kernel crashed or gave no answer", [_INSTEAD])
+        if begun:
+            return refused(
+                "it is too late: this kernel has already looked for CUDA, and remembers", [_INSTEAD]
+            )
+        return refused("in a copy of this kernel it did not help", [_INSTEAD])
+    proposal = Proposal("In this running kernel:", lines)
+    if objection := dialogue.objection(proposal):
+        return objection
+    repair()
+    notes = [
+        "It lasts until this kernel ends or restarts.",
+        "To make it last, run %gpudoctor fix in a new kernel.",
+    ]
+    return Result("fixed", "Fixed in this kernel, and your variables are kept.", notes, proposal)
+
+
+def _libraries(cure: Cure, subjects: Sequence[Subject]) -> list[str]:
+    """The files that the cured process took, where this one would take another or none."""
+    found = []
+    for subject in subjects:
+        after = assess.subject_named(cure.after, subject.name)
+        for library in after.libraries if after else ():
+            now = subject.library(library["name"])
+            if library["real_path"] and (not now or now["real_path"] != library["real_path"]):
+                found.append(library["real_path"])
+    return list(dict.fromkeys(found))
+
+
+def _with_companions(paths: list[str], vendor: Vendor) -> list[str]:
+    found = list(paths)
+    for path in paths:
+        family = vendor.family(path)
+        folder, starts = os.path.dirname(path), tuple(family.companions if family else ())
+        major = names.numbers(names.version(path))[:1]
+        for name in files.names_in(folder) if starts else ():
+            number = names.numbers(names.version(name))
+            if name.startswith(starts) and number[:1] == major:  # never another release's
+                found.append(os.path.realpath(os.path.join(folder, name)))
+    return list(dict.fromkeys(found))
+
+
+def _variables(case: Case, cure: Cure) -> dict[str, str | None]:
+    found: dict[str, str | None] = {}
+    if any(change.action == "activate" for change in cure.changes):
+        then, now = cure.after["variables"], case.kernel["variables"]
+        found = {n: then.get(n) for n in variables.SHOWN if then.get(n) != now.get(n)}
+    found |= {
+        c.variable: c.value if c.action == "set" else None
+        for c in cure.changes
+        if c.action in ("set", "unset")
+    }
+    return {name: value for name, value in found.items() if not variables.is_read_at_exec(name)}
+
+
+def _load(paths: list[str]) -> None:
+    """A file loads only after those that it needs, so go round until no more do."""
+    while paths:
+        failed = [path for path in paths if not native.load(path, os.RTLD_NOW)[0]]
+        paths = failed if len(failed) < len(paths) else []
+
+
+def _count(subject: Subject, vendor: Vendor) -> int:
+    code = counting_code(subject)
+    if code is None:
+        handle, _ = native.load(vendor.driver, os.RTLD_NOW)
+        return len(vendor.open_driver(handle, lambda call: None).listing()["gpus"]) if handle else 0
+    scope: dict[str, int] = {}
+    try:
+        exec(code, scope)
+    except Exception:  # frameworks report a missing GPU in many ways
+        return 0
+    return scope["gpus"]

@@ -1,0 +1,145 @@
+"""Decides which files a fix writes. It only reads."""
+
+import hashlib
+import os
+import re
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from glob import escape, glob
+
+from .. import DoctorError
+from ..host import jsonfiles, kernelspecs, processes
+from ..model.case import Alternative, Case
+from ..model.changes import Change, described
+from ..model.target import KernelSpec, Target
+from ..model.text import kernelspec_name
+from ..probe.runtime import files
+from . import Proposal, differences, editing, launch_script
+
+_SYSTEM_WIDE = ("/usr/", "/etc/")
+
+
+@dataclass(frozen=True)
+class Plan:
+    name: str
+    display_name: str
+    file: str
+    source: str  # the kernel.json that it is made from, which for an edit is `file` itself
+    before: bytes | None  # None for a new kernelspec
+    after: bytes
+    changes: Sequence[Change]
+    proposal: Proposal
+    resources: Sequence[str] = ()  # files to copy beside a new kernel.json
+    links: dict[str, list[str]] = field(default_factory=dict)  # folder: the files to link there
+
+
+def server_python(target: Target) -> str:
+    command = processes.python_command(target.server) if target.server else None
+    return (command or target.python)[0]
+
+
+def _why_not_ours(spec: KernelSpec) -> str | None:
+    real = os.path.realpath(spec.file)
+    status = os.stat(real)
+    if real.startswith(_SYSTEM_WIDE) or status.st_uid != os.geteuid():
+        return "is shared with other users"
+    if not os.access(os.path.dirname(real), os.W_OK):
+        return "lies in a folder that you cannot write to"
+    if status.st_nlink > 1:  # it could not be replaced in one step without breaking the link
+        return "is hard-linked to another file"
+    prefix, found, inner = spec.file.rpartition("/share/jupyter/kernels/")
+    patterns = ("lib/python*/site-packages/*.dist-info/RECORD", "conda-meta/*kernel*.json")
+    for pattern in patterns if found else ():
+        for listing in glob(f"{escape(prefix)}/{pattern}"):
+            if f"share/jupyter/kernels/{inner}" in (files.text(listing, 16 << 20) or ""):
+                return "belongs to a package, whose next update would overwrite it"
+    return None
+
+
+def _with_link_folders(
+    case: Case, changes: Sequence[Change]
+) -> tuple[list[Change], dict[str, list[str]]]:
+    plain, links = [], {}
+    for change in changes:
+        if change.action == "link" and case.survey and case.target.spec:
+            digest = hashlib.sha256(os.fsencode(case.target.spec.file + change.value)).hexdigest()
+            data = kernelspecs.user_folder(case.target.inherited_env)
+            folder = os.path.join(data, "gpudoctor", f"links-{digest[:10]}")
+            names = case.survey["general_folders"][change.value]
+            links[folder] = [os.path.join(change.value, name) for name in names]
+            change = Change("prepend", change.variable, folder)
+        plain.append(change)
+    return plain, links
+
+
+def for_changes(case: Case, spec: KernelSpec, changes: Sequence[Change]) -> Plan:
+    kernelspecs.read(spec.file)  # it may have been damaged since the kernel started
+    before = jsonfiles.read_bytes(spec.file, "kernelspec")
+    content = jsonfiles.parse_object(before, spec.file, "kernelspec")
+    plain, links = _with_link_folders(case, changes)
+    if any(change.action == "activate" for change in plain) and not shutil.which("bash"):
+        raise DoctorError("The environment's activation needs bash, which is not installed.")
+    python = server_python(case.target) if case.target.stand_in else case.target.python[0]
+    new = editing.edited(content, plain, case, python)
+    made = [f"+ links to {len(found)} GPU libraries in {folder}" for folder, found in links.items()]
+    reason = _why_not_ours(spec)
+    if reason is None or new == content:
+        after = before if new == content else editing.serialised(new, before)
+        proposal = Proposal(
+            f"To start the kernel with {described(changes)}, edit {spec.file}:",
+            differences.between(content, new) + made,
+        )
+        label = str(content.get("display_name", spec.name))
+        return Plan(
+            spec.name, label, spec.file, spec.file, before, after, changes, proposal, (), links
+        )
+
+    folder = os.path.dirname(spec.file)
+    argv = editing.with_absolute_python(new["argv"], python)
+    new["argv"] = [word.replace("{resource_dir}", folder) for word in argv]
+    new["display_name"] = label = f"{content.get('display_name', spec.name)} (GPU)"
+    name, file = _free_place(case.target, spec.name)
+    title = (
+        f"{spec.file} {reason}. To start a kernel with {described(changes)}, "
+        f"add a copy named '{name}', in {file}:"
+    )
+    proposal = Proposal(title, differences.between(content, new) + made)
+    after, resources = editing.serialised(new, before), _resources(spec)
+    return Plan(name, label, file, spec.file, None, after, changes, proposal, resources, links)
+
+
+def for_interpreter(case: Case, spec: KernelSpec, other: Alternative) -> Plan:
+    python, environment, changes = other.python, other.environment, other.changes or ()
+    plain, links = _with_link_folders(case, changes)
+    argv = [python, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+    if lines := [launch_script.line_for(c, case.target.exec_env.get(c.variable)) for c in plain]:
+        argv = launch_script.wrapper(lines) + argv
+    label = f"Python ({environment}, GPU)"
+    new = {"argv": argv, "display_name": label, "language": "python"}
+    name, file = _free_place(case.target, environment)
+    proposal = Proposal(
+        f"Add your shell's Python as the kernel '{name}', in {file}:", differences.between({}, new)
+    )
+    after = editing.serialised(new, b"")
+    return Plan(
+        name, label, file, spec.file, None, after, changes, proposal, _resources(spec), links
+    )
+
+
+def _resources(spec: KernelSpec) -> list[str]:
+    folder = os.path.dirname(spec.file)
+    paths = (os.path.join(folder, name) for name in files.names_in(folder))
+    wanted = re.compile(r"logo-.*|kernel\.(js|css)")
+    return [p for p in paths if wanted.fullmatch(os.path.basename(p)) and os.path.isfile(p)]
+
+
+def _free_place(target: Target, base: str) -> tuple[str, str]:
+    env = target.inherited_env
+    taken = kernelspecs.installed(env, server_python(target))
+    stem = name = kernelspec_name(f"{base}-gpu")
+    kernels, number = os.path.join(kernelspecs.user_folder(env), "kernels"), 1
+    while name in taken or files.names_in(os.path.join(kernels, name)):
+        number += 1
+        name = f"{stem}-{number}"
+    return name, os.path.join(kernels, name, "kernel.json")

@@ -1,0 +1,82 @@
+"""Makes a planned change on disk, and takes one back. The caller holds the journal's lock.
+
+The record is written before the change and cleared after its reversal, and kernel.json is replaced
+in one step. So a kill at any point leaves the old spec or the new one, and an entry that fits.
+"""
+
+import os
+import shutil
+from contextlib import suppress
+
+from .. import DoctorError
+from ..host import undo_record, writing
+from ..host.undo_record import UndoEntry
+from .planning import Plan
+
+
+def _other_files(plan: Plan) -> dict[str, str | None]:
+    """Each path to make, and its source. A folder has none."""
+    wanted: dict[str, str | None] = {}
+    if plan.before is None:
+        folder = os.path.dirname(plan.file)
+        wanted |= {folder: None} | {f"{folder}/{os.path.basename(p)}": p for p in plan.resources}
+    for folder, sources in plan.links.items():
+        wanted |= {folder: None} | {f"{folder}/{os.path.basename(p)}": p for p in sources}
+    return {path: source for path, source in wanted.items() if not os.path.lexists(path)}
+
+
+def forget_unfinished() -> None:
+    """A fix or an undo that was killed can leave an entry whose change is not there."""
+    entries = undo_record.read()
+    if entries and entries[-1].current() == entries[-1].before:
+        take_back(entries[-1])
+
+
+def make(plan: Plan) -> UndoEntry:
+    others = _other_files(plan)
+    changes = list(map(str, plan.changes))
+    entry = UndoEntry(
+        plan.name, plan.file, plan.source, plan.before, plan.after, changes, list(others)
+    )
+    if entry.current() != plan.before:
+        raise DoctorError(f"{plan.file} has just been changed by something else; run fix again.")
+    undo_record.write([*undo_record.read(), entry])
+    try:
+        try:
+            for path, source in others.items():
+                if source is None:
+                    os.makedirs(path)
+                elif source in plan.resources:
+                    shutil.copyfile(source, path)
+                else:
+                    os.symlink(source, path)
+        except OSError as error:
+            raise DoctorError(f"Cannot write {path}: {error.strerror}.") from None
+        writing.replace_file(plan.file, plan.after, "kernelspec")
+    except DoctorError:
+        with suppress(DoctorError):  # on a full disk the entry stays, and does no harm
+            take_back(entry)
+        raise
+    return entry
+
+
+def take_back(entry: UndoEntry) -> None:
+    if entry.current() != entry.before:
+        if entry.before is not None:
+            writing.replace_file(entry.file, entry.before, "kernelspec")
+        else:
+            try:
+                os.unlink(entry.file)
+            except OSError as error:
+                raise DoctorError(f"Cannot remove {entry.file}: {error.strerror}.") from None
+    writing.remove_leftovers(entry.file)
+    for path in reversed(entry.created):
+        with suppress(OSError):  # a folder in which the user has put something stays
+            (os.rmdir if os.path.isdir(path) and not os.path.islink(path) else os.unlink)(path)
+    forget(entry)
+
+
+def forget(entry: UndoEntry) -> None:
+    entries = undo_record.read()
+    del entries[len(entries) - 1 - entries[::-1].index(entry)]
+    undo_record.write(entries)

@@ -1,0 +1,94 @@
+"""`undo`: put back what the last fix replaced."""
+
+import os
+
+from .. import DoctorError
+from ..host import jsonfiles, targets, undo_record
+from ..host.children import Children
+from ..host.undo_record import UndoEntry
+from ..model.options import Options
+from . import Dialogue, Proposal, Result, differences, storage
+
+
+def undo(options: Options, dialogue: Dialogue, in_notebook: bool) -> Result:
+    name = _kernelspec_name(options, in_notebook)
+    entry = _last(name)
+    if entry is None:
+        which = f" for the kernel '{name}'" if name else ""
+        return Result("not-needed", f"There is no fix{which} to undo.")
+    current = entry.current()
+    if current not in (entry.after, entry.before, None):
+        return _edited_since(entry, current or b"")
+    proposal = None
+    if current == entry.after:
+        proposal = _proposal(entry)
+        if objection := dialogue.objection(proposal):
+            return objection
+    with undo_record.locked(dialogue.progress):
+        if _last(name) != entry or entry.current() != current:
+            raise DoctorError(
+                f"{entry.file} has just been changed by something else; run undo again."
+            )
+        if current is None and entry.before is not None:
+            storage.forget(entry)
+            return Result("not-needed", f"{entry.file} has been removed since, and stays removed.")
+        storage.take_back(entry)
+    if proposal is None:
+        return Result("undone", f"{entry.file} is as it was before the fix already.")
+    done = (
+        f"the kernel '{entry.name}' is removed"
+        if entry.before is None
+        else f"{entry.file} is as it was"
+    )
+    return Result(
+        "undone",
+        f"Undone: {done}.",
+        ["Running kernels are not affected."],
+        proposal,
+        _source_name(entry),
+    )
+
+
+def _kernelspec_name(options: Options, in_notebook: bool) -> str | None:
+    if options.kernel is not None or (options.pid is None and not in_notebook):
+        return options.kernel and options.kernel.lower()
+    with Children(options.seconds) as children, targets.opened(options, children) as target:
+        if target.spec is None:
+            raise DoctorError(
+                f"It is not known which kernelspec started {target.noun}; give --kernel NAME."
+            )
+        return target.spec.name
+
+
+def _source_name(entry: UndoEntry) -> str:
+    return os.path.basename(os.path.dirname(entry.source)).lower()
+
+
+def _last(name: str | None) -> UndoEntry | None:
+    for entry in reversed(undo_record.read()):
+        if name in (None, entry.name, _source_name(entry)):
+            return entry
+    return None
+
+
+def _difference(entry: UndoEntry, old: bytes, new: bytes) -> list[str]:
+    contents = (jsonfiles.parse_object(data, entry.file, "kernelspec") for data in (old, new))
+    return differences.between(*contents)
+
+
+def _proposal(entry: UndoEntry) -> Proposal:
+    if entry.before is None:
+        return Proposal(f"Remove the kernel '{entry.name}':", [f"- {entry.file}"])
+    return Proposal(f"Restore {entry.file}:", _difference(entry, entry.after, entry.before))
+
+
+def _edited_since(entry: UndoEntry, current: bytes) -> Result:
+    try:
+        lines = _difference(entry, entry.after, current) or ["  (only in its layout)"]
+    except DoctorError as error:
+        lines = [f"  {error}"]
+    notes = ["Since the fix it has changed like this:", *(f"    {line}" for line in lines)]
+    if entry.before is not None:
+        notes += ["To undo the fix by hand, make this change:"]
+        notes += [f"    {line}" for line in _difference(entry, entry.after, entry.before)]
+    return Result("refused", f"Nothing was changed, because {entry.file} has been edited.", notes)

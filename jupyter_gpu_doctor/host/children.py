@@ -1,0 +1,193 @@
+"""The one place that starts and ends child processes."""
+
+import ctypes
+import os
+import select
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from typing import IO, NamedTuple
+
+from . import writing
+from .deadline import Deadline
+
+MAX_OUTPUT = 16 << 20
+_TIME_TO_TIDY_UP = 0.8
+_TIME_TO_DIE = 0.2
+
+
+class FinishedChild(NamedTuple):
+    status: int | None  # None where it had to be stopped
+    output: bytes
+    errors: bytes
+    flooded: bool = False  # it was stopped for writing more than MAX_OUTPUT
+
+
+class Scratch(NamedTuple):
+    file: IO[bytes]
+    path: str  # by which a descendant can open it
+
+    def read(self) -> bytes:
+        self.file.seek(0)
+        return self.file.read(MAX_OUTPUT)
+
+
+@contextmanager
+def scratch(content: bytes = b"", opened_by_path: bool = True) -> Iterator[Scratch]:
+    """A private file. On Linux it has no name, so nothing can leave it behind.
+
+    Pipes would not do: a background job holds one open, and a full one blocks the writer.
+    """
+    nameless = sys.platform == "linux" and (
+        not opened_by_path or os.path.isdir(f"/proc/{os.getpid()}/fd")
+    )
+    with _nameless_file() if nameless else _named_file() as file:
+        if sys.platform != "win32":
+            import fcntl
+
+            fcntl.fcntl(file, fcntl.F_SETFL, os.O_APPEND)  # several processes write at once
+        file.write(content)
+        file.seek(0)
+        yield Scratch(file, f"/proc/{os.getpid()}/fd/{file.fileno()}" if nameless else file.name)
+
+
+@contextmanager
+def memory_file() -> Iterator[Scratch | None]:
+    """For a saving that a check can do without."""
+    with ExitStack() as stack:
+        made = None
+        with suppress(OSError):
+            if sys.platform == "linux":
+                made = stack.enter_context(scratch(opened_by_path=False))
+        yield made
+
+
+def _named_file() -> IO[bytes]:
+    return tempfile.NamedTemporaryFile("a+b", dir=writing.temporary_folder())
+
+
+def _nameless_file() -> IO[bytes]:
+    """conda's Pythons are built without os.memfd_create, so ask the C library."""
+    close_on_exec = 1
+    create = getattr(ctypes.CDLL(None), "memfd_create", None)
+    descriptor = create(b"gpudoctor", close_on_exec) if create else -1
+    if descriptor < 0:
+        return tempfile.TemporaryFile("a+b", dir=writing.temporary_folder())
+    return open(descriptor, "a+b")
+
+
+class Children(Deadline):
+    """The children and threads of one check. Leaving the `with` block ends them all."""
+
+    def __init__(self, seconds: float) -> None:
+        super().__init__(seconds)
+        self.stuck: list[int] = []  # pids that not even SIGKILL ended
+        self.starts = threading.Semaphore(0)  # released for each child
+
+    def __enter__(self) -> "Children":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.wind_up()
+
+    def run(
+        self,
+        argv: Sequence[str],
+        env: Mapping[str, str],
+        cwd: str | None,
+        given: bytes,
+        seconds: float,
+        listen: Callable[[bytes], None] | None = None,
+        inherited: Sequence[int] = (),
+    ) -> FinishedChild:
+        """`listen` hears the output so far. Raises OSError where the program cannot be started."""
+        if seconds <= 0:
+            return FinishedChild(None, b"", b"")
+        # Popen cannot be stopped while its child waits for the folder or the program, and in some
+        # Pythons it then holds up every thread.
+        end = time.monotonic() + seconds
+        if not self.answers(os.path.dirname(argv[0])):
+            return FinishedChild(None, b"", b"")
+        enterable = cwd and self.answers(cwd) and os.access(cwd, os.X_OK)
+        with (
+            scratch(given, opened_by_path=False) as stdin,
+            scratch(opened_by_path=False) as stdout,
+            scratch(opened_by_path=False) as stderr,
+        ):
+            child = subprocess.Popen(
+                argv,
+                env=env,
+                cwd=cwd if enterable else os.sep,
+                stdin=stdin.file,
+                stdout=stdout.file,
+                stderr=stderr.file,
+                start_new_session=True,
+                pass_fds=inherited,
+            )
+            self.starts.release()
+
+            def flooded() -> bool:
+                return any(os.fstat(s.file.fileno()).st_size > MAX_OUTPUT for s in (stdout, stderr))
+
+            def give_up() -> bool:
+                if listen:
+                    listen(os.pread(stdout.file.fileno(), MAX_OUTPUT, 0))
+                return self.cancelled.is_set() or flooded()
+
+            try:
+                status = _wait(child, end - time.monotonic(), give_up)
+            finally:
+                self._end(child)
+            return FinishedChild(status, stdout.read(), stderr.read(), flooded())
+
+    def _end(self, child: subprocess.Popen[bytes]) -> None:
+        if child.poll() is None:
+            child.terminate()  # the probe then ends its own descendants
+            _wait(child, _TIME_TO_TIDY_UP)
+        with suppress(OSError):
+            if sys.platform == "win32":
+                child.kill()
+            else:
+                os.killpg(child.pid, signal.SIGKILL)
+        if _wait(child, _TIME_TO_DIE) is None:
+            self.stuck.append(child.pid)
+
+
+def _wait(
+    child: subprocess.Popen[bytes], seconds: float, give_up: Callable[[], bool] = lambda: False
+) -> int | None:
+    """Popen.wait would sleep up to 50 ms at a time, and could not be cancelled."""
+    if child.poll() is not None:
+        return child.returncode
+    start = time.monotonic()
+    with _ending_of(child.pid) as ending:
+        while child.poll() is None:
+            waited = time.monotonic() - start
+            if waited >= seconds or give_up():
+                return None
+            if ending:
+                ending.poll(20)
+            else:
+                time.sleep(min(0.02, 0.001 + waited / 50))
+    return child.returncode
+
+
+@contextmanager
+def _ending_of(pid: int) -> "Iterator[select.poll | None]":
+    """What wakes at the child's end, where Linux and this Python have such a thing."""
+    try:
+        descriptor = os.pidfd_open(pid)
+    except (AttributeError, OSError):
+        yield None
+        return
+    try:
+        ending = select.poll()
+        ending.register(descriptor, select.POLLIN)
+        yield ending
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,128 @@
+"""Who a process runs as and what holds it in, so that a check can be held in the same way."""
+
+import os
+import struct
+from contextlib import suppress
+from typing import NamedTuple
+
+from ..probe.runtime import files
+from . import cgroups, processes
+
+NAMESPACES = ("cgroup", "ipc", "uts", "net", "pid", "mnt", "user")
+_AT_SECURE = 23
+
+
+class Confinement(NamedTuple):
+    """Kernels with equal ones can be checked by one process."""
+
+    uid: int
+    gid: int
+    groups: tuple[int, ...]
+    namespaces: tuple[tuple[str, str], ...]  # those that are not ours, and which they are
+    root: str | None
+    cgroups: tuple[str, ...]  # the folders of those that we are not in
+    capabilities: int  # the bounding set
+    no_new_privileges: bool
+    limits: str
+    barrier: str | None  # why no check can be held in like that
+
+    @property
+    def is_ours(self) -> bool:
+        """Whether this very process will do."""
+        apart = self.namespaces or self.cgroups or self.root != "/"
+        return self.uid == os.geteuid() and not apart and not self.barrier
+
+    @property
+    def has_our_files(self) -> bool:
+        return "mnt" not in dict(self.namespaces) and self.root == "/"
+
+    @property
+    def place(self) -> tuple[object, ...]:
+        """Equal where a user's login shell is the same one."""
+        return self.uid, dict(self.namespaces).get("mnt"), self.root
+
+
+def of_process(pid: int) -> Confinement | None:
+    """None where the process has ended."""
+    status, ours = processes.status(pid), processes.status(os.getpid())
+    if status.get("State", "Z")[0] in "ZX":  # its server may not have noticed yet
+        return None
+    uids, gids = ({*map(int, status[key].split())} for key in ("Uid", "Gid"))
+    namespaces = {
+        name: theirs
+        for name in NAMESPACES
+        if (theirs := processes.link(pid, f"ns/{name}"))
+        and theirs != processes.link(os.getpid(), f"ns/{name}")
+    }
+    is_own = uids == {os.geteuid()} and not namespaces and not cgroups.limits_devices(pid)
+    groups = {} if is_own else cgroups.apart(pid)
+    groups.pop("freezer", None)  # in a frozen one, not even SIGKILL would end the check
+    if len(uids) > 1 or len(gids) > 1 or _was_given_privileges(pid):
+        barrier: str | None = "it is a set-user-ID or otherwise privileged program"
+    elif uids == {0} and (
+        namespaces.keys() & {"pid", "user"} or int(ours["CapEff"], 16) & ~int(status["CapPrm"], 16)
+    ):
+        barrier = "it runs as root in a container or sandbox, whose code must not run as ours"
+    else:
+        barrier = _filters(pid, status, ours) or _against_joining(groups)
+    return Confinement(
+        uid=max(uids),
+        gid=max(gids),
+        groups=tuple(map(int, status.get("Groups", "").split())),
+        namespaces=tuple(namespaces.items()),
+        root=processes.link(pid, "root"),
+        cgroups=tuple(filter(None, groups.values())),
+        capabilities=int(status.get("CapBnd", "0"), 16),
+        no_new_privileges=status.get("NoNewPrivs") == "1",
+        limits=files.text(f"/proc/{pid}/limits") or "",
+        barrier=barrier,
+    )
+
+
+def of_account(uid: int) -> Confinement:
+    """As we are held ourselves, and with the groups that this user gets at a login."""
+    import pwd
+
+    gid, groups = uid, [uid]
+    with suppress(KeyError):
+        account = pwd.getpwuid(uid)
+        gid, groups = account.pw_gid, os.getgrouplist(account.pw_name, account.pw_gid)
+    bounds = int(processes.status(os.getpid()).get("CapBnd", "0"), 16)
+    return Confinement(uid, gid, tuple(groups), (), "/", (), bounds, False, "", None)
+
+
+def _was_given_privileges(pid: int) -> bool:
+    """Anyone can start `su` with a kernel's arguments and an LD_PRELOAD of their own."""
+    with suppress(OSError, struct.error), open(f"/proc/{pid}/auxv", "rb") as file:
+        return bool(dict(struct.iter_unpack("LL", file.read())).get(_AT_SECURE))
+    return False
+
+
+def _filters(pid: int, status: dict[str, str], ours: dict[str, str]) -> str | None:
+    """These cannot be copied, and without them the kernel's code would be freer than it is."""
+    if any(int(status.get(k, 0)) > int(ours.get(k, 0)) for k in ("Seccomp", "Seccomp_filters")):
+        return "it runs under a system-call filter, as containers and hardened services do"
+    label, own = (files.text(f"/proc/{it}/attr/current") or "" for it in (pid, "self"))
+    if label not in ("", own) and "unconfined" not in label:
+        return "SELinux or AppArmor confines it"
+    return None
+
+
+def _against_joining(groups: dict[str, str | None]) -> str | None:
+    if any(groups.get(name, "") is None for name in (cgroups.UNIFIED, "devices")):
+        return "its control group is out of reach"
+    if any(map(cgroups.is_short_of_memory, filter(None, groups.values()))):
+        return "it is too near its memory limit for a check to run beside it"
+    return None
+
+
+def hides_gpu_nodes(pid: int) -> bool:
+    """Root can tell this much without entering."""
+    return os.path.exists("/dev/nvidiactl") and not os.path.lexists(
+        f"/proc/{pid}/root/dev/nvidiactl"
+    )
+
+
+def inner_pid(pid: int) -> int:
+    """What the process is called in its own namespace."""
+    return int(processes.status(pid).get("NSpid", str(pid)).split()[-1])

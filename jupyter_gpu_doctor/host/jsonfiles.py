@@ -1,0 +1,75 @@
+"""Reads JSON files that users name or edit, and says in one sentence what is wrong with one."""
+
+import json
+import os
+import re
+import stat
+from typing import Any
+
+from .. import DoctorError
+from ..model import shapes
+
+MAX_SIZE = 16 << 20
+# What stands where the parser stopped, and what that says of how the file was saved or edited.
+_SLIPS = {
+    r"[\u201c\u201d\u2018\u2019]": 'a typographic quotation mark stands for a plain "',
+    r"'": "JSON takes \" for quotation marks, not '",
+    r"//|/\*|#": "JSON allows no comments",
+    r"[\xa0\u200b\ufeff\0\x1a]": "there is an invisible character that is no plain space",
+    r"```": "the ``` lines around it must go",
+    r"(?:True|False|None)\b": "JSON writes true, false and null in lower case",
+}
+
+
+def read_bytes(path: str, what: str) -> bytes:
+    try:
+        if not stat.S_ISREG(os.stat(path).st_mode):
+            raise DoctorError(f"Cannot read the {what} {path}: it is not a file.")
+        with open(path, "rb") as file:
+            data = file.read(MAX_SIZE + 1)
+    except OSError as error:
+        raise DoctorError(f"Cannot read the {what} {path}: {error.strerror}.") from None
+    if len(data) > MAX_SIZE:
+        raise DoctorError(f"The {what} {path} is over {MAX_SIZE >> 20} MB, which is too large.")
+    return data
+
+
+def parse_object(data: bytes, path: str, what: str) -> dict[str, Any]:
+    """Takes UTF-8, UTF-16 and UTF-32, with or without a byte-order mark."""
+    try:
+        value = json.loads(data)
+    except json.JSONDecodeError as error:
+        reason = _fault(error)
+    except UnicodeDecodeError:
+        reason = "it is not UTF-8 text"
+    except RecursionError:
+        reason = shapes.TOO_DEEP
+    except ValueError:
+        reason = shapes.HUGE_NUMBER
+    else:
+        reason = shapes.excess(value) if isinstance(value, dict) else "it is not a JSON object"
+        if not reason:
+            return dict(value)
+    raise DoctorError(f"The {what} {path} is damaged: {reason}.")
+
+
+def _fault(error: json.JSONDecodeError) -> str:
+    """None of the text is quoted, since it may hold a secret."""
+    before, rest = error.doc[: error.pos].rstrip(), error.doc[error.pos :].lstrip(" \t\r\n")
+    if not before and not rest:
+        return "it is empty"
+    cause = next((text for sign, text in _SLIPS.items() if re.match(sign, rest)), None)
+    if not rest or (error.msg.startswith("Unterminated") and "\n" not in rest.rstrip()):
+        cause = "it ends too early, so it may have been cut short"
+    elif re.match(r",\s*[\]}]", before[-1:] + rest[:80]) or "trailing comma" in error.msg:
+        cause = "JSON allows no comma after the last item"
+    elif not cause and not before:
+        cause = "it does not begin with {"
+    elif not cause and error.msg == "Extra data":
+        cause = "there is other text beside the JSON"
+    said = f"{error.msg.removesuffix(' at')} at line {error.lineno}"
+    return f"{said} ({cause})" if cause else said
+
+
+def read_object(path: str, what: str) -> dict[str, Any]:
+    return parse_object(read_bytes(path, what), path, what)

@@ -1,0 +1,265 @@
+"""Starts the user's login shell bare, and brings back the environment that it ends up with."""
+
+import json
+import os
+import re
+import shutil
+import sys
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any, NamedTuple
+
+from ..probe.runtime.workers import MAIN_WORKER
+from . import rcfiles, shells
+from .children import Children, scratch
+from .shells import Shell
+from .tasks import OWN_PYTHON, run_task
+
+_MAX_HANDOVERS = 3
+# Everything goes through variables, because no way of quoting suits all shells.
+_PREFIX = "JUPYTER_GPU_DOCTOR"
+_REPORT = f'"${_PREFIX}_PYTHON" -I -S -c "${_PREFIX}_CODE" "${_PREFIX}_RESULT"'
+_CODE = (
+    "import os, sys, resource as r; from _json import encode_basestring_ascii as q; "
+    "words = [os.path.realpath(b'/proc/%d/exe' % os.getppid()), sys.argv[2].encode(), "
+    "b'%a' % [[n, r.getrlimit(n)[0]] for n in (r.RLIMIT_STACK, r.RLIMIT_MEMLOCK, r.RLIMIT_AS)], "
+    "*(name + b'=' + value for name, value in os.environb.items())]; "
+    "open(sys.argv[1], 'w').write('[' + ','.join(q(w.decode('latin-1')) for w in words) + ']')"
+)
+SETUP = f"{_PREFIX}_SETUP"
+# A shell that took over unseen (see probe.launch) has lost our command, but does read its input.
+# It gets no further than one line, which is repeated for rc files that prompt.
+_TOOK_OVER = -1
+_FOR_A_SUCCESSOR = f" unset HISTFILE savehist; {_REPORT} {_TOOK_OVER}; exit\n" * 20
+# Bash trims its history file as soon as an rc file sets HISTFILESIZE.
+_NO_HISTORY = {"HISTFILE": ""}
+
+
+class ShellUnavailable(Exception):
+    """The text says why."""
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One shell's part in the login. An rc file may hand over to another shell with exec."""
+
+    shell: Shell
+    env: dict[str, str] = field(repr=False)  # what it started with
+    login: bool
+    options: list[str] = field(default_factory=list, repr=False)  # those of that exec
+
+    def files(self, final_env: Mapping[str, str]) -> list[str]:
+        """The final environment says where the rc files were: one of them may move the rest."""
+        return self.shell.startup_files(final_env, self.login) + self.skipped_bashrc()
+
+    def skipped_bashrc(self) -> list[str]:
+        """A desktop's terminal reads .bashrc even if the profile, and so a login, never does."""
+        bashrc = os.path.join(self.env.get("HOME", "/"), ".bashrc")
+        if self.shell.family != "bash" or not self.login or not os.path.isfile(bashrc):
+            return []
+        profiles = self.shell.startup_files(self.env, login=True)
+        return [] if rcfiles.mention(profiles, self.env, "/.bashrc") else [bashrc]
+
+    def may_hand_over(self) -> bool:
+        """Whether one of its own rc files has a line such as `exec zsh`."""
+        files = {*self.files(self.env), *self.shell.startup_files(self.env, login=False)}
+        for line in (line for file in files for line in rcfiles.lines_of(file)):
+            words = re.findall(r"\w+", line.partition("#")[0])
+            command = words[words.index("exec") :] if "exec" in words else []
+            if any(shells.is_shell(word) or word.endswith("SHELL") for word in command):
+                return True
+        return False
+
+
+@dataclass(frozen=True)
+class Login:
+    env: dict[str, str] = field(repr=False)
+    stages: list[Stage]
+    setup: str | None = field(repr=False)
+    setup_status: int = 0
+    limits: list[list[int]] = field(default_factory=list)
+    once: bool = False  # the rc files may not run a second time
+
+
+LogIn = Callable[[Children, Mapping[str, str], str | None, float], Login]
+
+
+class _Reported(NamedTuple):
+    status: int  # of the command before it
+    limits: list[list[int]]
+    env: dict[str, str]
+
+
+def would_run_as_root(home: str) -> bool:
+    """`sudo -E` leaves root with a user's home."""
+    try:
+        return sys.platform != "win32" and os.geteuid() == 0 and os.stat(home).st_uid != 0
+    except OSError:
+        return False
+
+
+def log_in(
+    children: Children,
+    kernel_env: Mapping[str, str],
+    setup: str | None,
+    share: float,
+    once: bool = False,
+) -> Login:
+    """With `once`, a shell that ends without a report is not started again."""
+    if sys.platform == "win32":
+        return Login(shells.new_windows_console(kernel_env), [], None)
+    stages = [_first_stage(children, kernel_env)]
+    while len(stages) <= _MAX_HANDOVERS:
+        stage = stages[-1]
+        status = "$status" if stage.shell.family in ("fish", "csh") else "$?"
+        lines = ['. "$HOME/.bashrc"'] * len(stage.skipped_bashrc())
+        lines.append(f'eval "${SETUP}"' if setup else "true")
+        lines.append(
+            f"exec {_REPORT} {status}"
+        )  # no logout script, which might end the user's agents
+        if stage.shell.family == "csh":  # it would rewrite its history file at the exec
+            lines.insert(-2, "unset savehist")
+        argv = stage.shell.argv("\n".join(lines), stage.login, stage.options)
+        # Input goes only where a successor is likely: a prompt would take it for a password.
+        given = _FOR_A_SUCCESSOR * (once and stage.may_hand_over())
+        result = _ask(children, stage, argv, given, setup, share)
+        if result is None and not once:
+            result = _ask(children, stage, argv, _FOR_A_SUCCESSOR, setup, share, watch=False)
+        if result is None:
+            break
+        if isinstance(result, _Reported):
+            return Login(result.env, stages, setup, result.status, result.limits, once)
+        stages.append(result)
+    culprit = "an rc file or --setup" if setup else "an rc file"
+    raise ShellUnavailable(
+        f"{stages[-1].shell.name} ended before it could report; {culprit} may call exit or exec"
+    )
+
+
+def _first_stage(children: Children, kernel_env: Mapping[str, str]) -> Stage:
+    def look_up() -> Stage:
+        shell = shells.login_shell(kernel_env)
+        if shell is None:
+            raise ShellUnavailable("this machine has no usable shell")
+        return Stage(shell, shells.login_environment(kernel_env, shell), login=True)
+
+    stage = children.read_in_time(
+        "the user's account", None, look_up
+    )  # a directory server can hang too
+    if stage is None:
+        raise ShellUnavailable("looking up the user and the shell took too long")
+    if not children.answers(stage.env.get("HOME", os.sep)):
+        raise ShellUnavailable("the home folder gives no answer")
+    return stage
+
+
+def environment_after(
+    children: Children, env: dict[str, str], script: str
+) -> dict[str, str] | None:
+    """What a bash script makes of an environment. None where it does not get to its end."""
+    bash = shutil.which("bash", path=os.defpath) or shutil.which("bash")
+    if bash is None:
+        return None
+    argv = [bash, "-c", f"{script}\nexec {_REPORT} 0"]
+    try:
+        result = _ask(children, Stage(Shell(bash), env, login=False), argv, "", None, share=1.0)
+    except (ShellUnavailable, OSError):
+        return None
+    return result.env if isinstance(result, _Reported) else None
+
+
+def run_shell(
+    children: Children,
+    stage: Stage,
+    argv: list[str],
+    extra: dict[str, str],
+    given: str,
+    share: float,
+    watch: bool = True,
+) -> Stage | None:
+    """The shell that it was seen to hand over to. `given` is its input where it is not watched."""
+    env = {**stage.env, **_NO_HISTORY, **extra, _PREFIX: "1"}
+    request = {
+        "task": "launch",
+        "program": stage.shell.path,
+        "argv": argv,
+        "env": env,
+        "input": given,
+        "watch": watch,
+        "shells": list(shells.NAMES),
+        "gently": True,
+    }
+    seconds = children.left(share)
+    answer = run_task(children, OWN_PYTHON, stage.env, stage.env.get("HOME"), request, seconds)
+    for failure in answer.failures:
+        if failure["kind"] == "failure":
+            raise ShellUnavailable(f"{stage.shell.path} could not be started ({failure['detail']})")
+    if MAIN_WORKER not in answer.statuses:
+        raise ShellUnavailable(
+            f"{stage.shell.name} did not finish its rc files in {children.seconds * share:.0f} s"
+        )
+    if seen := answer.facts.get("successor"):
+        login, options = shells.login_and_options(seen["argv"])
+        return Stage(Shell(seen["program"]), _users_own(seen["environ"]), login, options)
+    return None
+
+
+def _users_own(environ: list[str]) -> dict[str, str]:
+    pairs = (word.partition("=")[::2] for word in environ if not word.startswith(_PREFIX))
+    return dict(pair for pair in pairs if pair not in _NO_HISTORY.items())
+
+
+def _ask(
+    children: Children,
+    stage: Stage,
+    argv: list[str],
+    given: str,
+    setup: str | None,
+    share: float,
+    watch: bool = True,
+) -> _Reported | Stage | None:
+    """Its report, or else the shell that took over."""
+    with scratch() as result:
+        extra = {
+            f"{_PREFIX}_PYTHON": sys.executable,
+            f"{_PREFIX}_CODE": _CODE,
+            f"{_PREFIX}_RESULT": result.path,
+            SETUP: setup or "",
+        }
+        if successor := run_shell(children, stage, argv, extra, given, share, watch):
+            return successor
+        try:
+            # Byte for byte, since the shell's locale need not be ours.
+            words = [os.fsdecode(word.encode("latin-1")) for word in json.loads(result.read())]
+        except ValueError:
+            return None
+    program, status, limits, env = words[0], int(words[1]), words[2], _users_own(words[3:])
+    if status != _TOOK_OVER:
+        return _Reported(status, json.loads(limits), env)
+    return Stage(Shell(program), env, login=False) if shells.is_shell(program) else None
+
+
+class SharedLogin:
+    """A `login.LogIn` that logs in once for each home folder."""
+
+    def __init__(self, known: dict[str, Any] | None = None) -> None:
+        # As JSON, so that another process can carry on: a `Login`, or why there is none.
+        self.known = known or {}
+        self._lock = threading.Lock()
+
+    def __call__(
+        self, children: Children, env: Mapping[str, str], setup: str | None, share: float
+    ) -> Login:
+        home = env.get("HOME", "")
+        with self._lock:
+            if home not in self.known:
+                try:
+                    self.known[home] = asdict(log_in(children, env, setup, share, once=True))
+                except ShellUnavailable as reason:
+                    self.known[home] = str(reason)
+        kept = self.known[home]
+        if isinstance(kept, str):
+            raise ShellUnavailable(kept)
+        stages = [Stage(**it | {"shell": Shell(**it["shell"])}) for it in kept["stages"]]
+        return Login(**kept | {"stages": stages})

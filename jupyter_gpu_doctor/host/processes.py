@@ -1,0 +1,171 @@
+"""What /proc tells of a process. Reading it disturbs nothing."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+
+from ..model.target import Process, connection_file
+from ..probe.runtime import files
+
+_MAX_ANCESTORS = 64
+_APPTAINER_SIGNS = {"APPTAINER_CONTAINER", "SINGULARITY_CONTAINER"}
+_SESSION_UNITS = re.compile(r"user@\d+|sshd?|.*terminal.*|.*konsole.*|app-.*|docker|containerd")
+
+
+def _bytes(pid: int, name: str) -> bytes | None:
+    try:
+        with open(f"/proc/{pid}/{name}", "rb") as file:
+            return file.read(32 << 20)
+    except OSError:
+        return None
+
+
+def link(pid: int, name: str) -> str | None:
+    try:
+        return os.readlink(f"/proc/{pid}/{name}")
+    except OSError:
+        return None
+
+
+def _words(data: bytes) -> list[str]:
+    return os.fsdecode(data).rstrip("\0").split("\0") if data else []
+
+
+def status(pid: int) -> dict[str, str]:
+    return dict(re.findall(r"(?m)^(\w+):[ \t]*(.*)$", os.fsdecode(_bytes(pid, "status") or b"")))
+
+
+def pids() -> list[int]:
+    return [int(name) for name in os.listdir("/proc") if name.isdigit()]
+
+
+def owner(pid: int) -> int | None:
+    uids = status(pid).get("Uid")
+    return int(uids.split()[1]) if uids else None
+
+
+def started(pid: int) -> int:
+    """In ticks since the boot."""
+    return int(b"".join((_bytes(pid, "stat") or b"").rpartition(b")")[2].split()[19:20]) or 0)
+
+
+def open_files(pid: int) -> list[str]:
+    return [link(pid, f"fd/{name}") or "" for name in files.names_in(f"/proc/{pid}/fd")]
+
+
+def read(pid: int) -> Process | None:
+    """None where there is no such living process."""
+    fields = status(pid)
+    if fields.get("State", "Z")[0] in "ZX":
+        return None
+    pairs = (word.partition("=") for word in _words(_bytes(pid, "environ") or b""))
+    env = {name: value for name, equals, value in reversed(list(pairs)) if name and equals}
+    argv = _words(_bytes(pid, "cmdline") or b"")
+    uid = int(fields["Uid"].split()[1])
+    return Process(pid, fields["Name"], argv, env or None, int(fields["PPid"]), uid)
+
+
+def environment_is_intact(pid: int) -> bool:
+    """A process that renames itself, as with setproctitle, writes over its first environment."""
+    data = _bytes(pid, "environ")
+    return data is not None and all(b"=" in word for word in data.split(b"\0")[:-1])
+
+
+def ancestors(process: Process) -> list[Process]:
+    found: list[Process] = []
+    while len(found) < _MAX_ANCESTORS and (parent := read(process.parent)):
+        found.append(process := parent)
+    return found
+
+
+def _descendants(pid: int) -> Iterator[Process]:
+    """The nearest first."""
+    children: dict[int, list[int]] = {}
+    for other in pids():
+        children.setdefault(int(status(other).get("PPid", 0)), []).append(other)
+    queue = list(children.get(pid, ()))
+    for other in queue:
+        queue += children.pop(other, ())
+        if process := read(other):
+            yield process
+
+
+def mapped_libraries(pid: int) -> list[str]:
+    """Without those that have been deleted or replaced since."""
+    lines = os.fsdecode(_bytes(pid, "maps") or b"").split("\n")
+    paths = (line[line.index("/") :] for line in lines if ".so" in line and "/" in line)
+    return [path for path in dict.fromkeys(paths) if not path.endswith(" (deleted)")]
+
+
+def speaks_to_jupyter(process: Process) -> bool:
+    return any("zmq" in path for path in mapped_libraries(process.pid))
+
+
+def kernels_behind(process: Process) -> list[Process]:
+    """The process itself, unless it only wraps a kernel, or has started several."""
+    own = connection_file(process.argv)
+    if own and speaks_to_jupyter(process):
+        return [process]
+    chains: dict[str, list[Process]] = {}
+    for other in _descendants(process.pid):
+        file = connection_file(other.argv)
+        if file and own in (None, file):
+            chains.setdefault(file, []).append(other)
+    # A kernel's forked workers share its command line, and come after it.
+    kernels = [next(filter(speaks_to_jupyter, chain), chain[-1]) for chain in chains.values()]
+    return kernels or [process]
+
+
+def python_command(process: Process) -> list[str] | None:
+    """The interpreter and those flags that shape sys.path. None for another language."""
+    program = (link(process.pid, "exe") or "").removesuffix(" (deleted)")
+    if not re.match("python|pypy|platform-python", os.path.basename(program)):
+        return None
+    # argv[0] keeps a virtual environment's link, which /proc/PID/exe resolves.
+    named, env = process.argv[0] if process.argv else "", process.env or {}
+    if "/" not in named:
+        named = shutil.which(named, path=env.get("PATH", os.defpath)) or ""
+    named = os.path.normpath(os.path.join(link(process.pid, "cwd") or "/", named))
+    with suppress(OSError):
+        if os.path.samefile(named, program):
+            program = named
+    flags: list[str] = []
+    words = iter(process.argv[1:])
+    for word in words:
+        if word in ("-X", "-W"):
+            next(words, None)
+        elif not word.startswith("-") or word.startswith(("-m", "-c")):
+            break
+        elif word[1:].isalpha() and word[1] not in "XW":
+            flags += [f"-{letter}" for letter in word[1:] if letter in "sSEI"]
+    return [program, *flags]
+
+
+def service_unit(pid: int) -> str | None:
+    for line in os.fsdecode(_bytes(pid, "cgroup") or b"").splitlines():
+        if line.startswith("0::") or ":name=systemd:" in line:
+            stem, _, kind = line.rpartition("/")[2].rpartition(".")
+            if kind == "service" and not _SESSION_UNITS.fullmatch(stem):
+                return f"{stem}.service"
+    return None
+
+
+def shares_our_files(pid: int) -> bool:
+    return all(link(pid, name) == link(os.getpid(), name) for name in ("ns/mnt", "root"))
+
+
+def container(env: dict[str, str]) -> str | None:
+    """The kind of container that we, and so the kernel, run in. Only a positive sign counts."""
+    if os.path.isdir("/.singularity.d") or env.keys() & _APPTAINER_SIGNS:
+        return "Apptainer"
+    if "KUBERNETES_SERVICE_HOST" in env or os.path.isdir("/var/run/secrets/kubernetes.io"):
+        return "Kubernetes"
+    if os.path.exists("/run/.containerenv") or env.get("container") == "podman":
+        return "Podman"
+    if os.path.exists("/.dockerenv"):
+        return "Docker"
+    # A system container's services lose the variable, and systemd keeps it in this file.
+    manager = env.get("container") or files.text("/run/systemd/container", 64) or ""
+    return "LXC" if manager.startswith("lxc") else None

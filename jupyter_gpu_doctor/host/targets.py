@@ -1,0 +1,269 @@
+"""From what the user named to a `Target`."""
+
+import os
+import shutil
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
+from typing import Any
+
+from .. import DoctorError
+from ..model import variables
+from ..model.facts import Inside
+from ..model.options import Options
+from ..model.target import KernelSpec, Process, Target, connection_file
+from ..model.text import listed
+from ..probe.runtime import ownership
+from ..probe.tasks import inside as inside_probe
+from . import kernelspecs, processes, trust
+from .children import Children
+from .tasks import OWN_PYTHON
+
+_START_SHARE = 0.6
+Opener = Callable[[Options, Children], AbstractContextManager[Target]]
+
+
+@contextmanager
+def opened(
+    options: Options, children: Children, spec: KernelSpec | None = None
+) -> Iterator[Target]:
+    """`spec` is what --kernel means, where root has looked that up for another user."""
+    if options.kernel is not None:
+        with _kernelspec(spec or options.kernel, options.as_service, children) as target:
+            yield target
+    elif options.python is not None:
+        yield _interpreter(options.python, options.as_service)
+    elif options.pid is None or options.pid == os.getpid():
+        yield _this_process()
+    else:
+        yield running(options.pid)
+
+
+@contextmanager
+def relayed(pid: int, inside: Inside, options: Options, children: Children) -> Iterator[Target]:
+    """The kernel has started this very check, so its own view is the right one."""
+    process = processes.read(pid)
+    noun = "this kernel"
+    target = _from_process(process, noun) if process else Target("pid", noun, [], {}, None)
+    yield replace(seen_from_inside(target, inside), kind="served", remote=True)
+
+
+def with_stand_in(target: Target, reason: str) -> Target:
+    return replace(target, python=OWN_PYTHON, stand_in=reason, inside=None, ask=None)
+
+
+def _cwd() -> str | None:
+    try:
+        return os.getcwd()
+    except OSError:
+        return None
+
+
+def _from_process(process: Process, noun: str) -> Target:
+    ancestors = processes.ancestors(process)
+    python = processes.python_command(process)
+    target = Target(
+        kind="pid",
+        noun=noun,
+        python=python or [],
+        exec_env=process.env or {},
+        cwd=processes.link(process.pid, "cwd"),
+        pid=process.pid,
+        mapped=processes.mapped_libraries(process.pid),
+        spec=kernelspecs.behind(process, ancestors),
+        ancestors=ancestors,
+        unit=processes.service_unit(process.pid),
+        container=processes.container(process.env or {}),
+    )
+    if reason := out_of_reach(process.pid):
+        return replace(target, obstacle=reason)
+    if not processes.environment_is_intact(process.pid):
+        return replace(target, obstacle="it has written over its environment in /proc")
+    return target if python else with_stand_in(target, "it does not run Python")
+
+
+def out_of_reach(pid: int) -> str | None:
+    """Why a child of ours would not see the machine as this process does."""
+    if pid == os.getpid():
+        return None
+    from . import cgroups
+
+    if not processes.shares_our_files(pid):
+        return "it has other mounts than this process, as in a container"
+    return "its control group limits its devices" if cgroups.limits_devices(pid) else None
+
+
+def seen_from_inside(target: Target, inside: Inside) -> Target:
+    exec_env = target.exec_env
+    if target.obstacle or target.pid is None:
+        # /proc cannot tell, but the loader still knows which of today's entries it was given.
+        exec_env = dict(inside["environ"])
+        now = variables.entries(variables.LIBRARY_PATH, exec_env.pop(variables.LIBRARY_PATH, None))
+        live = {os.path.normpath(folder) for folder in inside["live_search"]}
+        known = [entry for entry in now if not live or os.path.normpath(entry) in live]
+        if known:
+            exec_env[variables.LIBRARY_PATH] = ":".join(known)
+    python = [inside["executable"], *(target.python[1:] if not target.stand_in else ())]
+    return replace(
+        target, python=python, exec_env=exec_env, inside=inside, obstacle=None, stand_in=None
+    )
+
+
+def _this_process() -> Target:
+    def ask(function: str, *arguments: object, seconds: float) -> Any:
+        return getattr(inside_probe, function)(*arguments)
+
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    in_notebook = hasattr(shell, "kernel")
+    noun = "this notebook" if in_notebook else "this process"
+    process = processes.read(os.getpid())
+    target = _from_process(process, noun) if process else Target("self", noun, [], {}, _cwd())
+    return replace(
+        seen_from_inside(target, inside_probe.describe()),
+        kind="self",
+        ask=ask,
+        in_notebook=in_notebook,
+    )
+
+
+def running(pid: int) -> Target:
+    kernel = kernel_process(pid)
+    _require_ours(kernel)
+    noun = "kernel" if connection_file(kernel.argv) else "process"
+    return _from_process(kernel, f"{noun} {kernel.pid}")
+
+
+def kernel_process(pid: int) -> Process:
+    """The process, or the one kernel that it wraps."""
+    if not os.path.isdir("/proc/self"):
+        raise DoctorError("--pid needs Linux's /proc; run %gpudoctor in the notebook instead.")
+    process = processes.read(pid)
+    if process is None:
+        raise DoctorError(f"No running process has the pid {pid}.")
+    if os.geteuid() != 0:
+        _require_ours(process)
+    kernels = processes.kernels_behind(process)
+    if len(kernels) > 1:
+        pids = listed((str(kernel.pid) for kernel in kernels), 10, "or")
+        raise DoctorError(
+            f"Process {pid} has started several kernels; give the pid of one: {pids}."
+        )
+    return kernels[0]
+
+
+def _require_ours(process: Process) -> None:
+    """Probing runs the owner's interpreter and rc files, which no one else may do."""
+    if process.uid != os.geteuid():
+        owner = ownership.user_name(process.uid)
+        raise DoctorError(f"Process {process.pid} belongs to {owner}; run the check as that user.")
+    if processes.link(process.pid, "exe") is None:
+        raise DoctorError(f"The system does not let this user look into process {process.pid}.")
+    if process.uid == 0:  # so is any user's `su`, with an environment of their own
+        from . import confinement
+
+        if (held := confinement.of_process(process.pid)) and held.barrier:
+            raise DoctorError(f"Root runs nothing for process {process.pid}: {held.barrier}.")
+
+
+def _own_line() -> list[Process]:
+    process = processes.read(os.getpid())
+    return [process, *processes.ancestors(process)] if process else []
+
+
+def python_named(name: str) -> str:
+    path = shutil.which(os.path.expanduser(name))
+    if path is None:
+        raise DoctorError(f"There is no Python to run at '{name}'.")
+    return os.path.abspath(path)  # not realpath, which would leave a virtual environment
+
+
+def _require_trusted(noun: str, python: str, spec: KernelSpec | None = None) -> None:
+    if outsiders := trust.outsiders_behind(python, spec):
+        raise DoctorError(f"Nothing was run for {noun}: {trust.refusal(outsiders)}.")
+
+
+def _interpreter(name: str, as_service: bool) -> Target:
+    from . import shells
+
+    path = python_named(name)
+    _require_trusted(path, path)
+    env = shells.bare_environment(os.environ) if as_service else dict(os.environ)
+    return Target(
+        kind="python",
+        noun=path,
+        python=[path],
+        exec_env=env,
+        cwd=trust.working_directory(ours=True),
+        ancestors=[] if as_service else _own_line(),
+        container=processes.container(env),
+        started_with="a service's bare environment" if as_service else "this command's environment",
+        as_service=as_service,
+    )
+
+
+def python_of(server: Process | None) -> str:
+    return ((server and processes.python_command(server)) or [sys.executable])[0]
+
+
+def _searchers(server: Process | None) -> list[tuple[Mapping[str, str], str]]:
+    """This command, and the user's running server."""
+    theirs = [(server.env, python_of(server))] if server and server.env else []
+    return [(os.environ, sys.executable), *theirs]
+
+
+def installed_kernelspecs(server: Process | None) -> dict[str, str]:
+    found = (kernelspecs.installed(*searcher) for searcher in _searchers(server))
+    return {name: file for choices in found for name, file in choices.items()}
+
+
+def unreadable_kernelspecs(server: Process | None) -> list[kernelspecs.Unreadable]:
+    found = (kernelspecs.unreadable(*searcher) for searcher in _searchers(server))
+    return list(dict.fromkeys(spec for specs in found for spec in specs))
+
+
+def kernelspec_named(name: str, server: Process | None) -> KernelSpec:
+    return kernelspecs.named(name, installed_kernelspecs(server), unreadable_kernelspecs(server))
+
+
+@contextmanager
+def _kernelspec(spec: KernelSpec | str, as_service: bool, children: Children) -> Iterator[Target]:
+    from . import (
+        kernel_launch,
+        shells,  # jupyter_client is slow to import
+    )
+
+    server = kernel_launch.running_server()
+    env, whose, line = dict(os.environ), "this command's environment", _own_line()
+    if server and server.env:
+        env, line = server.env, [server, *processes.ancestors(server)]
+        whose = f"the environment of your Jupyter server (pid {server.pid})"
+    if as_service:
+        env, whose, line = shells.bare_environment(env), "a service's bare environment", []
+    spec = kernelspec_named(spec, server) if isinstance(spec, str) else spec
+    noun, python = f"the kernel '{spec.name}'", python_of(server)
+    _require_trusted(noun, python, spec)
+
+    with kernel_launch.started(spec, env, python, children.left(_START_SHARE)) as kernel:
+        process = processes.read(kernel.pid) if kernel.pid else None
+        if process:
+            target = _from_process(processes.kernels_behind(process)[0], noun)
+        else:
+            target = Target("kernelspec", noun, [], {}, _cwd(), obstacle="it has no local process")
+        elsewhere = kernel.pid is None or (process and out_of_reach(target.pid or 0))
+        if kernel.speaks_python and not elsewhere:
+            inside = kernel.talk.ask("describe", seconds=children.left(_START_SHARE) + 1)
+            if inside:
+                target = replace(seen_from_inside(target, inside), ask=kernel.talk.ask)
+        elif target.python and not target.obstacle and not kernel.speaks_python:
+            target = with_stand_in(target, "it runs another language than Python")
+        wrappers = [p for p in target.ancestors if connection_file(p.argv) and p.pid != os.getpid()]
+        yield replace(
+            target,
+            kind="kernelspec",
+            spec=spec,
+            ancestors=wrappers + line,
+            unit=processes.service_unit(line[0].pid) if line else None,
+            started_with=whose,
+            as_service=as_service,
+        )

@@ -1,0 +1,117 @@
+"""The undo record: what each fix replaced, oldest first, in a file that only its owner can read."""
+
+import base64
+import json
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from .. import DoctorError
+from ..model.target import Target
+from . import deadline, jsonfiles, writing
+
+FORMAT = "jupyter-gpu-doctor undo record"
+VERSION = 1
+_WHAT = "undo record"
+_PATIENCE = 8.0  # seconds, outside a check
+
+
+@dataclass(frozen=True)
+class UndoEntry:
+    name: str  # of the kernelspec that was written
+    file: str
+    source: str  # the kernel.json of the kernel that was fixed
+    before: bytes | None  # None where the fix made the file
+    after: bytes
+    changes: list[str]
+    created: list[str]  # the other files and folders that the fix made, in order
+
+    def current(self) -> bytes | None:
+        return jsonfiles.read_bytes(self.file, "kernelspec") if os.path.exists(self.file) else None
+
+
+def path() -> str:
+    """It hangs on the home alone, since a kernel and a terminal often differ in the rest."""
+    return os.path.expanduser("~/.local/state/jupyter-gpu-doctor/undo.json")
+
+
+def read() -> list[UndoEntry]:
+    if not deadline.current() and not deadline.answers_within(path(), _PATIENCE):
+        raise DoctorError(f"Cannot read the {_WHAT} {path()}: its folder gives no answer.")
+    if not os.path.exists(path()):
+        return []
+    content = jsonfiles.read_object(path(), _WHAT)
+    if content.get("format") == FORMAT and content.get("version") != VERSION:
+        raise DoctorError(
+            f"The {_WHAT} {path()} is in a format that needs a newer jupyter-gpu-doctor."
+        )
+    try:
+        return [
+            UndoEntry(
+                str(item["name"]),
+                os.fspath(item["file"]),
+                os.fspath(item["source"]),
+                None if item["before"] is None else base64.b64decode(item["before"], validate=True),
+                base64.b64decode(item["after"], validate=True),
+                list(map(str, item["changes"])),
+                list(map(os.fspath, item["created"])),
+            )
+            for item in content["fixes"]
+        ]
+    except (KeyError, TypeError, ValueError):
+        raise DoctorError(f"The {_WHAT} {path()} is damaged: an entry is incomplete.") from None
+
+
+def write(entries: Sequence[UndoEntry]) -> None:
+    def text(data: bytes | None) -> str | None:
+        return None if data is None else base64.b64encode(data).decode()
+
+    fixes = [
+        vars(entry) | {"before": text(entry.before), "after": text(entry.after)}
+        for entry in entries
+    ]
+    content = json.dumps({"format": FORMAT, "version": VERSION, "fixes": fixes}, indent=1)
+    writing.replace_file(path(), content.encode(), _WHAT, mode=0o600)
+
+
+@contextmanager
+def locked(progress: Callable[[str], None]) -> Iterator[None]:
+    """One fix or undo at a time. The system frees the lock however its holder ends."""
+    import fcntl
+
+    folder = os.path.dirname(path())
+    if not os.path.isabs(folder):
+        raise DoctorError(f"Cannot write the {_WHAT}: this user has no home folder; set HOME.")
+    try:
+        os.makedirs(os.path.dirname(folder), exist_ok=True)
+        os.makedirs(folder, mode=0o700, exist_ok=True)
+        descriptor = os.open(os.path.join(folder, "lock"), os.O_RDWR | os.O_CREAT, 0o600)
+    except OSError as error:
+        raise DoctorError(f"Cannot write the {_WHAT} in {folder}: {error.strerror}.") from None
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            progress("Waiting for another fix to finish ...")
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        except OSError as error:
+            raise DoctorError(f"Cannot lock the {_WHAT} in {folder}: {error.strerror}.") from None
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def in_force(spec_file: str) -> UndoEntry | None:
+    """The last fix made for this kernelspec, if what it wrote is still there."""
+    for entry in reversed(read()):
+        if spec_file in (entry.file, entry.source) and entry.current() == entry.after:
+            return entry
+    return None
+
+
+def missed_by(target: Target) -> UndoEntry | None:
+    """The fix in force for its kernelspec, unless this kernel is known to have started with it."""
+    entry = in_force(target.spec.file) if target.spec else None
+    started_with_it = entry and target.kind == "kernelspec" and entry.before is not None
+    return None if started_with_it else entry

@@ -1,0 +1,190 @@
+"""All the evidence of one check: what the rules read."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+from ..probe.runtime.steps import Action
+from ..probe.vendors.vendor import Vendor
+from . import assess, availability, symptoms
+from .assess import Subject
+from .changes import Activation, Change
+from .facts import Recheck, Side, SmokeTest, Survey
+from .options import Options
+from .symptoms import Kind, Symptom
+from .target import Setting, Target
+
+
+class Witness(NamedTuple):
+    label: str  # "login shell"
+    side: Side | None = None
+    unavailable: str | None = None
+    live: bool = True  # False for a snapshot, which may come from another machine
+    python: str | None = None  # what `python` means there
+    remark: str | None = None
+
+    @property
+    def where(self) -> str:
+        return f"{'your' if self.live else 'the'} {self.label}"
+
+
+class Cure(NamedTuple):
+    """Changes that were seen to work, after which the unchanged run was seen to fail again.
+
+    With no changes, starting afresh is enough.
+    """
+
+    changes: tuple[Change, ...]
+    after: Side
+    symptoms: frozenset[Symptom]
+
+
+@dataclass(frozen=True)
+class Experiments:
+    cure: Cure | None = None
+    survey: Survey | None = None
+    trials: list[Side] = field(default_factory=list)
+    out_of_time: bool = False
+    activation: Activation | None = None
+    repeat: Side | None = None  # a second look at the kernel, where only the first one failed
+
+
+class Alternative(NamedTuple):
+    """The shell's own Python, where that one works and the kernel's does not."""
+
+    python: str
+    side: Side
+    changes: tuple[Change, ...] | None  # what else a kernel of it needs; None where not proven
+    has_ipykernel: bool
+
+    @property
+    def environment(self) -> str:
+        """The name of its folder."""
+        prefix = os.path.dirname(os.path.dirname(self.python))
+        return os.path.basename(prefix).strip(".") or "python"
+
+
+@dataclass(frozen=True)
+class Case:
+    target: Target
+    kernel: Side
+    witness: Witness | None
+    experiments: Experiments = field(default_factory=Experiments)
+    settings: list[Setting] = field(default_factory=list)
+    server: Side | None = None  # a third witness, which shows where a setting got lost
+    alternative: Alternative | None = None
+    recheck: Recheck | None = None
+    stuck: list[int] = field(default_factory=list)
+    options: Options = field(default_factory=Options)
+    fixed_by: list[str] = field(default_factory=list)  # changes that `fix` has written already
+    unchecked: Sequence[str] = ()  # sentences on what a sick machine kept from the check
+    doubt: str | None = None  # why a probe that works does not show that the kernel does
+    shell_secrets: set[str] = field(default_factory=set, repr=False)
+
+    @property
+    def shell(self) -> Side | None:
+        return self.witness.side if self.witness else None
+
+    @property
+    def vendor(self) -> Vendor:
+        return self.target.vendor
+
+    @property
+    def all_secrets(self) -> set[str]:
+        return self.target.secrets | self.shell_secrets
+
+    @property
+    def survey(self) -> Survey | None:
+        return self.experiments.survey
+
+    @cached_property
+    def deciding(self) -> list[Subject]:
+        return assess.deciding(self._in_order, self.shell)
+
+    @cached_property
+    def subjects(self) -> list[Subject]:
+        """The deciding ones first."""
+        return self.deciding + [s for s in self._in_order if s not in self.deciding]
+
+    @property
+    def lead(self) -> Subject:
+        """The one that the summary speaks of."""
+        return min(self.deciding, key=lambda s: (s.usable is not False, s.usable is True))
+
+    @cached_property
+    def _in_order(self) -> list[Subject]:
+        return [self._with_kernel_state(subject) for subject in assess.subjects(self.kernel)]
+
+    def _with_kernel_state(self, subject: Subject) -> Subject:
+        inside, recheck = self.target.inside, self.recheck
+        held = set()
+        if inside and subject.name in inside["gave_up"]:
+            held.add(Symptom(Kind.STALE_FRAMEWORK, subject.name))
+        if recheck and recheck["driver_code"]:
+            held.add(Symptom(Kind.STALE_DRIVER))
+        if recheck and any(map(subject.library, recheck["unreachable"])):
+            held.add(Symptom(Kind.STALE_PATH))
+        using = (inside and inside["compute"]) or availability.is_held_by_the_kernel(self.kernel)
+        if using and subject.smoke_test and _crowded_out(subject.smoke_test):
+            ours = {symptom for symptom in subject.symptoms if symptom.kind == Kind.SMOKE_TEST}
+            subject = replace(subject, symptoms=subject.symptoms - ours)
+        if not subject.usable:
+            return subject
+        return replace(subject, symptoms=frozenset(held), unknown=self.doubt)
+
+    @cached_property
+    def symptoms(self) -> frozenset[Symptom]:
+        return frozenset().union(*(subject.symptoms for subject in self.subjects))
+
+    @cached_property
+    def decisive_symptoms(self) -> frozenset[Symptom]:
+        found = frozenset().union(*(subject.symptoms for subject in self.deciding))
+        no_driver = Symptom(Kind.LIBRARY, self.vendor.driver) in found
+        return found | {symptoms.NO_GPU_LISTED} if no_driver else found
+
+    @property
+    def driver_hung(self) -> bool:
+        failures = self.kernel["failures"]
+        return any(
+            d["kind"] == "hang" and d["step"]["action"] == Action.CALL_DRIVER for d in failures
+        )
+
+    @property
+    def needs_a_witness(self) -> bool:
+        """It is broken, and not for want of a grant, which no shell could change."""
+        granted = self.target.job_has_gpus is not False
+        return bool(self.decisive_symptoms) and granted and not self.driver_hung
+
+    @cached_property
+    def gpu_within_reach(self) -> bool:
+        """Some process here got a GPU, which clears the hardware, the module and the nodes."""
+        sides = [self.kernel, *self.experiments.trials]
+        sides += [self.shell] if self.shell and self.witness and self.witness.live else []
+        return any(subject.gpus for side in sides for subject in assess.subjects(side))
+
+    def in_shell(self, subject: Subject) -> Subject | None:
+        return assess.subject_named(self.shell, subject.name)
+
+    def cure_for(self, symptoms: frozenset[Symptom]) -> Cure | None:
+        cure = self.experiments.cure
+        return cure if cure and symptoms & cure.symptoms else None
+
+    def where_it_loads(self, subject: Subject, name: str) -> Subject | None:
+        """The subject in a run that did load this library: the cure's, or else any other."""
+        cure = self.experiments.cure
+        for side in [*([cure.after] if cure else []), *self.experiments.trials, self.shell]:
+            there = assess.subject_named(side, subject.name)
+            library = there.library(name) if there else None
+            if library and not library["problem"]:
+                return there
+        return None
+
+
+def _crowded_out(smoke_test: SmokeTest) -> bool:
+    """A kernel that is using the GPU may leave a second process no room. That is no fault."""
+    return bool(
+        re.search("out.of.memory|ALLOC_FAILED|busy|UNAVAILABLE", smoke_test["detail"] or "", re.I)
+    )

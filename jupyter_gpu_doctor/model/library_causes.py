@@ -1,0 +1,197 @@
+"""Sorts each library that does not load under its one cause. The rules then word the groups."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ..probe.loaders import names
+from . import phrases, variables
+from .assess import Subject, subject_named
+from .case import Case, Cure
+from .codes import Code
+from .copies import folder_of, foreign_copies, usable_copies
+from .facts import Copy, Library
+from .finding import Row
+from .symptoms import Kind, Symptom
+
+
+@dataclass(frozen=True)
+class Group:
+    """One subject's libraries that fail for one reason."""
+
+    case: Case
+    subject: Subject
+    libraries: list[Library]
+    is_foreign: bool = False  # the only copies are open to another user
+
+    @property
+    def symptoms(self) -> frozenset[Symptom]:
+        return frozenset(Symptom(Kind.LIBRARY, library["name"]) for library in self.libraries)
+
+    @property
+    def cure(self) -> Cure | None:
+        return self.case.cure_for(self.symptoms)
+
+    @property
+    def what(self) -> str:
+        return phrases.libraries(self.libraries)
+
+    @property
+    def who(self) -> str:
+        return self.subject.title if len(self.case.subjects) > 1 else "the kernel"
+
+    @property
+    def folders(self) -> list[str]:
+        """Where the good copies are."""
+        found = (good_copy(self.case, self.subject, library) for library in self.libraries)
+        return list(dict.fromkeys(folder_of(copy) for copy in found if copy))
+
+    def rows(self, *others: Library) -> list[Row]:
+        there = self.case.in_shell(self.subject)
+        rows = []
+        for library in {item["name"]: item for item in (*others, *self.libraries)}.values():
+            cells = [phrases.library_state(library)]
+            if there:
+                theirs = there.library(library["name"])
+                cells.append(phrases.library_state(theirs) if theirs else "not reached")
+            rows.append(Row.comparing(library["name"], cells))
+        return rows
+
+    def needed_by(self) -> list[str]:
+        indirect = [library for library in self.libraries if not library["direct"]]
+        return [f"{library['needed_by']} needs {library['name']}." for library in indirect]
+
+
+def groups(case: Case, code: Code) -> Iterator[Group]:
+    for subject in case.subjects:
+        found = [library for library in subject.failed if _cause(case, subject, library) is code]
+        apart = code is Code.LIBRARY_NOT_ON_PATH
+        foreign = [library for library in found if apart and _is_only_foreign(case, library)]
+        if ours := [library for library in found if library not in foreign]:
+            yield Group(case, subject, ours)
+        if foreign:
+            yield Group(case, subject, foreign, is_foreign=True)
+
+
+def family_of(case: Case, name: str) -> list[Copy]:
+    copies = case.survey["copies"] if case.survey else []
+    return [c for c in copies if names.family(c["path"]) == names.family(name) and not c["stub"]]
+
+
+def unlinked_copies(case: Case, name: str) -> list[Copy]:
+    """Sound files with this soname, under whatever file name."""
+    return [c for c in family_of(case, name) if c["soname"] == name and not c["problem"]]
+
+
+def other_versions(case: Case, name: str) -> list[Copy]:
+    found = [
+        c for c in family_of(case, name) if not c["problem"] and c["soname"] not in (None, name)
+    ]
+    return list({copy["soname"]: copy for copy in reversed(found)}.values())
+
+
+def damaged_copies(case: Case, name: str) -> list[Copy]:
+    named = [copy for copy in family_of(case, name) if os.path.basename(copy["path"]) == name]
+    return [copy for copy in named if copy["faulty"]]
+
+
+def good_copy(case: Case, subject: Subject, library: Library) -> Copy | None:
+    """The one that was seen to load, or else the likeliest."""
+    copies = usable_copies(case.survey, library["name"])
+    copies = [copy for copy in copies if copy["real_path"] != library["real_path"]]
+    there = case.where_it_loads(subject, library["name"])
+    loaded = there.library(library["name"]) if there else None
+    seen = [copy for copy in copies if loaded and copy["real_path"] == loaded["real_path"]]
+    if not case.cure_for(frozenset({Symptom(Kind.LIBRARY, library["name"])})):
+        unfit = {item["real_path"] for item in tried_in_vain(case, subject, library["name"])}
+        copies = seen + [copy for copy in copies if copy["real_path"] not in unfit]
+        return next((c for c in copies if not _in_another_toolkit(case, subject, c)), None)
+    return next(iter(seen + copies), None)
+
+
+def tried_in_vain(case: Case, subject: Subject, name: str) -> list[Library]:
+    """Copies that another run found and rejected, with nothing that they use to blame."""
+    runs = (subject_named(side, subject.name) for side in (*case.experiments.trials, case.shell))
+    found = filter(None, (run.library(name) for run in runs if run))
+    return [item for item in found if item["problem"] == "rejected" and not item["uses"]]
+
+
+def _in_another_toolkit(case: Case, subject: Subject, copy: Copy) -> bool:
+    """CUDA 10.1 and 11.0 share some sonames, but the path is not what ails a build for 11.0."""
+    runtime = case.vendor.runtime or ""
+    needed = next(
+        (i["name"] for i in subject.libraries if names.family(i["name"]) == runtime), None
+    )
+    beside = [
+        other["soname"] for other in family_of(case, runtime) if folder_of(other) == folder_of(copy)
+    ]
+    return bool(needed and beside and needed not in beside and not unlinked_copies(case, needed))
+
+
+def displaced(case: Case, subject: Subject, library: Library) -> list[tuple[Library, Library]]:
+    """This library and those that it uses, where a run in which it loads takes another file."""
+    there = case.where_it_loads(subject, library["name"])
+    pairs = [
+        (subject.library(name), there.library(name) if there else None)
+        for name in (library["name"], *library["uses"])
+    ]
+    return [(a, b) for a, b in pairs if a and b and a["path"] and a["real_path"] != b["real_path"]]
+
+
+def _is_only_foreign(case: Case, library: Library) -> bool:
+    name = library["name"]
+    return bool(foreign_copies(case.survey, name)) and not usable_copies(case.survey, name)
+
+
+def _cause(case: Case, subject: Subject, library: Library) -> Code:
+    good, swaps = good_copy(case, subject, library), displaced(case, subject, library)
+    good_folders = [folder_of(item) for item in (good, *(new for _, new in swaps)) if item]
+    if _was_changed_too_late(case, good_folders, [folder_of(old) for old, _ in swaps]):
+        return Code.PATH_SET_TOO_LATE
+    if library["path"]:
+        if swaps or (good and library["problem"] == "damaged"):
+            return Code.LIBRARY_SHADOWED
+        is_older = library["problem"] == "rejected" and library["refusal"] == "symbols"
+        return Code.LIBRARY_WRONG_VERSION if is_older else Code.LIBRARY_BROKEN
+    if _is_missing_from_the_cache(case, subject, library["name"], good):
+        return Code.LOADER_CACHE_STALE
+    if _needs_a_new_kernel(case, library["name"], good_folders):
+        return Code.RESTART_NEEDED
+    if any(skipped["faulty"] for skipped in library["skipped"]):
+        return Code.LIBRARY_BROKEN
+    return Code.LIBRARY_NOT_ON_PATH if good else _cause_without_a_copy(case, library)
+
+
+def _was_changed_too_late(case: Case, good_folders: list[str], bad_folders: list[str]) -> bool:
+    now, then = map(variables.library_folders, (case.target.env, case.target.exec_env))
+    added = any(folder in now and folder not in then for folder in good_folders)
+    return added or any(folder in then and folder not in now for folder in bad_folders)
+
+
+def _is_missing_from_the_cache(case: Case, subject: Subject, name: str, good: Copy | None) -> bool:
+    indexable = [copy for copy in unlinked_copies(case, name) if copy["configured"]]
+    if not indexable or (good and not good["configured"]):
+        return False
+    return not _in_another_toolkit(case, subject, indexable[0])
+
+
+def _needs_a_new_kernel(case: Case, name: str, good_folders: list[str]) -> bool:
+    """A fresh process works as it is, or kernel.json got the folder after this one started."""
+    cure, spec = case.cure_for(frozenset({Symptom(Kind.LIBRARY, name)})), case.target.spec
+    if cure and not cure.changes:
+        return True
+    if spec is None or any(setting.source == "wrapper" for setting in case.settings):
+        return False
+    written, then = map(variables.library_folders, (spec.env, case.target.exec_env))
+    return any(folder in written and folder not in then for folder in good_folders)
+
+
+def _cause_without_a_copy(case: Case, library: Library) -> Code:
+    name = library["name"]
+    if usable_copies(case.survey, name):  # each was tried in vain, or is another toolkit's
+        return Code.LIBRARY_WRONG_VERSION
+    if unlinked_copies(case, name) or damaged_copies(case, name):
+        return Code.LIBRARY_BROKEN
+    if _is_only_foreign(case, library):
+        return Code.LIBRARY_NOT_ON_PATH
+    return Code.LIBRARY_WRONG_VERSION if other_versions(case, name) else Code.LIBRARY_MISSING

@@ -1,0 +1,79 @@
+"""What the user asked for, whichever front end they used."""
+
+import math
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from .. import DoctorError
+
+DEFAULT_TIMEOUT = 13.0  # with start-up and clean-up, every check answers within 15 s
+DEEP_TIMEOUT = 240.0  # both sides import a framework
+NO_FRAMEWORK = "none"
+_MAX_TIMEOUT = 86_400
+
+
+@dataclass(frozen=True)
+class Options:
+    pid: int | None = None
+    kernel: str | None = None
+    python: str | None = None
+    as_service: bool = False
+    setup: str | None = None
+    against: str | None = None
+    shell: bool = True
+    framework: str | None = None
+    needs: Sequence[str] = ()
+    deep: bool = False
+    timeout: float | None = None
+
+    def __post_init__(self) -> None:
+        targets = [name for name in ("pid", "kernel", "python") if getattr(self, name) is not None]
+        if len(targets) > 1:
+            raise DoctorError(f"Give one target, not both --{targets[0]} and --{targets[1]}.")
+        if self.as_service and self.kernel is None and self.python is None:
+            raise DoctorError("--as-service starts something afresh, so it needs --kernel NAME.")
+        if self.setup is not None and (self.against is not None or not self.shell):
+            other = "--against" if self.shell else "--no-shell"
+            raise DoctorError(f"--setup runs in the login shell, and {other} starts none.")
+        if not (math.isfinite(self.seconds) and 0 < self.seconds <= _MAX_TIMEOUT):
+            raise DoctorError(
+                f"--timeout takes seconds above 0 and up to a day, not {self.timeout}."
+            )
+
+    @property
+    def seconds(self) -> float:
+        return DEFAULT_TIMEOUT if self.timeout is None else self.timeout
+
+    @property
+    def deep_seconds(self) -> float:
+        """For --deep, on top of `seconds`."""
+        return (self.timeout or DEEP_TIMEOUT) if self.deep else 0.0
+
+
+def from_python(**given: Any) -> Options:
+    """Unlike a parser, a caller can pass anything."""
+    from numbers import Integral, Real  # which cover NumPy's too
+
+    def as_path(name: str, value: Any) -> str:
+        if not isinstance(value, str | bytes | os.PathLike):
+            raise DoctorError(f"{name} takes a path, not {type(value).__name__}.")
+        return os.fsdecode(value)
+
+    needs = given["needs"] or ()
+    several = isinstance(needs, Iterable) and not isinstance(needs, str | bytes)
+    given["needs"] = [as_path("needs", path) for path in (needs if several else [needs])]
+    for name in ("python", "against"):
+        if given[name] is not None:
+            given[name] = as_path(name, given[name])
+    for name, kind, noun, convert in (
+        ("pid", Integral, "a whole number", int),
+        ("timeout", Real, "a number", float),
+        *((name, str, "a string", str) for name in ("kernel", "setup", "framework")),
+    ):
+        if (value := given[name]) is not None:
+            if not isinstance(value, kind):
+                raise DoctorError(f"{name} takes {noun}, not {type(value).__name__}.")
+            given[name] = convert(value)
+    return Options(**given)

@@ -1,0 +1,78 @@
+"""Short wordings of facts, shared by findings and by the comparison."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+
+from ..probe import vendors
+from ..probe.runtime.steps import worded
+from .assess import Subject
+from .facts import Gpu, Library, Listing, Outsider
+from .text import listed
+
+_RULES = {"cache": "ld.so.cache", "default": "system folder", "unknown": "found by the loader"}
+
+
+def rule_name(rule: str) -> str:
+    return _RULES.get(rule, rule)
+
+
+def gpu_names(gpus: Sequence[Gpu]) -> str:
+    models = Counter(gpu["name"] or "unnamed GPU" for gpu in gpus)
+    return listed(name if number == 1 else f"{number} x {name}" for name, number in models.items())
+
+
+def failed_call(listing: Listing) -> str:
+    if listing["code"] is None:
+        return "no GPU is listed"
+    return f"{listing['call']} returns {listing['code']} ({listing['error']})"
+
+
+def library_state(library: Library | None) -> str:
+    if library is None:
+        return "not needed"
+    if library["path"] is None:
+        return "not found"
+    where = f"{os.path.dirname(library['path'])}  ({rule_name(library['rule'] or 'unknown')})"
+    if library["problem"] == "damaged":
+        return f"{library['error']}: {where}"
+    if library["problem"]:
+        return f"does not load: {where}"
+    return f"stub: {where}" if library["stub"] else where
+
+
+def open_to(other: Outsider) -> str:
+    if other["uid"] is None:
+        return f"{other['place']} can be changed by {other['name']}"
+    return f"{other['place']} belongs to {other['name']}"
+
+
+def trouble(subject: Subject) -> str:
+    """In a few words, what stands between it and the GPU."""
+    if subject.usable is None:
+        return f"unknown, since {subject.unknown}"
+    if subject.usable:
+        return "finds its libraries" if subject.is_program else "can use the GPU"
+    if subject.obstacles:
+        return subject.obstacles[0]
+    if subject.failed:
+        return f"cannot load {listed((library['name'] for library in subject.failed), 2)}"
+    for failure in subject.failures:
+        if failure["kind"] == "crash":
+            return f"crashes in {worded(failure['step'])}"
+    if subject.compute and not subject.gpus:
+        return f"gets no GPU: {failed_call(subject.compute)}"
+    if subject.smoke_test and subject.smoke_test["outcome"] != "ok":
+        return f"fails at {worded(subject.smoke_test['step'])}"
+    return "cannot use the GPU"
+
+
+def libraries(found: Sequence[Library]) -> str:
+    """A lone library by its name, and several by their number."""
+    name, vendor = found[0]["name"], vendors.owner_of(found[0]["name"])
+    if len(found) > 1 and vendor and all(vendor.owns(item["name"]) for item in found):
+        return f"{len(found)} {vendor.api} libraries"
+    if len(found) > 1:
+        return f"{len(found)} libraries"
+    is_the_drivers = vendor and name in vendor.driver_libraries
+    return f"the {vendor.maker} driver's {name}" if vendor and is_the_drivers else name

@@ -1,0 +1,59 @@
+"""What --deep saw, in words for the rules that report it."""
+
+import re
+
+from ..probe.runtime.steps import worded
+from .assess import Subject
+from .case import Case
+from .facts import Side, SmokeTest
+from .symptoms import Kind, Symptom
+
+
+def smoke_test_named(side: Side | None, name: str) -> SmokeTest | None:
+    smoke_tests = side["deep"]["smoke_tests"] if side and "deep" in side else []
+    return next((smoke_test for smoke_test in smoke_tests if smoke_test["name"] == name), None)
+
+
+def ended_in(case: Case, outcome: str) -> list[SmokeTest]:
+    smoke_tests = case.kernel["deep"]["smoke_tests"] if "deep" in case.kernel else []
+    return [smoke_test for smoke_test in smoke_tests if smoke_test["outcome"] == outcome]
+
+
+def evidence(case: Case, smoke_test: SmokeTest) -> list[str]:
+    said = ["The GPU is listed; this comes only when it is first used."] if case.lead.gpus else []
+    if smoke_test["native_library"]:
+        said.append(f"It was inside {smoke_test['native_library']}.")
+    if smoke_test["python_stack"]:
+        said.append(f"Python was at {', called from '.join(reversed(smoke_test['python_stack']))}.")
+    theirs = smoke_test_named(case.shell, smoke_test["name"])
+    if theirs and case.witness and case.shell:
+        alike = (theirs["outcome"], theirs["step"]) == (smoke_test["outcome"], smoke_test["step"])
+        result = (
+            "it works"
+            if theirs["outcome"] == "ok"
+            else f"it fails {'the same' if alike else 'another'} way"
+        )
+        said.append(f"In {case.witness.where} {result}.")
+        limits = case.shell["deep"]["limits"]
+        for name, value in case.kernel["deep"]["limits"].items():
+            if limits.get(name, value) != value:
+                said.append(
+                    f"The kernel's limit on {name} is {value}, and the shell's {limits[name]}."
+                )
+    return said
+
+
+def failed_with(subject: Subject, pattern: str) -> tuple[frozenset[Symptom], list[str]]:
+    """The symptom and the evidence, where --deep ended in an error that matches."""
+    smoke_test = subject.smoke_test
+    if smoke_test and smoke_test["name"] == subject.name:
+        for line in (smoke_test["detail"] or "").splitlines():
+            if re.search(pattern, line[:2000], re.IGNORECASE):
+                said = f"While {worded(smoke_test['step'])}, it said: {line.strip()[:300]}"
+                return subject.symptoms & {Symptom(Kind.SMOKE_TEST, subject.name)}, [said]
+    return frozenset(), []
+
+
+def has_worked(subject: Subject) -> bool:
+    smoke_test = subject.smoke_test
+    return bool(smoke_test and smoke_test["name"] == subject.name and smoke_test["outcome"] == "ok")

@@ -1,0 +1,184 @@
+"""The kernel being checked, and what surrounds it. Whole environments stay in memory only."""
+
+import os
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, NamedTuple, Protocol
+
+from ..probe import vendors
+from ..probe.vendors.vendor import Vendor
+from . import variables
+from .facts import Inside
+
+SCHEDULERS = {"SLURM_JOB_ID": "Slurm", "PBS_JOBID": "PBS", "LSB_JOBID": "LSF", "SGE_O_HOME": "SGE"}
+# Variables that count or name a job's GPUs. A list of GPUs may well be "0"; a count of 0 is none.
+_GPU_LISTS = ("SLURM_JOB_GPUS", "SLURM_STEP_GPUS", "CUDA_VISIBLE_DEVICES_ORIG", "SGE_HGR_gpu")
+_GPU_COUNTS = ("SLURM_GPUS_ON_NODE", "SLURM_SHARDS_ON_NODE", "PBS_NGPUS")
+_NO_GPUS = ("", "NoDevFiles", "-1")
+
+
+@dataclass(frozen=True)
+class Process:
+    pid: int
+    name: str
+    argv: list[str]
+    env: dict[str, str] | None = field(repr=False)  # as at exec; None where it may not be read
+    parent: int
+    uid: int
+
+
+@dataclass(frozen=True)
+class KernelSpec:
+    name: str
+    file: str
+    argv: list[str]
+    env: dict[str, str] = field(repr=False)
+    other_keys: dict[str, Any] = field(default_factory=dict, repr=False)
+
+
+class Setting(NamedTuple):
+    """A line that gives a variable a value."""
+
+    source: Literal["shell", "wrapper", "unit", "startup"]
+    variable: str
+    before: str | None
+    value: str | None
+    file: str
+    line: int | None
+    quote: str | None
+
+
+class Asker(Protocol):
+    def __call__(self, function: str, *arguments: object, seconds: float) -> Any:
+        """Call a function of `probe.inside` in the kernel. None where it gave no answer."""
+
+
+@dataclass(frozen=True)
+class Target:
+    kind: Literal["self", "pid", "served", "kernelspec", "python"]
+    noun: str  # "this notebook"
+    python: list[str]  # the interpreter and its flags
+    exec_env: dict[str, str] = field(repr=False)
+    cwd: str | None
+    pid: int | None = None
+    inside: Inside | None = field(default=None, repr=False)
+    ask: Asker | None = None
+    mapped: list[str] = field(default_factory=list)
+    spec: KernelSpec | None = None
+    ancestors: list[Process] = field(default_factory=list)  # the nearest first
+    unit: str | None = None  # the systemd service that it runs in
+    container: str | None = None
+    started_with: str | None = None  # whose environment a process started for the check was given
+    as_service: bool = False
+    in_notebook: bool = False  # the check runs in this very kernel, by the magic
+    vendor_name: str = vendors.DEFAULT.name  # whose GPUs are checked
+    remote: bool = False  # behind a gateway
+    unasked: str | None = None  # why a server did not look inside it
+    stand_in: str | None = None  # why our own interpreter probes in place of the kernel's
+    obstacle: str | None = None  # why no probe from here would see what the kernel sees
+
+    @property
+    def vendor(self) -> Vendor:
+        return vendors.named(self.vendor_name)
+
+    @property
+    def env(self) -> dict[str, str]:
+        """As it is now, as far as we can see."""
+        return self.inside["environ"] if self.inside else self.exec_env
+
+    @property
+    def effective_env(self) -> dict[str, str]:
+        """What makes a child behave as the kernel does."""
+        frozen = variables.is_read_at_exec
+        now = {name: value for name, value in self.env.items() if not frozen(name)}
+        return now | {name: value for name, value in self.exec_env.items() if frozen(name)}
+
+    @cached_property
+    def secrets(self) -> set[str]:
+        """Those of the kernel, of its kernel.json, and of the processes that led to it."""
+        found = variables.secrets(self.env) | variables.secrets(self.exec_env)
+        sources: list[KernelSpec | Process | None] = [self.spec, *self.ancestors]
+        for source in filter(None, sources):
+            found |= variables.secrets(source.env or {}, source.argv)
+        return found
+
+    @property
+    def home(self) -> str:
+        return self.exec_env.get("HOME") or os.path.expanduser("~")
+
+    @property
+    def scheduler(self) -> str | None:
+        return next((name for sign, name in SCHEDULERS.items() if sign in self.exec_env), None)
+
+    @property
+    def server(self) -> Process | None:
+        """The nearest ancestor that is not a mere wrapper of this kernel."""
+        for process in self.ancestors:
+            if connection_file(process.argv) is None:
+                return process
+        return None
+
+    @property
+    def under_a_server(self) -> bool:
+        """A Jupyter server or gateway, and not some program that merely starts a kernel."""
+        words = " ".join(self.server.argv[:3]) if self.server else ""
+        return bool(
+            re.search(r"jupyter[-_ ]?(lab|server|notebook|hub|kernel|nbclassic)|-m notebook", words)
+        )
+
+    @property
+    def inherited_env(self) -> dict[str, str]:
+        """What the kernel was given before its kernel.json and wrappers had their say."""
+        # Only in part the server's: /proc does not show what its own configuration has set.
+        is_us = self.server is not None and self.server.pid == os.getpid()
+        server = dict(os.environ) if is_us else (self.server and self.server.env) or {}
+        overridden = set(self.spec.env if self.spec else ())
+        first = os.path.basename(self.spec.argv[0]) if self.spec and self.spec.argv else "python"
+        if is_us or (server and not first.startswith("python")):
+            overridden.update(variables.SHOWN)
+        kept = {name: value for name, value in self.exec_env.items() if name not in overridden}
+        return kept | {name: server[name] for name in overridden if name in server}
+
+    @property
+    def scheduler_mask(self) -> str | None:
+        """The mask with which the job reached the kernel, before kernel.json had its say."""
+        if not self.scheduler:
+            return None
+        overridden = self.spec and self.vendor.mask in self.spec.env
+        return (self.inherited_env if overridden else self.exec_env).get(self.vendor.mask)
+
+    @property
+    def job_has_gpus(self) -> bool | None:
+        """None outside a job, and where its variables do not tell."""
+        env, mask = self.exec_env, self.scheduler_mask
+        if not self.scheduler:
+            return None
+        if any(env.get(name, "") not in _NO_GPUS for name in _GPU_LISTS):
+            return True
+        if any(env.get(name, "0") not in ("0", "") for name in _GPU_COUNTS):
+            return True
+        if mask in _NO_GPUS or any(env.get(name) == "0" for name in _GPU_COUNTS):
+            return False
+        if self.scheduler == "Slurm":  # it names every grant, and copies the submitter's own mask
+            return False if mask is None else None
+        return None if mask is None else True
+
+    @property
+    def grant(self) -> str | None:
+        """The mask that is never ours to change: a scheduler's, or any in a job without GPUs."""
+        if self.scheduler_mask is None and self.job_has_gpus is False:
+            return self.env.get(self.vendor.mask)  # lifting it would reach other jobs' GPUs
+        return self.scheduler_mask
+
+
+def connection_file(argv: list[str]) -> str | None:
+    """Every kernel, in any language, is told where its connection file is."""
+    for before, word in zip(["", *argv], argv, strict=False):
+        path = word.partition("=")[2] if word.startswith("-") else word
+        flagged = before == "-f" or word.startswith(("--f=", "-f="))
+        if path.endswith(".json") and (
+            flagged or os.path.basename(path).startswith(("kernel", "tmp"))
+        ):
+            return path
+    return None

@@ -1,0 +1,1 @@
+"""How each system finds and loads libraries."""

@@ -1,0 +1,1 @@
+"""The loader of Linux with glibc."""

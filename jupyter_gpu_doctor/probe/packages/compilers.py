@@ -1,0 +1,98 @@
+"""The compilers that frameworks call at run time."""
+
+from __future__ import annotations
+
+import os
+import re
+from typing import TYPE_CHECKING, NamedTuple, Sequence
+
+from ..loaders.glibc.loader import GlibcLoader
+from ..runtime import files, timeouts
+
+if TYPE_CHECKING:
+    from ...model.facts import Compiler
+
+
+LIBDEVICE = "nvvm/libdevice/libdevice.10.bc"
+
+
+class Spot(NamedTuple):
+    """One place where a framework looks."""
+
+    path: str  # ending in * for any version of the file
+    variable: str | None = None  # the one that sends it there
+    entry: str | None = None
+
+
+class Tool(NamedTuple):
+    name: str
+    spots: Sequence[Spot]
+    sonames: Sequence[str] = ()  # it also asks the loader for these
+
+
+class Compiling(NamedTuple):
+    """For the advice on a compiler that the package calls while it runs."""
+
+    use: str = "It compiles GPU code with {} while it runs."
+    setting: str = "LD_LIBRARY_PATH to its lib64 folder"  # that leads it to a toolkit's
+    conda: str = "cuda-nvcc"
+    requirement: str | None = None  # that brings it, with {} for the toolkit's major version
+    optional: bool = False  # the package mostly comes as a dependency, and then compiles nothing
+
+
+XLA = Compiling(
+    "XLA compiles with {}, at the first jit-compiled function or Keras training step.",
+    "XLA_FLAGS to --xla_gpu_cuda_data_dir= and the folder that holds nvvm/",
+)
+
+
+def under(variables: Sequence[str], inner: str) -> list[Spot]:
+    return [Spot(os.path.join(os.environ[v], inner), v) for v in variables if os.environ.get(v)]
+
+
+def on_path(program: str) -> list[Spot]:
+    entries = filter(None, os.environ.get("PATH", "").split(os.pathsep))
+    return [Spot(os.path.join(entry, program), "PATH", entry) for entry in entries]
+
+
+def of_xla(roots: Sequence[str], variables: Sequence[str]) -> list[Tool]:
+    """XLA, in TensorFlow and JAX, takes both from the first toolkit folder that has them."""
+    flags = re.findall(r"""xla_gpu_cuda_data_dir=['"]?([^\s'"]+)""", os.getenv("XLA_FLAGS", ""))
+
+    def spots(inner: str) -> list[Spot]:
+        fixed = [Spot(os.path.join(root, inner)) for root in (*roots, "/usr/local/cuda") if root]
+        flagged = [Spot(os.path.join(root, inner), "XLA_FLAGS") for root in flags[-1:]]
+        return flagged + fixed + under(variables, inner)
+
+    return [
+        Tool("ptxas", spots("bin/ptxas") + on_path("ptxas")),
+        Tool("libdevice", [*spots(LIBDEVICE), Spot(os.path.basename(LIBDEVICE))]),
+    ]
+
+
+def _file_at(spot: Spot) -> str | None:
+    folder, name = os.path.split(spot.path)
+    names = [name]
+    if name.endswith("*"):
+        names = [other for other in files.names_in(folder) if other.startswith(name[:-1])]
+    return next(filter(os.path.isfile, (os.path.join(folder, name) for name in names)), None)
+
+
+def _within_reach(spots: Sequence[Spot]) -> list[Spot]:
+    folders = timeouts.answering(os.path.dirname(spot.path) or "." for spot in spots)
+    return [spot for spot in spots if (os.path.dirname(spot.path) or ".") in folders]
+
+
+def find(tool: Tool, loader: GlibcLoader) -> Compiler:
+    for spot in _within_reach(tool.spots):
+        path = _file_at(spot)
+        if path:
+            path = os.path.abspath(path)
+            return {"name": tool.name, "path": path, "variable": spot.variable, "entry": spot.entry}
+    for soname in tool.sonames:
+        found = loader.plan([soname], [], linked=False)[0].found
+        if found.elf:
+            variable = found.rule if found.rule == "LD_LIBRARY_PATH" else None
+            entry = variable and found.entry
+            return {"name": tool.name, "path": found.path, "variable": variable, "entry": entry}
+    return {"name": tool.name, "path": None, "variable": None, "entry": None}

@@ -1,0 +1,120 @@
+"""CuPy. From 13 on it lists GPUs with the driver alone, and loads the rest on first use."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from typing import Sequence
+
+from ..loaders import names
+from ..loaders.glibc import elf
+from ..runtime import files
+from ..vendors import nvidia
+from . import compilers, distributions
+from .compilers import Compiling, Spot
+from .package import (
+    BuildRequirements,
+    Load,
+    Package,
+    PackageFiles,
+    Recipe,
+    along,
+    assigned,
+    extension,
+    gpu_needs,
+)
+
+_PACKAGES = r"(amd-)?cupy(-cuda\d+x?|-rocm[\d-]+)?"
+_LAZY_SINCE = (13,)
+_PATHFINDER_SINCE = (14,)
+
+
+def read(folder: str, search_path: Sequence[str]) -> PackageFiles:
+    site = os.path.dirname(folder)
+    version = assigned(os.path.join(folder, "_version.py"), "__version__")
+    owners = [owner["name"] for owner in distributions.owners(folder, _PACKAGES) if owner["intact"]]
+    if any("rocm" in name or "amd" in name for name in owners):
+        return PackageFiles("other", version, "AMD ROCm")
+    wheel = files.text(os.path.join(folder, ".data/_wheel.json")) or ""
+    toolkit_version = "".join(re.findall(r'"cuda": *"(\d+(?:\.\d+)?)', wheel)[:1]) or None
+    if sys.platform != "linux":
+        return PackageFiles("gpu", version, toolkit_version=toolkit_version)
+    core = extension(os.path.join(folder, "_core"), "core")
+    if not core or version is None:
+        return PackageFiles("unreadable", version, "its compiled modules are not where they belong")
+    if any("amdhip" in name for name in elf.read(core[0]).needed):
+        return PackageFiles("other", version, "AMD ROCm")
+
+    modules = list(core)
+    startup = files.text(os.path.join(folder, "cuda/__init__.py")) or ""
+    for name in re.findall(r"(?m)^from cupy_backends\.cuda\.libs import (\w+)", startup):
+        modules += extension(os.path.join(site, "cupy_backends/cuda/libs"), name)
+    loads = [Load(gpu_needs(path), [path], linked=True) for path in modules if gpu_needs(path)]
+    release, major = names.numbers(version), (toolkit_version or "").partition(".")[0]
+    finds_wheels = bool(major) and release >= _PATHFINDER_SINCE
+    return PackageFiles(
+        "gpu",
+        version,
+        toolkit_version=toolkit_version,
+        loads=[*loads, Load([nvidia.DRIVER], core)],
+        tools=[_nvrtc(major, finds_wheels, search_path)]
+        if major and release >= _LAZY_SINCE
+        else (),
+        with_toolkit=f"cupy-cuda{major}x[ctk]=={version}" if finds_wheels else None,
+    )
+
+
+def _nvrtc(major: str, finds_wheels: bool, search_path: Sequence[str]) -> compilers.Tool:
+    """It compiles every kernel with this."""
+    soname = "libnvrtc.so." + ("11.2" if major == "11" else major)
+    spots = []
+    if finds_wheels:
+        wheels = along(search_path, f"nvidia/cu{major}/lib", "nvidia/cuda_nvrtc/lib")
+        spots = [Spot(os.path.join(folder, soname)) for folder in wheels]
+        for inner in ("lib", "lib64"):
+            spots += compilers.under(
+                ("CONDA_PREFIX", "CUDA_PATH", "CUDA_HOME"), f"{inner}/{soname}"
+            )
+    return compilers.Tool("NVRTC", spots, [soname])
+
+
+def recipe(needs: BuildRequirements) -> Recipe | None:
+    if needs.cuda < (11,):
+        return None
+    major = min(needs.cuda[0], 13)
+    brings_cuda = major >= 12 and needs.python >= (3, 10)
+    return Recipe(f"cupy-cuda{major}x" + "[ctk]" * brings_cuda, "cupy")
+
+
+_SMOKE_TEST = """
+step("importing cupy")
+import cupy
+
+step("listing the GPUs")
+cupy.cuda.runtime.getDeviceCount()
+step("compiling a kernel")
+matrix = cupy.ones((6, 6), "float32") + 0
+step("multiplying two matrices")
+total = float((matrix @ matrix).sum())
+if abs(total - 216) > 1:
+    raise RuntimeError("the product gave %r, not 216" % total)
+"""
+_COUNT = "import cupy; gpus = cupy.cuda.runtime.getDeviceCount()"
+
+PACKAGE = Package(
+    "cupy",
+    "CuPy",
+    read,
+    ("cupy",),
+    _PACKAGES,
+    recipe,
+    _SMOKE_TEST,
+    counting=_COUNT,
+    compiling=Compiling(
+        "It compiles nearly every operation with {}, so the first one will fail.",
+        conda="cuda-nvrtc",
+        requirement="cupy-cuda{}x[ctk]>=14",
+    ),
+    meant_import=lambda folder, kernel: "cupy",
+)

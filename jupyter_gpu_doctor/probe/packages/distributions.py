@@ -1,0 +1,153 @@
+"""Installed distributions: who claims which files, and which tool looks after them."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple, Sequence
+
+from ..runtime import files
+
+if TYPE_CHECKING:
+    from ...model.facts import Clash, DistributionFact, Manager, Place
+
+
+_MAX_RECORD = 16 << 20
+_MAX_COMPARED = 64
+_NATIVE = re.compile(r"\.(so(\.\d+)*|pyd|dll)$")
+
+
+class Distribution(NamedTuple):
+    name: str
+    version: str
+    folder: str  # of its metadata
+
+    def text(self, name: str) -> str:
+        return files.text(os.path.join(self.folder, name), _MAX_RECORD) or ""
+
+    def claims(self, package: str) -> dict[str, int]:
+        """The native files and the __init__.py that it put in this folder, with their sizes."""
+        rows = (line.rsplit(",", 2) for line in self.text("RECORD").splitlines())
+        site = os.path.dirname(self.folder)
+        return {
+            os.path.join(site, row[0]): int(row[2])
+            for row in rows
+            if row[0].startswith((package + "/", package + "_core/")) and row[-1].isdecimal()
+            if len(row) == 3 and (row[0] == package + "/__init__.py" or _NATIVE.search(row[0]))
+        }
+
+    def fact(self, intact: bool) -> DistributionFact:
+        from_conda = self.text("INSTALLER").strip() == "conda"
+        return {
+            "name": self.name,
+            "version": self.version,
+            "from_conda": from_conda,
+            "intact": intact,
+        }
+
+
+def matching(site: str, pattern: str) -> list[Distribution]:
+    """Those whose name matches, by the names of their metadata folders."""
+    installed = _distributions(site)
+    wanted = re.compile(pattern) if installed and pattern else None
+    return [found for found in installed if wanted and wanted.fullmatch(found.name)]
+
+
+@lru_cache(64)
+def _distributions(site: str) -> list[Distribution]:
+    found = []
+    for entry in files.names_in(site):
+        stem, _, suffix = entry.rpartition(".")
+        if suffix in ("dist-info", "egg-info") and "-" in stem:  # an egg-info may have no version
+            name, version = stem.split("-")[:2]
+            folder = os.path.join(site, entry)
+            found.append(Distribution(name.lower().replace("_", "-"), version, folder))
+    return found
+
+
+def _as_recorded(sizes: dict[str, int]) -> bool:
+    """Two builds all but never agree in size, and hashing would read gigabytes."""
+    largest = sorted(sizes, key=sizes.__getitem__, reverse=True)[:_MAX_COMPARED]
+    return all(os.path.isfile(path) and os.path.getsize(path) == sizes[path] for path in largest)
+
+
+def owners(folder: str, pattern: str) -> list[DistributionFact]:
+    """The distributions that claim this package. A lone one is taken at its word."""
+    site, package = os.path.split(folder)
+    candidates = matching(site, pattern)
+    if len(candidates) < 2:
+        return [candidate.fact(True) for candidate in candidates]
+    claims = [(candidate, candidate.claims(package)) for candidate in candidates]
+    return [candidate.fact(_as_recorded(sizes)) for candidate, sizes in claims if sizes]
+
+
+def lost_from(site: str, package: str, pattern: str) -> bool:
+    """Whether a distribution here says that it installed a package which is not there."""
+    start = os.path.join(site, package, "__init__.py")
+    return not os.path.exists(start) and any(
+        start in candidate.claims(package) for candidate in matching(site, pattern)
+    )
+
+
+def clashes(wheels: Sequence[Distribution]) -> list[Clash]:
+    twins: dict[str, list[Distribution]] = {}
+    for wheel in wheels:
+        twins.setdefault(re.sub(r"-cu\d+$", "", wheel.name), []).append(wheel)
+    found: list[Clash] = []
+    for group in (group for group in twins.values() if len(group) > 1):
+        claims = [wheel.claims("nvidia") for wheel in group]
+        paths = [path for sizes in claims for path in sizes]
+        shared = sorted({path for path in paths if paths.count(path) > 1})
+        packages = []
+        for wheel, sizes in zip(group, claims):
+            own = {path: sizes[path] for path in shared if path in sizes}
+            packages += [wheel.fact(_as_recorded(own))] if own else []
+        if shared:
+            found.append({"files": shared, "packages": packages})
+    return found
+
+
+def manager() -> tuple[Manager, str | None]:
+    """The tool that looks after this environment, and the project whose file it follows."""
+    project, found, _ = sys.prefix.replace(os.sep, "/").rpartition("/.pixi/envs/")
+    if found:
+        return "pixi", project
+    if re.search(r"(?m)^uv *=", files.text(os.path.join(sys.prefix, "pyvenv.cfg")) or ""):
+        project = os.path.dirname(sys.prefix)
+        locked = os.path.isfile(os.path.join(project, "uv.lock"))
+        return ("uv-project", project) if locked else ("uv", None)
+    if os.path.isdir(os.path.join(sys.prefix, "conda-meta")):
+        history = files.text(os.path.join(sys.prefix, "conda-meta", "history"), 4096) or ""
+        program = "".join(re.findall(r"(?m)^# cmd: (\S+)", history)[:1])
+        name = os.path.splitext(os.path.basename(program))[0]
+        return (
+            "micromamba" if name == "micromamba" else "mamba" if name == "mamba" else "conda",
+            None,
+        )
+    return "pip", None
+
+
+def declared_in(project: str | None, names: Sequence[str]) -> list[str]:
+    manifests = ("pyproject.toml", "pixi.toml") if project else ()
+    text = "\n".join(files.text(os.path.join(project or "", name)) or "" for name in manifests)
+    words = re.findall(r"""(?m)(?:^|["'])([\w.-]+)""", text.lower().replace("_", "-"))
+    return [name for name in names if name in words]
+
+
+def place(site: str, packaged: bool) -> Place:
+    """`packaged` is false for an editable install, whose metadata lies elsewhere."""
+    real = os.path.realpath(site)
+    settings = sys.modules.get("site")  # a home that Python has not looked at may never answer
+    user_site = getattr(settings, "ENABLE_USER_SITE", None) and getattr(settings, "USER_SITE", None)
+    if user_site and real == os.path.realpath(user_site):
+        return "user"
+    if os.path.basename(site) in ("site-packages", "dist-packages") and real.startswith(
+        os.path.realpath(sys.prefix) + os.sep
+    ):
+        return "environment"
+    entries = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
+    if real in map(os.path.realpath, entries):
+        return "PYTHONPATH"
+    return "environment" if packaged else "source"

@@ -1,0 +1,226 @@
+"""JAX, whose GPU support is a plugin beside jaxlib."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from typing import Sequence
+
+from ..loaders import names
+from ..runtime import files
+from ..vendors import nvidia
+from . import compilers
+from .package import (
+    BuildRequirements,
+    KernelState,
+    KernelView,
+    Load,
+    Package,
+    PackageFiles,
+    Recipe,
+    along,
+    assigned,
+    existing,
+    extension,
+    imported_value,
+    names_of,
+)
+
+_OTHER_PLUGINS = {"rocm": "AMD ROCm", "metal": "Apple's Metal", "intel": "Intel XPU"}
+_CPU_SETTINGS = {
+    "JAX_PLATFORMS": "JAX starts only the backends that this lists.",
+    "JAX_PLATFORM_NAME": "JAX computes on the backend that this names.",
+}
+_BRIDGE = "jax._src.xla_bridge"
+_CUDNN_9_SINCE = (0, 4, 29)
+_CUDA_13_SINCE = (0, 7, 1)
+_NVML_SINCE = (0, 8, 2)
+
+# By the name in its own version check: the library, and its version for CUDA 11, 12 and 13.
+_CHECKED = {
+    "CUDA": ("libcudart", {11: "11.0", 12: "12", 13: "13"}),
+    "cuDNN": ("libcudnn", {11: "8", 12: "9", 13: "9"}),
+    "cuFFT": ("libcufft", {11: "10", 12: "11", 13: "12"}),
+    "cuSOLVER": ("libcusolver", {11: "11", 12: "11", 13: "12"}),
+    "cuPTI": ("libcupti", {11: "11.8", 12: "12", 13: "13"}),
+    "cuBLAS": ("libcublas", {11: "11", 12: "12", 13: "13"}),
+    "cuSPARSE": ("libcusparse", {11: "11", 12: "12", 13: "12"}),
+}
+
+
+def read(folder: str, search_path: Sequence[str]) -> PackageFiles:
+    sites = list(dict.fromkeys([os.path.dirname(folder), *search_path]))
+    version = _version_in(folder)
+    jaxlib = [os.path.dirname(path) for path in along(sites, "jaxlib/version.py")]
+    if not jaxlib:
+        return PackageFiles(
+            "unreadable", version, "jaxlib, without which it cannot run, is not there"
+        )
+    plugins = [
+        os.path.join(home, name)
+        for home in along(sites, "jax_plugins")
+        for name in files.names_in(home)
+        if existing(os.path.join(home, name), "__init__.py")
+    ]
+    by_major: dict[int, str] = {}
+    for plugin in plugins:
+        for number in re.findall(r"^xla_cuda(\d\d)$", os.path.basename(plugin)):
+            by_major.setdefault(int(number), plugin)
+    if not by_major:
+        return _without_cuda_plugin(version, jaxlib[0], plugins, sites)
+    major, plugin = min(by_major.items())  # they register in this order, and the first one stays
+    if sys.platform != "linux":
+        return PackageFiles("gpu", version, toolkit_version=str(major))
+    if major not in _CHECKED["CUDA"][1] or not existing(plugin, "xla_cuda_plugin.so"):
+        return PackageFiles(
+            "unreadable", version, f"its plugin for CUDA {major} has an unknown layout"
+        )
+
+    kernels = along(sites, f"jax_cuda{major}_plugin")[:1]
+    checker = [path for home in kernels for path in extension(home, "_versions")]
+    backend = existing(plugin, "xla_cuda_plugin.so")
+    startup = files.text(os.path.join(plugin, "__init__.py")) or ""
+    built = _version_in(plugin) or version
+    release = names.numbers(built or "")
+    wanted = _checked(startup, major, release)
+    needs_monitor = release >= _NVML_SINCE
+    roots = [*along(sites, "nvidia/cu13", "nvidia/cuda_nvcc"), sys.prefix]
+    return PackageFiles(
+        "gpu",
+        version,
+        toolkit_version=str(major),
+        loads=[
+            Load(wanted, checker or backend, before=_preloaded(startup, sites)),
+            Load([nvidia.DRIVER] + [nvidia.NVML] * needs_monitor, backend),
+        ],
+        needs_monitor=needs_monitor,
+        cpu_settings=_cpu_settings(),
+        tools=compilers.of_xla(roots, ["CUDA_ROOT", "CUDA_HOME"]),
+        mismatch=_mismatch(sorted(by_major), built, _version_in(jaxlib[0])),
+        with_toolkit=f"jax[cuda{major}]=={version}" if version else None,
+    )
+
+
+def _version_in(folder: str) -> str | None:
+    path = os.path.join(folder, "version.py")
+    return assigned(path, "_version") or assigned(path, "__version__")
+
+
+def _without_cuda_plugin(
+    version: str | None, jaxlib: str, plugins: Sequence[str], sites: Sequence[str]
+) -> PackageFiles:
+    if extension(os.path.join(jaxlib, "cuda"), "_solver"):
+        return PackageFiles("unreadable", version, "a jaxlib with CUDA built in is not supported")
+    for word, accelerator in _OTHER_PLUGINS.items():
+        if any(word in os.path.basename(plugin) for plugin in plugins):
+            return PackageFiles("other", version, accelerator)
+    return (
+        PackageFiles("other", version, "TPUs")
+        if along(sites, "libtpu")
+        else PackageFiles("cpu", version)
+    )
+
+
+def _checked(source: str, major: int, release: tuple[int, ...]) -> list[str]:
+    """It starts its CUDA backend only once it has read the version of each of these."""
+    labels = re.findall(r'(?m)^ *(?:\w+ = )?_version_check\(\s*"(\w+)"', source)
+    if not labels or os.environ.get("JAX_SKIP_CUDA_CONSTRAINTS_CHECK"):
+        labels = ["CUDA", "cuDNN"]  # it would list the GPU without them, and compile nothing
+    versions = {
+        _CHECKED[label][0]: _CHECKED[label][1][major] for label in labels if label in _CHECKED
+    }
+    if "libcudnn" in versions and release < _CUDNN_9_SINCE:
+        versions["libcudnn"] = "8"
+    return [f"{family}.so.{number}" for family, number in versions.items()]
+
+
+def _preloaded(startup: str, sites: Sequence[str]) -> list[str]:
+    found = []
+    for wheel, listed in re.findall(r'_load\("(\w+)", \[([^]]*)\]', startup):
+        for home in along(sites, f"nvidia/{wheel}")[:1]:
+            found += existing(os.path.join(home, "lib"), *re.findall(r'"([^"]+)"', listed))
+    return found
+
+
+def _cpu_settings() -> list[str]:
+    values = {name: os.environ.get(name, "") for name in _CPU_SETTINGS}
+    return [
+        name
+        for name, value in values.items()
+        if value and not {"cuda", "gpu"} & set(re.split("[, ]", value.lower()))
+    ]
+
+
+def _mismatch(majors: Sequence[int], plugin: str | None, jaxlib: str | None) -> str | None:
+    if len(majors) > 1:
+        return f"It has plugins for CUDA {majors[0]} and {majors[1]}, and only one can register."
+    if plugin and jaxlib and names.numbers(plugin)[:3] != names.numbers(jaxlib)[:3]:
+        return f"Its CUDA plugin is version {plugin} and jaxlib is {jaxlib}; they must be the same."
+    return None
+
+
+def recipe(needs: BuildRequirements) -> Recipe | None:
+    if needs.platform != "linux" or needs.cuda < (12,):
+        return None
+    kept = names.numbers(needs.keep or "")
+    recent = kept >= _CUDA_13_SINCE if kept else needs.python >= (3, 11)
+    extra = "cuda13" if needs.cuda >= (13,) and recent else "cuda12"
+    pin = f"=={needs.keep}" if kept >= _CUDNN_9_SINCE else ""
+    return Recipe(f"jax[{extra}]{pin}", "jaxlib=*=cuda*")
+
+
+def _kernel_state(kernel: KernelView) -> KernelState:
+    bridge = names_of(sys.modules.get(_BRIDGE))
+    if not bridge:
+        return KernelState()
+    config = imported_value("jax._src.config", "config")
+    device = config.jax_default_device  # or its platform's name
+    settings = {
+        "jax_platforms": config.jax_platforms,
+        "jax_platform_name": getattr(bridge.get("_PLATFORM_NAME"), "value", None),
+        "jax_default_device": getattr(device, "platform", device),
+    }
+    for option, value in settings.items():
+        if value and not {"cuda", "gpu"} & set(value.split(",")):
+            return KernelState(f"jax.config's {option}", gave_up=True)
+    for variable in _CPU_SETTINGS:  # read at import, and never again
+        if kernel.environ.get(variable) == "cpu":
+            del kernel.environ[variable]
+    return KernelState(gave_up=list(bridge["_backends"]) == ["cpu"])
+
+
+_SMOKE_TEST = """
+step("importing jax")
+import os
+os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # or it takes most of the GPU's memory
+import jax
+
+step("listing the GPUs")
+if jax.default_backend() != "gpu":
+    jax.devices("cuda")  # raises the reason, where it has one
+    raise RuntimeError("JAX computes on the " + jax.default_backend())
+step("running a convolution")
+image, weights = jax.numpy.ones((1, 1, 8, 8)), jax.numpy.ones((1, 1, 3, 3))
+total = float(jax.lax.conv(image, weights, (1, 1), "VALID").sum())
+if abs(total - 324) > 1:
+    raise RuntimeError("the convolution gave %r, not 324" % total)
+"""
+_COUNT = "import jax; gpus = sum(device.platform == 'gpu' for device in jax.devices())"
+
+PACKAGE = Package(
+    "jax",
+    "JAX",
+    read,
+    ("jaxlib",),
+    "jax",
+    recipe,
+    _SMOKE_TEST,
+    r"jax-cuda\d+-(plugin|pjrt)",
+    counting=_COUNT,
+    variables=["XLA_FLAGS"],
+    cpu_settings=_CPU_SETTINGS,
+    compiling=compilers.XLA,
+    meant_import=lambda folder, kernel: None if imported_value(_BRIDGE, "_backends") else "jax",
+    kernel_state=_kernel_state,
+)

@@ -1,0 +1,128 @@
+"""ONNX Runtime, which loads its CUDA provider when a session first asks for it."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from typing import Sequence
+
+from ..loaders import names
+from . import distributions
+from .package import (
+    BuildRequirements,
+    KernelView,
+    Load,
+    Package,
+    PackageFiles,
+    Recipe,
+    assigned,
+    existing,
+    extension,
+    gpu_needs,
+)
+
+_OTHER_BUILDS = {
+    "directml": "DirectML",
+    "openvino": "OpenVINO",
+    "rocm": "AMD ROCm",
+    "migraphx": "AMD ROCm",
+    "qnn": "Qualcomm's NPUs",
+}
+_PACKAGES = rf"(onnxruntime|ort-nightly)(-(gpu|training|{'|'.join(_OTHER_BUILDS)}))?"
+_PROVIDER = ("libonnxruntime_providers_cuda.so", "onnxruntime_providers_cuda.dll")
+_EXTRAS_SINCE = (1, 21)
+_CUDA_13_SINCE = "1.27"
+_PRELOAD = "The CUDA build finds pip's CUDA libraries only after onnxruntime.preload_dlls()."
+
+
+def read(folder: str, search_path: Sequence[str]) -> PackageFiles:
+    capi = os.path.join(folder, "capi")
+    version = assigned(os.path.join(folder, "__init__.py"), "__version__")
+    info = os.path.join(capi, "build_and_package_info.py")
+    if not extension(capi, "onnxruntime_pybind11_state"):
+        return PackageFiles("unreadable", version, "its compiled module is not where it belongs")
+    # A CPU package that is installed over the GPU one leaves the provider's file, unused.
+    owners = [owner["name"] for owner in distributions.owners(folder, _PACKAGES) if owner["intact"]]
+    package = owners[0] if len(owners) == 1 else assigned(info, "package_name") or ""
+    for word, accelerator in _OTHER_BUILDS.items():
+        if package.endswith(word):
+            return PackageFiles("other", version, accelerator)
+    provider = existing(capi, *_PROVIDER)
+    from_conda = os.path.isdir(os.path.join(sys.prefix, "conda-meta"))  # one name for both builds
+    alone = len(distributions.matching(os.path.dirname(folder), _PACKAGES)) < 2
+    if not provider and package.endswith("gpu"):
+        return PackageFiles("unreadable", version, "its CUDA provider is not where it belongs")
+    if not provider or (package in ("onnxruntime", "ort-nightly") and not (from_conda and alone)):
+        return PackageFiles("cpu", version)
+    toolkit_version = assigned(info, "cuda_version")
+    if sys.platform != "linux":
+        return PackageFiles("gpu", version, toolkit_version=toolkit_version)
+    needed = gpu_needs(provider[0])
+    runtime = re.findall(r"libcudart\.so\.([\d.]+)", " ".join(needed))
+    has_extras = names.numbers(version or "") >= _EXTRAS_SINCE
+    return PackageFiles(
+        "gpu",
+        version,
+        toolkit_version=toolkit_version
+        or (re.sub(r"^11\.0$", "11", runtime[0]) if runtime else None),
+        loads=[Load(needed, provider[:1], linked=True)],
+        with_toolkit=f"onnxruntime-gpu[cuda,cudnn]=={version}" if has_extras else None,
+    )
+
+
+def recipe(needs: BuildRequirements) -> Recipe | None:
+    conda = "onnxruntime=*=*cuda*"
+    if needs.cuda < (11,):
+        return None
+    if needs.cuda < (12,):
+        remark = "1.18 is the last such release for CUDA 11, and needs CUDA 11.8 and cuDNN 8."
+        return Recipe("onnxruntime-gpu==1.18.1", conda, remark=remark)
+    limit = f"<{_CUDA_13_SINCE}" if needs.cuda < (13,) else ""
+    return Recipe(f"onnxruntime-gpu[cuda,cudnn]{limit}", conda, remark=_PRELOAD)
+
+
+def _meant_import(folder: str, kernel: KernelView) -> str | None:
+    return None if existing(os.path.join(folder, "capi"), _PROVIDER[0]) else "onnxruntime"
+
+
+_SMOKE_TEST = """
+step("importing onnxruntime")
+import numpy
+import onnxruntime
+
+# The model y = Conv(x, w), in protobuf's wire format, since the onnx package may not be there.
+def field(number, data):
+    return bytes([number << 3 | 2, len(data)]) + data
+
+def tensor(number, name):
+    return field(number, field(1, name) + field(2, field(1, bytes([8, 1]))))
+
+node = field(1, b"x") + field(1, b"w") + field(2, b"y") + field(4, b"Conv")
+graph = field(1, node) + field(2, b"g") + tensor(11, b"x") + tensor(11, b"w") + tensor(12, b"y")
+model = bytes([8, 7]) + field(7, graph) + field(8, bytes([16, 11]))
+
+step("making a session")
+provider = "CUDAExecutionProvider"
+session = onnxruntime.InferenceSession(model, providers=[provider])
+if provider not in session.get_providers():
+    raise RuntimeError("the session fell back to the CPU")
+session.disable_fallback()
+step("running a convolution")
+feed = {"x": numpy.ones((1, 1, 8, 8), "float32"), "w": numpy.ones((1, 1, 3, 3), "float32")}
+total = session.run(None, feed)[0].sum()
+if abs(total - 324) > 1:
+    raise RuntimeError("the convolution gave %r, not 324" % total)
+"""
+
+PACKAGE = Package(
+    "onnxruntime",
+    "ONNX Runtime",
+    read,
+    ("onnxruntime",),
+    _PACKAGES,
+    recipe,
+    _SMOKE_TEST,
+    wheel_loader="onnxruntime.preload_dlls()",
+    meant_import=_meant_import,
+)

@@ -1,0 +1,243 @@
+"""TensorFlow 1.13 and later."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from typing import Sequence
+
+from ..loaders import names
+from ..runtime import files
+from ..vendors import nvidia
+from . import compilers, distributions
+from .package import (
+    BuildRequirements,
+    KernelState,
+    KernelView,
+    Load,
+    Package,
+    PackageFiles,
+    Recipe,
+    existing,
+    gpu_needs,
+    imported_value,
+    names_of,
+)
+
+_PACKAGES = r"(intel-)?(tensorflow|tf-nightly)(-(gpu|cpu|cpu-aws|rocm|intel|macos|aarch64))?"
+_PLUGINS = {
+    "tensorflow-metal": "Apple's Metal",
+    "tensorflow-directml-plugin": "DirectML",
+    "intel-extension-for-tensorflow": "Intel XPU",
+}
+_CONFIG_HEADERS = (
+    "include/external/local_config_cuda/cuda/cuda/cuda_config.h",
+    "include/third_party/gpus/cuda/cuda_config.h",
+)
+_NVML_SINCE = (2, 21)
+_ONE_PACKAGE_SINCE = (2, 1)  # before, the CUDA build was tensorflow-gpu
+_EXTRA_SINCE = (2, 14)
+_XLA_BY_DEFAULT_SINCE = (2, 11)  # for Keras's optimizers
+_PYWRAP_OPENS = ((2, 5), (2, 10))  # in these the code that calls dlopen is in the Python module
+
+# What it opens before it lists a GPU, in order: the library, the macros that may give its version,
+# the first release that needs it, and the first that no longer does.
+_OPENED = (
+    ("cudart", ("CUDART", "CUDA"), (1, 14), None),
+    ("cublas", ("CUBLAS", "CUDA_LIB", "CUDA"), (1, 14), None),
+    ("cublasLt", ("CUBLAS", "CUDA_LIB"), (2, 4), None),
+    ("cufft", ("CUFFT", "CUDA_LIB", "CUDA"), (1, 14), None),
+    ("curand", ("CURAND", "CUDA_LIB", "CUDA"), (1, 14), (2, 14)),
+    ("cusolver", ("CUSOLVER", "CUDA_LIB", "CUDA"), (1, 14), None),
+    ("cusparse", ("CUSPARSE", "CUDA_LIB", "CUDA"), (1, 14), None),
+    ("cudnn", ("CUDNN",), (1, 14), None),
+)
+
+
+def read(folder: str, search_path: Sequence[str]) -> PackageFiles:
+    site = os.path.dirname(folder)
+    root = (existing(site, "tensorflow_core/python") or [os.path.join(folder, "python")])[0]
+    root = os.path.dirname(root)  # 1.15 to 2.1 keep everything in tensorflow_core
+    version = _version(root, site)
+    info = files.text(os.path.join(root, "python/platform/build_info.py")) or ""
+    flags = dict(re.findall(r"(is_\w+_build)\W+(True|False)", info))
+    if flags.get("is_rocm_build") == "True":
+        return PackageFiles("other", version, "AMD ROCm")
+    if flags.get("is_cuda_build") == "False":
+        for plugin in distributions.matching(site, "|".join(_PLUGINS)):
+            return PackageFiles("other", version, _PLUGINS[plugin.name])
+        return PackageFiles("cpu", version)
+    if "is_cuda_build" not in flags or version is None:
+        return PackageFiles("unreadable", version, "its files do not say how it was built")
+
+    header = "".join(files.text(path) or "" for path in existing(root, *_CONFIG_HEADERS)[:1])
+    macros = dict(re.findall(r'#define TF_(\w+)_VERSION "([^"]+)"', header))
+    toolkit_version = ".".join(macros["CUDA"].split(".")[:2]) if "CUDA" in macros else None
+    if sys.platform != "linux":
+        return PackageFiles("gpu", version, toolkit_version=toolkit_version)
+    frameworks = ("libtensorflow_framework.so" + suffix for suffix in (".2", ".1", ""))
+    chain = existing(root, *frameworks)[:1] + existing(
+        root, "python/_pywrap_tensorflow_internal.so"
+    )
+    if not chain:
+        return PackageFiles("unreadable", version, "its native libraries are not where they belong")
+
+    loads = []
+    for position in reversed(range(len(chain))):
+        linked = gpu_needs(chain[position])
+        if linked:
+            loads.append(Load(linked, chain[position:], linked=True))
+    release = names.numbers(version)[:2]
+    opened = [nvidia.DRIVER]
+    for stem, candidates, since, until in _OPENED:
+        if release >= since and (until is None or release < until):
+            number = next((macros[macro] for macro in candidates if macro in macros), None)
+            if number is None:
+                return PackageFiles(
+                    "unreadable", version, f"its files name no version of lib{stem}"
+                )
+            opened.append(f"lib{stem}.so.{number}")
+    needs_monitor = release >= _NVML_SINCE
+    if _PYWRAP_OPENS[0] <= release <= _PYWRAP_OPENS[1]:
+        chain = chain[-1:]
+    loads.append(Load(opened + [nvidia.NVML] * needs_monitor, chain))
+    has_xla = release >= _XLA_BY_DEFAULT_SINCE and existing(root, "compiler/tf2xla")
+    return PackageFiles(
+        "gpu",
+        version,
+        toolkit_version=toolkit_version,
+        loads=loads,
+        needs_monitor=needs_monitor,
+        architectures=_architectures(info, header),
+        tools=_tools(site, header, release) if has_xla else (),
+        with_toolkit=f"tensorflow[and-cuda]=={version}" if release >= _EXTRA_SINCE else None,
+    )
+
+
+def _version(root: str, site: str) -> str | None:
+    """The header belongs to the files on disk. The metadata may be an overwritten package's."""
+    header = files.text(os.path.join(root, "include/tensorflow/core/public/version.h")) or ""
+    parts = re.findall(r"#define TF_(?:MAJOR|MINOR|PATCH)_VERSION (\d+)", header)
+    if len(parts) == 3:
+        return ".".join(parts)
+    owners = distributions.owners(os.path.join(site, "tensorflow"), _PACKAGES)
+    return max(owners, key=lambda owner: owner["intact"])["version"] if owners else None
+
+
+def _architectures(info: str, header: str) -> list[str]:
+    """In TensorFlow's own list, compute_80 stands for machine code and PTX both."""
+    named = re.findall(r"\b(sm|compute)_(\d+[af]?)\b", info)
+    if not named:  # the header does not tell them apart, and the newest has always had PTX
+        line = "".join(re.findall(r"#define TF_CUDA_(?:COMPUTE_)?CAPABILITIES (.*)", header))
+        numbers = sorted(re.findall(r"\d+", line.replace(".", "")), key=int)
+        named = [("sm", number) for number in numbers] + [("compute", n) for n in numbers[-1:]]
+    found = [f"sm_{number}" for _, number in named]
+    return list(dict.fromkeys(found + [f"compute_{n}" for kind, n in named if kind == "compute"]))
+
+
+def _tools(site: str, header: str, release: tuple[int, ...]) -> list[compilers.Tool]:
+    roots = [*re.findall(r'TF_CUDA_TOOLKIT_PATH "([^"]+)"', header), sys.prefix]
+    if release >= _EXTRA_SINCE:
+        roots += [os.path.join(site, "nvidia", wheel) for wheel in ("cuda_nvcc", "cu13")]
+    return compilers.of_xla(roots, ["CUDA_HOME"] if release >= _NVML_SINCE else [])
+
+
+def recipe(needs: BuildRequirements) -> Recipe | None:
+    conda = "tensorflow=*=cuda*"
+    if needs.platform == "win32":
+        remark = (
+            "2.10 is the last release with GPU support on Windows itself, and needs Python 3.10 or "
+            "older, CUDA 11.2 and cuDNN 8.1. Newer ones run under WSL2."
+        )
+        return Recipe("tensorflow<2.11", conda, remark=remark)
+    kept = names.numbers(needs.keep or "")[:2]
+    if kept and kept < _EXTRA_SINCE:
+        name = "tensorflow" if kept >= _ONE_PACKAGE_SINCE else "tensorflow-gpu"
+        return Recipe(f"{name}=={needs.keep}", conda)
+    if needs.cuda < (11,):
+        return None
+    if needs.cuda < (12,):
+        remark = "2.14 is the last release for CUDA 11, and needs Python 3.9 to 3.11."
+        return Recipe("tensorflow[and-cuda]==2.14.*", conda, remark=remark)
+    if needs.capability < (6,):
+        return Recipe("tensorflow[and-cuda]==2.16.*", conda)
+    return Recipe("tensorflow[and-cuda]" + (f"=={needs.keep}" if kept else ""), conda)
+
+
+def _is_gpu_distribution(name: str, version: str) -> bool:
+    is_plain = name in ("tensorflow", "tf-nightly")
+    return names.numbers(version) >= _ONE_PACKAGE_SINCE if is_plain else "gpu" in name
+
+
+def _kernel_state(kernel: KernelView) -> KernelState:
+    for package in ("tensorflow", "tensorflow_core"):
+        context = names_of(imported_value(package + ".python.eager.context", "_context"))
+        if context.get("_physical_devices"):
+            found, visible = (
+                any(device.device_type == "GPU" for device in context[key])
+                for key in ("_physical_devices", "_visible_device_list")
+            )
+            if visible or not found:
+                return KernelState(gave_up=not found)
+            # Hiding the GPU from TensorFlow is how a data pipeline leaves it to the model.
+            yields = "torch" in kernel.modules or "jax" in kernel.modules
+            return KernelState("tf.config.set_visible_devices", gave_up=not yields)
+    return KernelState()
+
+
+_SMOKE_TEST = """
+step("importing tensorflow")
+import os
+os.environ["TF_FORCE_GPU_ALLOW_GROWTH"] = "true"  # or it takes all of the GPU's memory
+import tensorflow as tf
+
+def convolution():
+    with tf.device("/GPU:0"):
+        return tf.nn.conv2d(tf.ones([1, 8, 8, 1]), tf.ones([3, 3, 1, 1]), [1, 1, 1, 1], "VALID")
+
+if tf.executing_eagerly():
+    step("listing the GPUs")
+    if not tf.config.experimental.list_physical_devices("GPU"):
+        raise RuntimeError("TensorFlow lists no GPU")
+    step("running a convolution")
+    tf.config.set_soft_device_placement(False)
+    result = convolution()
+    if "GPU" not in result.device:
+        raise RuntimeError("the convolution ran on " + result.device)
+    total = result.numpy().sum()
+    if tuple(map(int, tf.__version__.split(".")[:2])) >= (2, 11):
+        step("compiling with XLA")  # as Keras's optimizers do
+        with tf.device("/GPU:0"):
+            tf.function(lambda x: tf.pow(x, x), jit_compile=True)(result).numpy()
+else:
+    step("running a convolution")
+    with tf.compat.v1.Session() as session:  # which refuses to move an operation to the CPU
+        total = session.run(convolution()).sum()
+if abs(total - 324) > 1:
+    raise RuntimeError("the convolution gave %r, not 324" % total)
+"""
+_COUNT = """
+import tensorflow as tf
+
+devices = getattr(getattr(tf, "config", None), "experimental", None)
+if hasattr(devices, "list_physical_devices"):
+    gpus = len(devices.list_physical_devices("GPU"))
+else:
+    gpus = int(tf.test.is_gpu_available())
+"""
+
+PACKAGE = Package(
+    "tensorflow",
+    "TensorFlow",
+    read,
+    ("tensorflow", "tensorflow_core"),
+    _PACKAGES,
+    recipe,
+    _SMOKE_TEST,
+    counting=_COUNT,
+    variables=["XLA_FLAGS"],
+    compiling=compilers.XLA,
+    is_gpu_distribution=_is_gpu_distribution,
+    kernel_state=_kernel_state,
+)

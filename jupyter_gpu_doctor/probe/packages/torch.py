@@ -1,0 +1,157 @@
+"""PyTorch."""
+
+from __future__ import annotations
+
+import mmap
+import os
+import re
+import sys
+from typing import Sequence
+
+from ..loaders import names
+from ..loaders.glibc import elf
+from ..runtime import files
+from .package import (
+    BuildRequirements,
+    Load,
+    Package,
+    PackageFiles,
+    Recipe,
+    along,
+    existing,
+    gpu_needs,
+)
+
+_CUDA_LIBRARIES = ("libtorch_cuda.so", "libcaffe2_gpu.so", "libtorch.so")
+_OTHER_BUILDS = {"hip": "AMD ROCm", "xpu": "Intel XPU"}
+_ARCHITECTURE_LIST = re.compile(rb"sm_\d+[af]?(?: (?:sm|compute)_\d+[af]?)+(?=\0)")
+_MAX_SCAN = 128 << 20
+
+
+def read(folder: str, search_path: Sequence[str]) -> PackageFiles:
+    source = files.text(os.path.join(folder, "version.py")) or ""
+    values = dict(re.findall(r"""(?m)^(\w+)[^=\n]*= *['"]?([^'"\s]+)""", source))
+    version, toolkit_version = values.get("__version__"), values.get("cuda")
+    for key, accelerator in _OTHER_BUILDS.items():
+        if values.get(key, "None") != "None":
+            return PackageFiles("other", version, accelerator)
+    if toolkit_version is None:
+        return PackageFiles("unreadable", version, "its version.py does not say how it was built")
+    if toolkit_version == "None":
+        if sys.platform == "darwin" and os.uname().machine == "arm64":
+            return PackageFiles("other", version, "Apple's Metal")
+        return PackageFiles("cpu", version)
+    toolkit_version = ".".join(toolkit_version.split(".")[:2])
+    if sys.platform != "linux":
+        return PackageFiles("gpu", version, toolkit_version=toolkit_version)
+
+    # An editable install may keep the libraries apart from the sources.
+    homes = [os.path.join(folder, "lib"), *along(search_path, "torch/lib")]
+    own = next((home for home in homes if existing(home, *_CUDA_LIBRARIES)), homes[0])
+    # conda-forge has them in the environment's lib folder, and at most links here.
+    main = existing(own, *_CUDA_LIBRARIES) or existing(sys.prefix, "lib/libtorch_cuda.so")
+    main = [os.path.realpath(path) if os.path.islink(path) else path for path in main]
+    if not main:
+        return PackageFiles("unreadable", version, "libtorch_cuda.so is not where it belongs")
+    linkers = _own_files(main[0])
+    needed = list(dict.fromkeys(name for path in linkers for name in gpu_needs(path)))
+    startup = files.text(os.path.join(folder, "__init__.py")) or ""
+    wheels = _wheel_files([*needed, "libnvJitLink"], toolkit_version, search_path)
+    loads = []
+    for path in existing(own, "libtorch_global_deps.so"):
+        first = gpu_needs(path)
+        rescue = wheels if "_preload_cuda_deps" in startup else []
+        loads.append(Load(first, [path], linked=True, rescue=rescue))
+    before = wheels if "_preload_cuda_deps(required=False)" in startup else []
+    loads.append(Load(needed, main[:1], linked=True, before=before, linkers=linkers))
+    return PackageFiles(
+        "gpu",
+        version,
+        toolkit_version=toolkit_version,
+        loads=[load for load in loads if load.names],
+        architectures=_architectures(os.path.join(own, "libtorch_python.so")),
+    )
+
+
+def _architectures(path: str) -> list[str]:
+    """What torch.cuda.get_arch_list() gives is one string in this file."""
+    if not os.path.isfile(path) or not os.path.getsize(path):
+        return []
+    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        size = min(len(data), _MAX_SCAN)
+        for start, end in ((size // 2, size), (0, size // 2 + 4)):  # it follows the code
+            at = data.find(b"\0sm_", start, end)
+            while at >= 0:
+                match = _ARCHITECTURE_LIST.match(data[at + 1 : at + 1024])
+                if match:
+                    return match.group().decode().split()
+                at = data.find(b"\0sm_", at + 1, end)
+    return []
+
+
+def _own_files(path: str) -> list[str]:
+    """This file, and those of PyTorch's own that it pulls in."""
+    queue = [path]
+    for file in queue:
+        for name in elf.read(file).needed:
+            if name.startswith(("libtorch", "libc10", "libcaffe2")):
+                queue += [p for p in existing(os.path.dirname(path), name) if p not in queue]
+    return queue
+
+
+def _wheel_files(
+    needed: Sequence[str], toolkit_version: str, search_path: Sequence[str]
+) -> list[str]:
+    """For each family, the first copy in NVIDIA's wheels along sys.path, of whatever version."""
+    families = {names.family(name) for name in needed}
+    ours = "cu" + toolkit_version.split(".")[0]
+    found: dict[str, str] = {}
+    for site in search_path:
+        wheels = files.names_in(os.path.join(site, "nvidia"))
+        for wheel in [w for w in wheels if not re.fullmatch(r"cu\d+", w)] + [ours]:
+            folder = os.path.join(site, "nvidia", wheel, "lib")
+            for name in files.names_in(folder):
+                if names.family(name) in families and names.version(name):
+                    found.setdefault(names.family(name), os.path.join(folder, name))
+    return list(found.values())
+
+
+def recipe(needs: BuildRequirements) -> Recipe | None:
+    """Each CUDA version has an index of its own, whose newest release pip picks."""
+    if needs.cuda < (11,) or needs.capability < (3, 7):
+        return None
+    if needs.cuda < (12,) or needs.python < (3, 9):
+        tag = "cu118"
+    elif needs.cuda >= (13,) and needs.python >= (3, 10):
+        tag = "cu130"
+    else:  # the builds for 12.8 added Blackwell, and dropped Maxwell and Pascal
+        tag = "cu128" if needs.capability >= (10,) else "cu126"
+    return Recipe("torch", "pytorch=*=cuda*", f"https://download.pytorch.org/whl/{tag}")
+
+
+_SMOKE_TEST = """
+step("importing torch")
+import torch
+
+step("starting CUDA")
+torch.cuda.init()
+step("running a convolution")
+image, weights = torch.ones(1, 1, 8, 8, device="cuda"), torch.ones(1, 1, 3, 3, device="cuda")
+total = torch.nn.functional.conv2d(image, weights).sum().item()
+if abs(total - 324) > 1:
+    raise RuntimeError("the convolution gave %r, not 324" % total)
+"""
+_COUNT = "import torch; gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0"
+
+PACKAGE = Package(
+    "torch",
+    "PyTorch",
+    read,
+    ("torch",),
+    "torch",
+    recipe,
+    _SMOKE_TEST,
+    "torch(vision|audio)",
+    counting=_COUNT,
+    brings_wheels=True,
+)

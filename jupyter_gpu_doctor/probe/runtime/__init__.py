@@ -1,0 +1,1 @@
+"""How the probe starts, reports and ends, whatever its task."""

@@ -1,0 +1,71 @@
+"""Makes modules that were sent as text importable, and calls one function of theirs."""
+
+from __future__ import annotations
+
+import gc
+import marshal
+import os
+import sys
+from importlib.machinery import ModuleSpec, SourceFileLoader
+
+TYPE_CHECKING = False  # importing typing can wait until the path is safe
+if TYPE_CHECKING:
+    from types import ModuleType
+    from typing import Any
+
+
+PACKAGE = "_gpudoctor"
+
+
+class SentModules:
+    """An importer. Each module is a file's path, or its source and its code for `built_by`."""
+
+    def __init__(self, modules: dict[str, str | tuple[str, bytes]], built_by: str) -> None:
+        self.modules = modules
+        self.same_python = built_by == sys.version
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        if name not in self.modules:
+            return None
+        return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        name = module.__name__
+        sent = self.modules[name]
+        if not any(other.startswith(name + ".") for other in self.modules):
+            module.__spec__ = ModuleSpec(name, self)  # type: ignore[arg-type]
+            module.__package__ = name.rpartition(".")[0]
+        if isinstance(sent, str):
+            exec(SourceFileLoader(name, sent).get_code(name) or "", vars(module))
+            return
+        source, code = sent
+        if not source:
+            return
+        usable = code and self.same_python
+        exec(marshal.loads(code) if usable else compile(source, name, "exec"), vars(module))
+
+
+def call(payload: dict[str, Any], module: str, function: str, *arguments: object) -> Any:
+    """Leaves no trace in the import system, since this may run inside a kernel."""
+    importer = SentModules(payload["modules"], payload["built_by"])
+    sys.meta_path.insert(0, importer)
+    try:
+        return getattr(__import__(f"{PACKAGE}.{module}", fromlist=["_"]), function)(*arguments)
+    finally:
+        sys.meta_path.remove(importer)
+        for name in [name for name in sys.modules if name.split(".")[0] == PACKAGE]:
+            del sys.modules[name]
+
+
+def start(payload: dict[str, Any]) -> None:
+    """Run the probe with the standard library first: users do own files named json.py."""
+    gc.disable()  # it lives for a moment, and each collection in a fork would copy every page
+    search_path = sys.path[:]
+    standard = os.path.dirname(os.__file__)
+    if standard in search_path:
+        del sys.path[: search_path.index(standard)]
+    request = {"own_path": search_path, **payload["request"]}
+    call(payload, "probe.runtime.main", "main", request)

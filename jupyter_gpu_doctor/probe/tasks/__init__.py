@@ -1,0 +1,1 @@
+"""What the probe can be asked to do."""

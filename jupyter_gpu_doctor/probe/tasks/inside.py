@@ -1,0 +1,144 @@
+"""Runs in the kernel itself. It loads nothing, and reads what no child can see."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import re
+import sys
+import threading
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, Iterator, Sequence
+
+from .. import vendors
+from ..loaders import names
+from ..loaders.glibc import native
+from ..packages import PACKAGES
+from ..packages.package import KernelView, Package, names_of
+from ..runtime import forking
+from ..vendors.vendor import Driver, Status, Vendor
+
+if TYPE_CHECKING:
+    from ...model.facts import Inside, Listing, Recheck
+
+
+_ASSIGNMENT = re.compile(
+    r"""^[^#]*?(?:environ\[["'](\w+)["']\]\s*\+?=(?!=)|(?:putenv|setdefault)\(["'](\w+)"""
+    r"""|%(?:set_)?env\s+(\w+)[ =])"""
+)
+
+
+def describe() -> Inside:
+    linux = sys.platform == "linux"
+    environ = _environment() if linux else dict(os.environ)
+    kernel = KernelView(dict(_packages()), environ, _cells())
+    imported = [package for package in PACKAGES if package.name in kernel.modules]
+    bystanders = [package.name for package in imported if _came_along(package, kernel)]
+    modules = {name: folder for name, folder in kernel.modules.items() if name not in bystanders}
+    states = {}
+    for package in imported:
+        with suppress(Exception):  # private state, which any release may change
+            states[package.name] = package.kernel_state(kernel._replace(modules=modules))
+    return {
+        "executable": sys.executable,
+        "environ": environ,
+        "path": [folder for folder in sys.path if isinstance(folder, str)],
+        "modules": modules,
+        "live_search": native.search_list() if linux else [],
+        "compute": _started_gpus() if linux else None,
+        "gave_up": [name for name, state in states.items() if state.gave_up],
+        "switched_off": {n: s.switched_off_by for n, s in states.items() if s.switched_off_by},
+        "cells": _cells_that_set_variables(),
+    }
+
+
+def _environment() -> dict[str, str]:
+    """The C library's copy, which the driver reads. os.environ misses putenv."""
+    entries = ctypes.POINTER(ctypes.c_char_p).in_dll(ctypes.CDLL(None), "environ")
+    found: dict[str, str] = {}
+    index = 0
+    while entries and entries[index] is not None:
+        name, _, value = os.fsdecode(entries[index]).partition("=")
+        found.setdefault(name, value)
+        index += 1
+    return found
+
+
+def _mapped_driver() -> tuple[Vendor, Driver] | None:
+    """Asking the loader for a name that is not loaded would search, and a mount can hang."""
+    drivers = {names.family(vendor.driver): vendor for vendor in vendors.VENDORS}
+    for path in native.loaded_files():
+        vendor = drivers.get(names.family(path))
+        handle = native.handle_of(path) if vendor else None
+        if vendor and handle:
+            return vendor, vendor.open_driver(handle, lambda call: None)
+    return None
+
+
+def _started_gpus() -> Listing | None:
+    """Without initialising, the calls only read what the driver has in memory."""
+    mapped = _mapped_driver()
+    if mapped is None:
+        return None
+    driver = mapped[1]
+    answers: list[Listing] = []
+    asker = threading.Thread(target=lambda: answers.append(driver.listing(False)), daemon=True)
+    asker.start()
+    asker.join(1)  # another thread may be stuck in the driver, holding its lock
+    return answers[0] if answers and answers[0]["gpus"] else None
+
+
+def _packages() -> Iterator[tuple[str, str]]:
+    for name in [name for name in list(sys.modules) if "." not in name]:
+        own = names_of(sys.modules.get(name))
+        file = own.get("__file__")
+        if isinstance(file, str) and os.path.basename(file).startswith("__init__."):
+            yield name, os.path.dirname(file)
+        elif file is None:  # what is left of a half-removed package imports as a namespace
+            for folder in names_of(own.get("__path__")).get("_path", [])[:1]:
+                yield name, folder
+
+
+def _came_along(package: Package, kernel: KernelView) -> bool:
+    """Many packages import another, with no GPU in mind."""
+    name = package.meant_import(kernel.modules[package.name], kernel)
+    if name is None:
+        return False
+    if name not in sys.modules or _shell() is None:
+        return name not in sys.modules
+    statement = re.compile(rf"(?m)(?:^|;)[ \t]*(?:from |import (?:[\w. ]+,)* *){name}\b")
+    if any(name in cell and statement.search(cell) for cell in kernel.cells):
+        return False
+    bound = (value for value in list(_shell().user_ns.values()) if type(value) is type(sys))
+    return not any(f"{vars(module).get('__name__')}.".startswith(name + ".") for module in bound)
+
+
+def _shell() -> Any:
+    return getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+
+
+def _cells() -> list[str]:
+    return list(getattr(getattr(_shell(), "history_manager", None), "input_hist_raw", []))
+
+
+def _cells_that_set_variables() -> dict[str, tuple[int, int]]:
+    found = {}
+    for number, cell in enumerate(_cells()):
+        for line, text in enumerate(cell.splitlines() if "env" in cell else (), 1):
+            match = _ASSIGNMENT.match(text[:1000])
+            if match:
+                found[match.group(match.lastindex or 0)] = (number, line)
+    return found
+
+
+def recheck(on_the_path: Sequence[str], has_started: bool, seconds: float) -> Recheck:
+    """A fresh process found these through LD_LIBRARY_PATH and got a GPU. Would this one?"""
+    unreachable = [name for name in on_the_path if not native.can_find(name)]
+    mapped = None if has_started else _mapped_driver()
+    if mapped is None:
+        return {"unreachable": unreachable, "driver_code": None}
+    vendor, driver = mapped
+    code = forking.in_fork(driver.initialise, seconds)  # a failure can stick, so only in a fork
+    # The driver gives that status to any fork of a process that has used it.
+    failed = code and vendor.status(code) is not Status.NOT_INITIALIZED
+    return {"unreachable": unreachable, "driver_code": code if failed else None}

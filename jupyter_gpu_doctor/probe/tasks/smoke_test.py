@@ -1,0 +1,129 @@
+"""The task for --deep: really use the GPU, through the driver or through one framework."""
+
+from __future__ import annotations
+
+import ctypes
+import gc
+import os
+import re
+import resource
+import signal
+import sys
+import threading
+import traceback
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from .. import packages, vendors
+from ..loaders.glibc import native
+from ..loaders.glibc.loader import GlibcLoader
+from ..loaders.glibc.search import Search
+from ..runtime import workers
+from ..runtime.steps import Action
+from ..vendors.vendor import Vendor
+
+_FATAL = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGABRT)
+_BYSTANDERS = re.compile(
+    r"libc[.-]|libpthread|libffi|_ctypes|(lib)?python|libstdc|libgcc|linux-vdso"
+)
+_LIMITS = {"stack": resource.RLIMIT_STACK, "locked memory": resource.RLIMIT_MEMLOCK}
+_LIMITS["address space"] = resource.RLIMIT_AS
+_ENDS = 1 << 15  # of an error. The doctor shortens it further, once its secrets are hidden.
+_kept_alive: list[object] = []
+
+
+class _SymbolInfo(ctypes.Structure):
+    _fields_ = (("file", ctypes.c_char_p), ("rest", ctypes.c_void_p * 3))
+
+
+def run(request: dict[str, Any]) -> None:
+    for which, soft in request["limits"]:
+        with suppress(OSError, ValueError):
+            resource.setrlimit(which, (soft, resource.getrlimit(which)[1]))
+    workers.fact(_limits(), "limits")
+    _report_crashes()
+    GlibcLoader(Search()).restore(request["preload"])
+    if request["name"]:
+        _use_framework(request["name"], request["path"] or request["own_path"])
+    else:
+        _create_context(vendors.named(request["vendor"]))
+
+
+def _size(number: int) -> str:
+    if number == resource.RLIM_INFINITY:
+        return "unlimited"
+    return f"{number >> 20} MB" if number >= 1 << 20 else f"{number >> 10} kB"
+
+
+def _limits() -> dict[str, str]:
+    found = {name: _size(resource.getrlimit(which)[0]) for name, which in _LIMITS.items()}
+    with suppress(OSError):
+        shared = os.statvfs("/dev/shm")
+        found["/dev/shm"] = _size(shared.f_blocks * shared.f_frsize)
+    return found
+
+
+def _create_context(vendor: Vendor) -> None:
+    workers.step(Action.LOAD, vendor.driver)
+    handle, error = native.load(vendor.driver, os.RTLD_NOW)
+    if not handle:
+        workers.fact(error, "error")
+        return
+    failure = vendor.open_driver(handle, workers.driver_call).create_context()
+    if failure:
+        workers.fact(failure[0], "code")
+        workers.fact(failure[1], "error")
+
+
+def _use_framework(name: str, search_path: list[str]) -> None:
+    source = packages.named(name).smoke_test
+    sys.path[:] = search_path
+    gc.enable()  # the probe goes without, which a framework does not expect
+    try:
+        exec(
+            compile(source, "<gpudoctor>", "exec"),
+            {"step": partial(workers.step, Action.RUN_PACKAGE), "__name__": "__main__"},
+        )
+    except (Exception, SystemExit) as error:
+        workers.fact(_frames(traceback.extract_tb(error.__traceback__)), "python_stack")
+        text = " ".join(f"{type(error).__name__}: {error}".split())
+        workers.fact(text if len(text) < 2 * _ENDS else f"{text[:_ENDS]} {text[-_ENDS:]}", "error")
+
+
+def _frames(stack: traceback.StackSummary) -> list[str]:
+    """Places only: a line of someone's source can hold a secret."""
+    theirs = [frame for frame in stack if not frame.filename.startswith("<")]
+    ours = ("gpudoctor.", "jupyter_gpu_doctor/probe/")
+    theirs = [frame for frame in theirs if not any(part in frame.filename for part in ours)]
+    return [f"{frame.filename}:{frame.lineno} in {frame.name}" for frame in theirs[-8:]]
+
+
+def _report_crashes() -> None:
+    """Python in a signal handler is unsafe, but the process is lost anyway, and it mostly works."""
+    libc = ctypes.CDLL(None)
+    if not hasattr(libc, "backtrace"):
+        return
+    addresses = (ctypes.c_void_p * 128)()
+    libc.backtrace(addresses, 1)  # its first call loads a library, too much for a handler
+    main = threading.get_ident()
+
+    def handle(number: int) -> None:
+        libc.signal(number, None)
+        libc.alarm(5)
+        with suppress(Exception):
+            info = _SymbolInfo()
+            for address in addresses[: libc.backtrace(addresses, len(addresses))]:
+                found = libc.dladdr(ctypes.c_void_p(address), ctypes.byref(info)) and info.file
+                path = os.fsdecode(found or b"")
+                if path and not _BYSTANDERS.match(os.path.basename(path)):
+                    workers.fact(os.path.realpath(path), "native_library")
+                    break
+            stack = traceback.extract_stack(sys._current_frames()[main])
+            workers.fact(_frames(stack), "python_stack")
+        os.kill(os.getpid(), number)
+
+    handler = ctypes.CFUNCTYPE(None, ctypes.c_int)(handle)
+    _kept_alive.append(handler)
+    for number in _FATAL:
+        libc.signal(number, handler)

@@ -1,0 +1,175 @@
+"""The task that looks for copies of libraries in places that the loader may not search."""
+
+from __future__ import annotations
+
+import fnmatch
+import os
+import re
+from glob import escape, glob
+from typing import TYPE_CHECKING, Any
+
+from .. import vendors
+from ..loaders import names
+from ..loaders.glibc import elf, ldcache
+from ..loaders.glibc.search import CAPABILITY_FOLDERS, Search
+from ..runtime import files, ownership, timeouts, workers
+from ..runtime.steps import Action
+from ..vendors.vendor import Folders, Vendor
+
+if TYPE_CHECKING:
+    from ...model.facts import Copy, Places, Survey
+
+
+# Where users and clusters put them, and other Python environments.
+_SOFTWARE_TREES = """
+    ~ ~/Downloads ~/opt ~/local ~/software ~/.local /opt /opt/apps /opt/software /usr/local
+    /apps /sw /software /share/apps
+"""
+_ENVIRONMENTS = """
+    ~/*conda*/lib ~/*forge*/lib /opt/*conda*/lib ~/.conda/envs/*/lib ~/*conda*/envs/*/lib
+    ~/*forge*/envs/*/lib ~/*mamba/envs/*/lib /opt/*conda*/envs/*/lib
+"""
+# With one of these, a folder on the path would replace parts of the system for every program.
+_SYSTEM_FAMILIES = {"libc", "libstdc++", "libtinfo", "libssl", "libcrypto", "libncursesw"}
+# The folders before the first wildcard, the name that has it (or the last name), and the rest.
+_FIRST_WILDCARD = re.compile(r"(?s)^((?:/(?:[^/*?[]|\[[*?[]\])*)*)/([^/]*)(.*)$")
+
+
+def _matches(patterns: list[str]) -> list[str]:
+    """In two steps, so that one dead match of the first wildcard does not hide the others."""
+    parts = [_FIRST_WILDCARD.findall(pattern)[0] for pattern in patterns if os.path.isabs(pattern)]
+    tops = timeouts.each(_listing, (top for top, _, _ in parts), _folder_of)
+    branches = [
+        [f"{top}/{escape(name)}{rest}" for name in fnmatch.filter(tops.get(top, []), wildcard)]
+        for top, wildcard, rest in parts
+    ]
+    found = timeouts.each(glob, (branch for group in branches for branch in group), _folder_of)
+    groups = ([path for branch in group for path in found.get(branch, ())] for group in branches)
+    return [path for group in groups for path in sorted(group, key=names.numbers, reverse=True)]
+
+
+def _listing(pattern: str) -> list[str]:
+    return [name for name in files.names_in(_folder_of(pattern)) if not name.startswith(".")]
+
+
+def _folder_of(pattern: str) -> str:
+    """The part before the first wildcard, unescaped."""
+    plain = _FIRST_WILDCARD.findall(pattern + "/*")[0][0]
+    return re.sub(r"\[([*?[])\]", r"\1", plain) or "/"
+
+
+def _at_home(pattern: str) -> str:
+    return escape(os.path.expanduser("~")) + pattern[1:] if pattern.startswith("~") else pattern
+
+
+def _patterns_within(places: Places, vendor: Vendor) -> list[str]:
+    patterns = [
+        os.path.join(escape(site), inner)
+        for site in places["sites"]
+        for inner in vendor.folders.in_wheels
+    ]
+    for prefix in places["prefixes"]:
+        inners = ("lib64", "lib", "targets/*/lib")
+        patterns += [os.path.join(escape(prefix), inner) for inner in inners]
+    return patterns
+
+
+def run(request: dict[str, Any]) -> None:
+    search, vendor = Search(), vendors.named(request["vendor"])
+    configured = [*ldcache.configured_folders(), *(stop.folder for stop in search.defaults)]
+    configured = timeouts.answering(configured)
+    places, own = request["places"], request["named"]
+    folders = [*map(os.path.expanduser, places["folders"]), *configured]
+    folders += _matches(
+        [*_patterns_within(places, vendor), *map(_at_home, vendor.folders.well_known)]
+    )
+    named = [*map(os.path.expanduser, own["folders"]), *_matches(_patterns_within(own, vendor))]
+    named = [os.path.realpath(f) for f in timeouts.answering(filter(os.path.isabs, named))]
+
+    wanted = {names.family(name) for name in request["names"]} | {vendor.runtime}
+    covered = {os.path.realpath(folder) for folder in configured}
+    cached = {name: search.cached(name) for name in request["names"]}
+    survey: Survey = {
+        "copies": [],
+        "foreign": [],
+        "general_folders": {},
+        "cached": {name: path for name, path in cached.items() if path},
+        "searched": 0,
+        "failed_attempts": [],
+    }
+    seen = set()
+
+    def look_in(folders: list[str], only: set[str] | None = None) -> None:
+        for folder in timeouts.answering(map(os.path.normpath, filter(os.path.isabs, folders))):
+            workers.step(Action.LOOK_AT, folder)
+            real = os.path.realpath(folder)
+            if real in seen or not os.path.isdir(real):
+                continue
+            seen.add(real)
+            libraries = _libraries_in(folder, request["names"])
+            if only and only.isdisjoint(libraries):
+                continue
+            paths = (os.path.join(folder, n) for n in libraries if names.family(n) in wanted)
+            copies = [_copy(path, search, real in covered) for path in paths]
+            # With the folder on the path, the loader may take any library from it.
+            within = [*libraries, *CAPABILITY_FOLDERS]
+            is_in_doubt = copies and real not in named
+            other = ownership.outsider_in(folder, within, request["users"]) if is_in_doubt else None
+            if other:
+                sound = (copy for copy in copies if not copy["problem"] and not copy["stub"])
+                survey["foreign"] += [{"path": copy["path"], "outsider": other} for copy in sound]
+                continue
+            in_conda = os.path.isdir(os.path.join(os.path.dirname(real), "conda-meta"))
+            if in_conda or _SYSTEM_FAMILIES.intersection(map(names.family, libraries)):
+                survey["general_folders"][folder] = list(filter(vendors.is_gpu_library, libraries))
+            survey["copies"] += copies
+        survey["searched"] = len(seen)
+        workers.fact(survey, "survey")
+
+    look_in(folders)
+    # Reported apart, since these are often on slow network mounts.
+    absent = set(request["names"]) - {os.path.basename(c["path"]) for c in survey["copies"]}
+    absent = set(filter(vendors.is_gpu_library, absent))
+    if absent:
+        look_in(_further_afield(vendor.folders), only=absent)
+
+
+def _libraries_in(folder: str, wanted: list[str]) -> list[str]:
+    found = files.names_in(folder)
+    if len(found) == files.MAX_FOLDER_ENTRIES:  # too many to list, but each can be asked for
+        asked = (name for name in wanted if os.path.lexists(os.path.join(folder, name)))
+        found = sorted({*found, *asked})
+    return [name for name in found if ".so" in name]
+
+
+def _further_afield(folders: Folders) -> list[str]:
+    trees = _SOFTWARE_TREES.split()
+    patterns = [f"{top}/{inner}" for top in trees for inner in folders.in_software_trees]
+    patterns += [f"~/.local/lib/python*/site-packages/{inner}" for inner in folders.in_wheels]
+    return _matches([_at_home(pattern) for pattern in patterns + _ENVIRONMENTS.split()])
+
+
+def _copy(path: str, search: Search, configured: bool) -> Copy:
+    soname = problem = None
+    faulty = closed = False
+    try:
+        found = elf.read(path)
+        soname = found.soname
+        if found.architecture != search.program.elf.architecture:
+            problem = "for another processor"
+    except elf.ElfError as error:
+        problem, faulty = str(error), True
+    except OSError:
+        faulty, closed = True, os.path.exists(path)
+        problem = "not readable by this user" if closed else "a link to nothing"
+    real_path = os.path.realpath(path)
+    return {
+        "path": path,
+        "real_path": real_path,
+        "soname": soname,
+        "problem": problem,
+        "faulty": faulty,
+        "closed": path if closed else None,
+        "stub": names.is_stub(real_path),
+        "configured": configured,
+    }

@@ -1,0 +1,138 @@
+"""NVIDIA's catalogue: its libraries, variables, statuses and folders."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Mapping
+
+from ..vendor import Family, Folders, HostInspection, Monitor, Status, Vendor
+from . import builds, cuda, toolkits
+
+if TYPE_CHECKING:
+    from ....model.facts import Listing
+
+DRIVER = "libcuda.so.1"
+NVML = "libnvidia-ml.so.1"
+MASK = "CUDA_VISIBLE_DEVICES"
+READ_THE_LOG = "sudo dmesg -T | grep -E 'NVRM|Xid'"
+
+# A wheel's name gets a suffix for the CUDA version, as `wheel_of` says.
+_LIBRARIES = (
+    Family("libcuda", companions=("libnvidia-ml", "libnvidia-ptxjitcompiler", "libnvidia-nvvm")),
+    Family("libcudart", "nvidia-cuda-runtime", "cuda-cudart", "cuda"),
+    Family("libcublas", "nvidia-cublas", "libcublas"),
+    Family("libcublasLt", "nvidia-cublas", "libcublas"),
+    Family("libcudnn", "nvidia-cudnn", "cudnn", companions=("libcudnn_",)),
+    Family("libcudss", "nvidia-cudss", "libcudss"),
+    Family("libcufft", "nvidia-cufft", "libcufft"),
+    Family("libcufile", "nvidia-cufile", "libcufile", "cuFile"),
+    Family("libcupti", "nvidia-cuda-cupti", "cuda-cupti"),
+    Family("libcurand", "nvidia-curand", "libcurand"),
+    Family("libcusolver", "nvidia-cusolver", "libcusolver"),
+    Family("libcusparse", "nvidia-cusparse", "libcusparse"),
+    Family("libcusparseLt", "nvidia-cusparselt", "cusparselt"),
+    Family("libnccl", "nvidia-nccl", "nccl"),
+    Family("libnvJitLink", "nvidia-nvjitlink", "libnvjitlink"),
+    Family("libnvrtc", "nvidia-cuda-nvrtc", "cuda-nvrtc", companions=("libnvrtc-builtins",)),
+    Family("libnvshmem_host", "nvidia-nvshmem", "libnvshmem", "nvshmem", snake_case=True),
+    *map(Family, ("libcutensor", "libnpp", "libnvfatbin", "libnvidia-", "libnvinfer")),
+    *map(Family, ("libnvjpeg", "libnvshmem", "libnvToolsExt", "libnvvm")),
+)
+# These have releases of their own, apart from the toolkit's.
+_SEPARATE = ("libcudnn", "libcusparseLt", "libnccl")
+_ALWAYS_SUFFIXED = (*_SEPARATE, "libcudss", "libnvshmem_host")
+
+_CUDA_STATUSES = {
+    2: Status.OUT_OF_MEMORY,
+    3: Status.NOT_INITIALIZED,
+    34: Status.STUB,
+    46: Status.UNAVAILABLE,
+    **dict.fromkeys((100, 101), Status.NO_DEVICE),
+    **dict.fromkeys((214, 220), Status.HARDWARE_ERROR),  # of memory and of NVLink
+    304: Status.SYSTEM_CALL_FAILED,
+    500: Status.SYMBOL_NOT_FOUND,
+    802: Status.FABRIC_NOT_READY,
+    803: Status.MISMATCH,
+    804: Status.COMPAT_REFUSED,
+    **dict.fromkeys(range(805, 810), Status.SHARING_REFUSED),  # MPS
+    999: Status.UNKNOWN_ERROR,
+}
+_NVML_STATUSES = {
+    **dict.fromkeys((8, 10, 11, 999), Status.CARD_UNREACHABLE),  # power, timeout, interrupts
+    15: Status.CARD_LOST,
+    16: Status.CARD_NEEDS_RESET,
+    18: Status.MISMATCH,
+}
+_HOMES = ("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDNN_PATH")
+# Where drivers get mounted, then where toolkits get installed.
+_WELL_KNOWN = """
+    /usr/lib/wsl/lib /usr/local/nvidia/lib* /usr/lib64-nvidia /.singularity.d/libs
+    /run/opengl-driver/lib /run/nvidia/driver/usr/lib/*-linux-gnu /home/kubernetes/bin/nvidia/lib64
+    /usr/lib/*-linux-gnu/nvidia /usr/lib/*-linux-gnu/nvidia/current /usr/lib/*-linux-gnu/tegra
+    /usr/lib/nvidia* /usr/lib64/nvidia* /usr/lib64 /usr/local/lib /usr/local/lib64
+    /usr/local/cuda*/lib* /usr/local/cuda*/targets/*/lib /usr/local/cuda*/extras/CUPTI/lib64
+    /usr/local/cudnn*/lib* /usr/lib/cuda/lib64 /opt/cuda*/lib* /opt/cuda*/targets/*/lib
+    /opt/cuda/*/lib64 /opt/cudnn*/lib* /opt/nvidia/*/lib* /opt/nvidia/hpc_sdk/*/*/*/*/lib64
+    ~/cuda*/lib* ~/cudnn*/lib* ~/.local/cuda*/lib* ~/.local/lib
+    /usr/local/cuda*/compat /usr/local/cuda*/compat/lib*
+"""
+
+
+def wheel_of(family: Family, cuda_major: int) -> str:
+    suffixed = cuda_major < 13 or family.name in _ALWAYS_SUFFIXED
+    return f"{family.wheel}-cu{cuda_major}" if suffixed else f"{family.wheel}"
+
+
+def conda_package_of(family: Family, cuda_major: int) -> str:
+    return f"{family.conda}" if cuda_major >= 12 or family.name in _SEPARATE else "cudatoolkit"
+
+
+def _is_present() -> bool:
+    from . import host
+
+    found = host.describe()
+    return bool(found["cards"] or found["nodes"] or found["module_version"])
+
+
+def _nvml_listing(request: Mapping[str, Any]) -> Listing:
+    from . import nvml  # pynvml is slow to import
+
+    return nvml.listing(request)
+
+
+def _inspect_host(request: Mapping[str, Any]) -> HostInspection:
+    from .inspection import NvidiaInspection
+
+    return NvidiaInspection(request)
+
+
+VENDOR = Vendor(
+    name="nvidia",
+    maker="NVIDIA",
+    api="CUDA",
+    is_present=_is_present,
+    driver=DRIVER,
+    open_driver=cuda.CudaDriver,
+    statuses=_CUDA_STATUSES,
+    libraries=_LIBRARIES,
+    mask=MASK,
+    id_prefixes=("GPU-", "MIG-"),
+    toolkit_homes=_HOMES,
+    variables=(
+        *(MASK, "CUDA_DEVICE_ORDER", *_HOMES, "CUDA_MPS_PIPE_DIRECTORY"),
+        *("NVIDIA_VISIBLE_DEVICES", "NVIDIA_DRIVER_CAPABILITIES"),
+    ),
+    runtime="libcudart",
+    lookalikes=("libcudata",),  # ICU's
+    folders=Folders(
+        _WELL_KNOWN.split(), ["nvidia/*/lib"], ["[cC][uU][dD]*/lib*", "[cC][uU][dD]*/*/lib*"]
+    ),
+    wheels="nvidia-.*",
+    card_nodes=r"nvidia\d+",
+    context_node="/dev/nvidia-uvm",
+    log_commands=("timeout 30 nvidia-smi", READ_THE_LOG),
+    monitor=Monitor("NVML", "nvidia-smi", NVML, _NVML_STATUSES, _nvml_listing),
+    inspect_host=_inspect_host,
+    find_toolkits=toolkits.selected,
+    driver_is_too_old=builds.driver_is_too_old,
+    lacks_code_for=lambda build, gpu: builds.code_for(build, gpu) == "none",
+)

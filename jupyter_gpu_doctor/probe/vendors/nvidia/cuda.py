@@ -1,0 +1,104 @@
+"""The device list of CUDA's driver API."""
+
+from __future__ import annotations
+
+import ctypes
+from typing import TYPE_CHECKING, Callable
+
+from ..vendor import Driver
+
+if TYPE_CHECKING:
+    from ....model.facts import Gpu, Listing
+
+
+_CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
+_NOT_FOUND = 500
+_UNNAMED = {34: b"CUDA_ERROR_STUB_LIBRARY"}
+
+
+class CudaDriver(Driver):
+    def __init__(self, handle: int, announce: Callable[[str], None]) -> None:
+        self._library = ctypes.CDLL(None)
+        self._library._handle = handle
+        self._announce = announce
+
+    def call(self, name: str, *arguments: object) -> int:
+        function = getattr(self._library, name, None)  # old drivers and stubs lack some
+        if function is None:
+            return _NOT_FOUND
+        self._announce(name)
+        return int(function(*arguments))
+
+    def version(self) -> str | None:
+        number = ctypes.c_int()
+        if self.call("cuDriverGetVersion", ctypes.byref(number)) or not number.value:
+            return None
+        return f"{number.value // 1000}.{number.value % 1000 // 10}"
+
+    def initialise(self) -> int:
+        return self.call("cuInit", 0)
+
+    def create_context(self) -> tuple[int, str] | None:
+        device, context = ctypes.c_int(), ctypes.c_void_p()
+        for call, *arguments in (
+            ("cuInit", 0),
+            ("cuDeviceGet", ctypes.byref(device), 0),
+            ("cuDevicePrimaryCtxRetain", ctypes.byref(context), device),
+        ):
+            code = self.call(str(call), *arguments)
+            if code:
+                self._announce = lambda call: None  # the failed call stays the last step
+                return code, f"{call} returns {code} ({self.error_name(code)})"
+        return None
+
+    def listing(self, initialise: bool = True) -> Listing:
+        result: Listing = {"gpus": [], "version": None, "call": None, "code": None, "error": None}
+        count = ctypes.c_int()
+        calls: list[tuple[str, object]] = [("cuInit", 0)] if initialise else []
+        for name, argument in [*calls, ("cuDeviceGetCount", ctypes.byref(count))]:
+            code = self.call(name, argument)
+            if code:
+                result["call"], result["code"], result["error"] = name, code, self.error_name(code)
+                break
+        else:
+            result["gpus"] = [self._gpu(index) for index in range(min(count.value, 4096))]
+            for gpu in () if initialise else result["gpus"]:
+                gpu["has_context"] = self._has_context(gpu["index"])
+        result["version"] = self.version()
+        return result
+
+    def error_name(self, code: int) -> str:
+        name = ctypes.c_char_p()  # the stub leaves it NULL
+        self.call("cuGetErrorName", code, ctypes.byref(name))
+        return (name.value or _UNNAMED.get(code, b"CUDA error")).decode(errors="replace")
+
+    def _has_context(self, index: int) -> bool:
+        device, flags, active = ctypes.c_int(), ctypes.c_uint(), ctypes.c_int()
+        self.call("cuDeviceGet", ctypes.byref(device), index)
+        self.call("cuDevicePrimaryCtxGetState", device, ctypes.byref(flags), ctypes.byref(active))
+        return bool(active.value)
+
+    def _gpu(self, index: int) -> Gpu:
+        device, major, minor = ctypes.c_int(), ctypes.c_int(), ctypes.c_int()
+        code = self.call("cuDeviceGet", ctypes.byref(device), index)
+
+        def text(call: str) -> str | None:
+            buffer = ctypes.create_string_buffer(256)
+            failed = code or self.call(call, buffer, len(buffer), device)
+            return None if failed else buffer.value.decode(errors="replace")
+
+        raw, uuid = ctypes.create_string_buffer(16), None
+        if not code and not self.call("cuDeviceGetUuid", raw, device):
+            digits = raw.raw.hex()
+            cuts = ((0, 8), (8, 12), (12, 16), (16, 20), (20, 32))
+            uuid = "-".join(["GPU", *(digits[start:end] for start, end in cuts)])
+        self.call("cuDeviceGetAttribute", ctypes.byref(major), _CAPABILITY_MAJOR, device)
+        self.call("cuDeviceGetAttribute", ctypes.byref(minor), _CAPABILITY_MINOR, device)
+        return {
+            "index": index,
+            "name": text("cuDeviceGetName"),
+            "uuid": uuid,
+            "pci": (text("cuDeviceGetPCIBusId") or "").lower() or None,
+            "capability": f"{major.value}.{minor.value}" if major.value else None,
+            "error": self.error_name(code) if code else None,
+        }

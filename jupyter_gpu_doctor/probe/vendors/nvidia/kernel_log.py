@@ -1,0 +1,140 @@
+"""NVIDIA's lines from whichever kernel log is readable. No other line leaves the probe."""
+
+from __future__ import annotations
+
+import os
+import re
+import stat
+import time
+from collections import Counter, deque
+from typing import TYPE_CHECKING, Iterable, Iterator
+
+from ...runtime import workers
+from ...runtime.steps import Action
+
+if TYPE_CHECKING:
+    from ....model.facts import Log, Logs
+
+
+_RING = "/dev/kmsg"
+_FILES = ("/var/log/kern.log", "/var/log/messages", "/var/log/syslog")
+_JOURNAL = ("journalctl", "--dmesg", "--quiet", "--no-pager", "--output=short-iso")
+_GLANCE, _SEARCH = 1 << 20, 128 << 20  # bytes from the end of a file
+_JOURNAL_SECONDS = 2
+_SIGNS = (b"NVRM", b"unsigned module")
+_WANTED = re.compile(
+    rb"Xid \(|RmInitAdapter|fallen off|not supported|Legacy driver|probe routine|is invalid"
+    rb"|requires use of|power cable|unsigned module"
+)
+_CHANGING = re.compile(rb"(, pid=|RmInitAdapter failed).*|(?<=\): \d\d),.*")
+_KEPT_OF_EACH, _MOST_KINDS, _LONGEST_LINE = 4, 256, 320
+
+
+def describe(thorough: bool) -> Logs:
+    """A glance costs a few milliseconds. Only a missing GPU is worth the rest."""
+    sources = [_read(_RING, _ring())]
+    for path in _FILES:
+        if thorough and os.path.exists(path + ".1"):
+            sources.append(_read(path + ".1", tail(path + ".1", _SEARCH)))
+        sources.append(_read(path, tail(path, _SEARCH if thorough else _GLANCE)))
+    if thorough:
+        sources.append(_read("the journal", _journal()))
+    now = time.time()
+    return {
+        "sources": [source for source in sources if source],
+        "now": int(now),
+        "booted": int(now - time.clock_gettime(time.CLOCK_BOOTTIME)),
+        "utc_offset": time.localtime().tm_gmtoff,
+    }
+
+
+def _read(source: str, chunks: Iterable[bytes]) -> Log | None:
+    """None for a log that this machine does not keep."""
+    workers.step(Action.READ, source)
+    try:
+        return {"source": source, "lines": chosen(_signed_lines(chunks)), "unavailable": None}
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        return {"source": source, "lines": [], "unavailable": (error.strerror or "").lower()}
+
+
+def chosen(lines: Iterable[bytes]) -> list[str]:
+    """A failed card repeats itself without end: keep the first and last few of each message."""
+    counts: Counter[bytes] = Counter()
+    first: list[tuple[int, bytes]] = []
+    last: dict[bytes, deque[tuple[int, bytes]]] = {}
+    for number, line in enumerate(filter(_WANTED.search, lines)):
+        kind = _CHANGING.sub(b"", line.partition(_SIGNS[0])[2])[:60]
+        kind = kind if kind in counts or len(counts) < _MOST_KINDS else b""
+        counts[kind] += 1
+        if counts[kind] <= _KEPT_OF_EACH:
+            first.append((number, line))
+        else:
+            last.setdefault(kind, deque(maxlen=_KEPT_OF_EACH)).append((number, line))
+    kept = sorted(first + [item for items in last.values() for item in items])
+    return [line.decode(errors="replace") for _, line in kept]
+
+
+def _signed_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    rest = b""
+    for chunk in chunks:
+        block, _, rest = (rest + chunk).rpartition(b"\n")
+        rest = rest[:_LONGEST_LINE]
+        yield from _signed_in(block)
+    yield from _signed_in(rest)
+
+
+def _signed_in(block: bytes) -> Iterator[bytes]:
+    if any(sign in block for sign in _SIGNS):
+        for line in block.split(b"\n"):
+            if _SIGNS[0] in line or _SIGNS[1] in line:
+                yield line[:_LONGEST_LINE]
+
+
+def tail(path: str, size: int) -> Iterator[bytes]:
+    with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+        facts = os.fstat(file.fileno())
+        if not stat.S_ISREG(facts.st_mode):
+            raise OSError(0, "not a file")
+        file.seek(max(0, facts.st_size - size))
+        for _ in range(0, size, _GLANCE):
+            yield file.read(min(size, _GLANCE))
+
+
+def _ring() -> Iterator[bytes]:
+    """Each read gives one record, and takes nothing from other readers."""
+    descriptor = os.open(_RING, os.O_RDONLY | os.O_NONBLOCK)
+    try:
+        for _ in range(200_000):
+            try:
+                record = os.read(descriptor, 8192)
+            except BrokenPipeError:  # a record was overwritten meanwhile
+                continue
+            except BlockingIOError:
+                return
+            if not record:
+                return
+            yield record
+    finally:
+        os.close(descriptor)
+
+
+def _journal() -> Iterator[bytes]:
+    import subprocess
+    import threading
+
+    env = {"PATH": "/usr/local/bin:/usr/bin:/bin"}  # the kernel's libraries can break journalctl
+    with subprocess.Popen(_JOURNAL, env=env, stdout=subprocess.PIPE) as journal:
+        deadline = threading.Timer(_JOURNAL_SECONDS, journal.kill)
+        deadline.start()
+        heard = False
+        while journal.stdout:
+            chunk = journal.stdout.read(_GLANCE)
+            if not chunk:
+                break
+            heard = True
+            yield chunk
+        deadline.cancel()
+    if not heard:
+        raise OSError(0, "it shows this user no kernel messages")

@@ -1,0 +1,148 @@
+"""What the doctor has to know of a maker of GPUs."""
+
+from __future__ import annotations
+
+import os
+from abc import ABC, abstractmethod
+from enum import Enum, auto
+from typing import TYPE_CHECKING, Any, Callable, Mapping, NamedTuple, Sequence
+
+from ..loaders import names
+
+if TYPE_CHECKING:
+    from ...model.facts import Framework, Gpu, Listing, Toolkit
+
+
+class Status(Enum):
+    """What a number from the driver or the monitoring library means."""
+
+    NO_DEVICE = auto()
+    NOT_INITIALIZED = auto()
+    STUB = auto()
+    MISMATCH = auto()  # the library and the kernel module refuse each other
+    COMPAT_REFUSED = auto()  # a newer library, on a card that does not allow one
+    FABRIC_NOT_READY = auto()
+    SHARING_REFUSED = auto()  # by a server through which processes share the GPU
+    UNAVAILABLE = auto()
+    OUT_OF_MEMORY = auto()
+    SYSTEM_CALL_FAILED = auto()
+    SYMBOL_NOT_FOUND = auto()
+    HARDWARE_ERROR = auto()
+    UNKNOWN_ERROR = auto()
+    CARD_LOST = auto()
+    CARD_NEEDS_RESET = auto()
+    CARD_UNREACHABLE = auto()
+    OTHER = auto()
+
+
+CARD_ERRORS = (Status.CARD_LOST, Status.CARD_NEEDS_RESET, Status.CARD_UNREACHABLE)
+
+
+class Family(NamedTuple):
+    """A library, in all its versions. Its name also covers those that start with it."""
+
+    name: str
+    wheel: str | None = None
+    conda: str | None = None
+    symbol_prefix: str | None = None  # of its functions, where that is not its own name
+    snake_case: bool = False
+    companions: Sequence[str] = ()  # what it opens later, by name alone
+
+
+class Driver(ABC):
+    """A loaded driver library. `announce` hears of each call before it is made."""
+
+    @abstractmethod
+    def initialise(self) -> int:
+        """The status."""
+
+    @abstractmethod
+    def listing(self, initialise: bool = True) -> Listing: ...
+
+    @abstractmethod
+    def create_context(self) -> tuple[int, str] | None:
+        """The status and its wording, where that fails."""
+
+
+class Monitor(NamedTuple):
+    """A second list of the GPUs, which no mask affects."""
+
+    name: str
+    tool: str  # the command that shows it
+    library: str
+    statuses: Mapping[int, Status]
+    listing: Callable[[Mapping[str, Any]], Listing]  # from the probe's request
+
+
+class HostInspection:
+    """Reports the fact `host`, for a vendor whose rules read one."""
+
+    def begin(self) -> dict[str, Callable[[], None]]:
+        """Workers to run beside the driver's, whose facts stand even if the driver hangs."""
+        return {}
+
+    def hear(self, worker: str, listing: Listing | None) -> None:
+        """Called in the worker "compute" or "monitor", with its answer."""
+
+    def finish(self) -> None:
+        """Called once all workers have ended."""
+
+
+class Folders(NamedTuple):
+    """Patterns for where copies of the libraries may lie."""
+
+    well_known: Sequence[str] = ()
+    in_wheels: Sequence[str] = ()  # under an entry of sys.path
+    in_software_trees: Sequence[str] = ()
+
+
+class Vendor(NamedTuple):
+    name: str  # of its folders, here and under rules/
+    maker: str
+    api: str
+    is_present: Callable[[], bool]
+    driver: str  # the library through which programs reach the GPU
+    open_driver: Callable[[int, Callable[[str], None]], Driver]  # from a handle and `announce`
+    statuses: Mapping[int, Status]
+    libraries: Sequence[Family]
+    mask: str  # the variable that hides GPUs
+    id_prefixes: tuple[str, ...] = ()  # of a mask's entries that are no numbers
+    toolkit_homes: Sequence[str] = ()  # variables that name a toolkit's folder
+    variables: Sequence[str] = ()  # all of its own that may enter a report, in order
+    runtime: str | None = None  # the family whose version tells which toolkit a folder holds
+    lookalikes: tuple[str, ...] = ()  # others' libraries that start as one of ours does
+    folders: Folders = Folders()
+    wheels: str = ""  # a pattern for the distributions that bring its libraries
+    card_nodes: str = ""  # a pattern for the names in /dev that belong to one card each
+    context_node: str | None = None  # a process that has a context has this mapped
+    log_commands: Sequence[str] = ()  # for an admin, after a crash or a hang
+    monitor: Monitor | None = None
+    inspect_host: Callable[[Mapping[str, Any]], HostInspection] = lambda request: HostInspection()
+    find_toolkits: Callable[[], list[Toolkit]] = list
+    driver_is_too_old: Callable[[Framework, Listing], bool] = lambda build, listing: False
+    lacks_code_for: Callable[[Framework, Gpu], bool] = lambda build, gpu: False
+
+    def status(self, code: int | None) -> Status | None:
+        return None if code is None else self.statuses.get(code, Status.OTHER)
+
+    def monitor_status(self, code: int | None) -> Status | None:
+        known = self.monitor.statuses if self.monitor else {}
+        return None if code is None else known.get(code, Status.OTHER)
+
+    @property
+    def driver_libraries(self) -> list[str]:
+        """Those that come with the driver, and from no package."""
+        return [self.driver, self.monitor.library] if self.monitor else [self.driver]
+
+    def family(self, library: str) -> Family | None:
+        return next((it for it in self.libraries if it.name == names.family(library)), None)
+
+    def owns(self, path: str) -> bool:
+        name = os.path.basename(path)
+        starts = tuple(family.name for family in self.libraries)
+        return ".so" in name and name.startswith(starts) and not name.startswith(self.lookalikes)
+
+    def mask_starts_with_no_gpu(self, mask: str) -> bool:
+        """Its first entry is neither a number nor an id, and the driver reads no further."""
+        first = mask.partition(",")[0].strip()
+        return not first[:1].isdecimal() and not first.startswith(self.id_prefixes)

@@ -1,0 +1,166 @@
+"""Which line made a setting, and where on the way to the kernel one got lost."""
+
+import os
+from collections.abc import Mapping
+
+from ..model import copies, variables
+from ..model.case import Case
+from ..model.changes import Change
+from ..model.facts import Library
+from ..model.finding import Origin
+from ..model.target import Setting
+from ..model.variables import LIBRARY_PATH, PRELOAD
+from . import fixability, launchers
+
+SYSTEM_PRELOADS = "/etc/ld.so.preload"
+
+
+def _holds(variable: str, value: str | None, wanted: str) -> bool:
+    if variable not in (LIBRARY_PATH, PRELOAD, "PATH"):
+        return value == wanted
+    entries = variables.entries(variable, value)
+    return os.path.normpath(wanted) in map(os.path.normpath, entries)
+
+
+def _made_by(case: Case, source: str, variable: str, wanted: str, text: str) -> Origin | None:
+    def makes(setting: Setting) -> bool:
+        had_it = _holds(variable, setting.before, wanted)
+        return _holds(variable, setting.value, wanted) and not had_it
+
+    for setting in reversed(case.settings):
+        if (setting.source, setting.variable) == (source, variable) and makes(setting):
+            return Origin(setting.file, setting.line, text, setting.quote)
+    return None
+
+
+def in_shell(case: Case, variable: str, wanted: str, text: str) -> Origin | None:
+    """The rc line that gives the shell this value, or this entry of a list."""
+    if case.shell and _holds(variable, case.shell["variables"].get(variable), wanted):
+        return _made_by(case, "shell", variable, wanted, text)
+    return None
+
+
+def in_cell(case: Case, variable: str, text: str) -> Origin | None:
+    inside = case.target.inside
+    if inside and variable in inside["cells"]:
+        number, line = inside["cells"][variable]
+        return Origin(f"In[{number}]", line, text)
+    return _made_by(case, "startup", variable, case.target.env.get(variable, ""), text)
+
+
+def in_every_python(case: Case, variable: str, wanted: str) -> Origin | None:
+    origin = _made_by(case, "startup", variable, wanted, "sets it, whenever this Python starts")
+    return origin if origin and origin.file.endswith("customize.py") else None
+
+
+def in_kernel(case: Case, variable: str, wanted: str, text: str) -> Origin | None:
+    """What gives the kernel this value, looking from the kernel outwards."""
+    target = case.target
+    if not _holds(variable, target.exec_env.get(variable), wanted):
+        return in_cell(case, variable, text)
+    if origin := _made_by(case, "wrapper", variable, wanted, text):
+        return origin
+    if target.spec and variable in target.spec.env:
+        written = target.spec.env[variable]
+        inherited = _holds(variable, target.inherited_env.get(variable), wanted)
+        if _holds(variable, written, wanted) or not inherited:
+            return Origin(target.spec.file, None, text, f'"{variable}": "{written}"')
+    if target.spec and any(variable + "=" in word for word in target.spec.argv):
+        return Origin(target.spec.file, None, f'{text}, in "argv"')
+    return _made_by(case, "unit", variable, wanted, text) or in_shell(case, variable, wanted, text)
+
+
+def inherited_from(case: Case, variable: str, wanted: str) -> list[str]:
+    """For a setting with no line to show: the first process that had it."""
+    if preloaded_for_all(case, variable, wanted):
+        return [f"{SYSTEM_PRELOADS} loads it into every program."]
+    holders = []
+    for process in case.target.ancestors:
+        if not process.env or not _holds(variable, process.env.get(variable), wanted):
+            break
+        holders.append(process)
+    if not holders:
+        return []
+    launcher = launchers.recognise(case.target)
+    started = f", which was started by {launcher.name}" if launcher else ""
+    first = holders[-1]
+    return [f"The kernel inherits that {variable} from {first.name} (pid {first.pid}){started}."]
+
+
+def entry_behind(library: Library) -> tuple[str, str]:
+    """The variable, and the entry of it, that led to this copy if any did."""
+    variable = PRELOAD if library["rule"] == PRELOAD else LIBRARY_PATH
+    entry = library["entry"] if library["rule"] == variable else None
+    return variable, entry or copies.folder_of(library)
+
+
+def of_copy(case: Case, library: Library, text: str) -> tuple[Origin | None, list[str]]:
+    """The line that leads the kernel to this copy, or else sentences on where that comes from."""
+    variable, entry = entry_behind(library)
+    if library["rule"] not in (variable, "already loaded") or variable not in case.target.exec_env:
+        return None, []
+    origin = in_kernel(case, variable, entry, text)
+    return origin, [] if origin else inherited_from(case, variable, entry)
+
+
+def preloaded_for_all(case: Case, variable: str, entry: str) -> bool:
+    """Only one file, and no variable, preloads what the kernel's LD_PRELOAD does not name."""
+    return variable == PRELOAD and not _holds(PRELOAD, case.target.exec_env.get(PRELOAD), entry)
+
+
+def how_lost(case: Case, folder: str) -> tuple[Origin | None, list[str]]:
+    """Why the kernel's LD_LIBRARY_PATH lacks a folder that something else has."""
+    target = case.target
+
+    def has_it(env: Mapping[str, str] | None) -> bool:
+        return bool(env) and _holds(LIBRARY_PATH, (env or {}).get(LIBRARY_PATH), folder)
+
+    if target.spec and LIBRARY_PATH in target.spec.env and has_it(target.inherited_env):
+        quote = f'"{LIBRARY_PATH}": "{target.spec.env[LIBRARY_PATH]}"'
+        text = f"replaces the {LIBRARY_PATH} of the Jupyter server, which has that folder"
+        return Origin(target.spec.file, None, text, quote), []
+    origin = in_shell(case, LIBRARY_PATH, folder, "adds that folder, for your shell only")
+    if has_it(target.inherited_env):
+        for setting in reversed(case.settings):
+            if (setting.source, setting.variable) == ("wrapper", LIBRARY_PATH):
+                text = f"replaces the {LIBRARY_PATH} of the Jupyter server, which has that folder"
+                return Origin(setting.file, setting.line, text, setting.quote), []
+    added = [Change("append", LIBRARY_PATH, folder)]
+    if line := fixability.overruling(target, case.settings, added):
+        text = f"gives the kernel its {LIBRARY_PATH}, without that folder"
+        return Origin(line.file, line.line, text, line.quote), []
+    for process in target.ancestors:
+        if has_it(process.env):
+            lost = f"{process.name} (pid {process.pid}) has that folder, and did not pass it on."
+            return origin, [lost]
+    launcher = launchers.recognise(target)
+    in_the_shell = case.shell and has_it(case.shell["variables"])
+    if in_the_shell:
+        return origin, [launcher.habit] if launcher else []
+    return _tried_in_vain(case, folder), []
+
+
+def _tried_in_vain(case: Case, folder: str) -> Origin | None:
+    failed_attempts = case.survey["failed_attempts"] if case.survey else []
+    mention = next((item for item in failed_attempts if item["folder"] == folder), None)
+    if mention is None:
+        return None
+    entry = mention["entry"]
+    if mention["source"] == "ld.so.conf.d":
+        text = "names that folder, but ldconfig reads only files whose names end in .conf"
+    elif mention["source"] == "kernelspec" and entry.startswith("~"):
+        text = "names that folder with a ~, which neither Jupyter nor the loader expands"
+    elif mention["source"] == "alias":
+        text = "adds that folder in an alias, so only for a command that you type"
+    elif "$" in entry:
+        text = "names that folder through a variable that Jupyter does not have"
+    elif os.path.normpath(entry) != folder:
+        text = f"names {entry}, and not that folder itself"
+    elif case.shell:
+        text = (
+            "names that folder, yet even your shell lacks it: the line has no export, is skipped, "
+            "or is overridden later"
+        )
+    else:
+        text = "names that folder, for your shell only"
+    return Origin(mention["file"], mention["line"], text, mention["quote"])

@@ -1,0 +1,88 @@
+"""A call into native code crashed, or gave no answer."""
+
+from collections.abc import Iterator
+
+from ..model import smoke_tests
+from ..model.case import Case
+from ..model.codes import Code
+from ..model.facts import WorkerFailure
+from ..model.finding import Finding, Fix
+from ..model.symptoms import Kind, Symptom
+from ..model.text import listed
+from ..probe.runtime.steps import Action, worded
+from ..remedies import advice, origins
+from . import rule
+
+_LIST_NETWORK_MOUNTS = "grep -E 'nfs|fuse|cifs|lustre|gpfs' /proc/mounts"
+_AFTER_A_CRASH = "Show the admin this report, and what these print:"
+
+
+def _also_in_shell(case: Case, failure: WorkerFailure) -> list[str]:
+    if not case.shell or not case.witness:
+        return []
+    same = any(
+        (d["worker"], d["kind"]) == (failure["worker"], failure["kind"])
+        for d in case.shell["failures"]
+    )
+    return [f"{'The same happens' if same else 'This does not happen'} in {case.witness.where}."]
+
+
+@rule(Code.NATIVE_CRASH)
+def native_crash(case: Case) -> Iterator[Finding]:
+    for smoke_test in smoke_tests.ended_in(case, "crash"):
+        yield Finding(
+            f"a test process died of {smoke_test['detail']} on using the GPU, "
+            f"at {worded(smoke_test['step'])}",
+            smoke_tests.evidence(case, smoke_test),
+            frozenset({Symptom(Kind.SMOKE_TEST, smoke_test["name"])}),
+            fix=Fix(_AFTER_A_CRASH, case.vendor.log_commands),
+        )
+    for failure in case.kernel["failures"]:
+        if failure["kind"] != "crash":
+            continue
+        symptoms = frozenset({Symptom(Kind.CRASH, failure["worker"])})
+        cure = case.cure_for(symptoms)
+        driver = next(iter(case.kernel["compute_libraries"] or ()), None)
+        evidence = ["The kernel itself was not touched, but the same call would end it."]
+        if driver and failure["worker"] == "compute":
+            evidence.append(f"The driver's library is {driver['real_path']}.")
+        removed = [change for change in cure.changes if change.action == "remove"] if cure else []
+        yield Finding(
+            f"a test process died of {failure['detail']} in {worded(failure['step'])}",
+            evidence + _also_in_shell(case, failure),
+            symptoms,
+            origin=next(
+                (origins.in_kernel(case, c.variable, c.value, "brings it in") for c in removed),
+                None,
+            ),
+            proof=advice.proof(case, cure),
+            fix=advice.fix(case, cure.changes)
+            if cure
+            else Fix(_AFTER_A_CRASH, case.vendor.log_commands),
+        )
+
+
+@rule(Code.DRIVER_HANG)
+def driver_hang(case: Case) -> Iterator[Finding]:
+    hung = [failure for failure in case.kernel["failures"] if failure["kind"] == "hang"]
+    for smoke_test in smoke_tests.ended_in(case, "hang"):
+        hung.append({"worker": "deep", "kind": "hang", "step": smoke_test["step"], "detail": ""})
+    if not hung:
+        return
+    evidence = _also_in_shell(case, hung[0]) if hung[0]["worker"] != "deep" else []
+    if any(failure["step"]["action"] == Action.CALL_DRIVER for failure in hung):
+        evidence.append("An idle driver can be this slow to wake, so this alone proves no fault.")
+        commands = case.vendor.log_commands
+    else:
+        evidence.append("A slow or dead network mount can cause this.")
+        commands = [_LIST_NETWORK_MOUNTS, *case.vendor.log_commands]
+    allowed = case.options.deep_seconds if "deep" in case.kernel else case.options.seconds
+    yield Finding(
+        f"no answer came in time from {listed(worded(failure['step']) for failure in hung)}",
+        evidence,
+        fix=Fix(
+            f"Check again with --timeout {max(60, 4 * allowed):.0f}. "
+            "If it still hangs, show the admin what these print:",
+            commands,
+        ),
+    )

@@ -1,0 +1,1 @@
+"""The rules about NVIDIA's cards, driver and CUDA builds."""

@@ -1,0 +1,274 @@
+"""The driver has GPUs, and this process cannot see or open their device nodes."""
+
+import stat
+from collections.abc import Iterator, Sequence
+
+from ...model.availability import barring
+from ...model.case import Case
+from ...model.codes import Code
+from ...model.facts import Access, Host, Node
+from ...model.finding import Advice, Finding, Fix
+from ...model.symptoms import Kind, Symptom
+from ...model.text import count, listed
+from ...probe import vendors
+from ...probe.vendors.vendor import Status
+from ...remedies import granting, sites
+from .. import rule
+from . import machine
+
+_CLOSED_TO_THE_KERNEL = Symptom(Kind.NODES_CLOSED)
+_CREATE_NODES = Advice(
+    "An admin creates them. To have that done at every boot, enable nvidia-persistenced.",
+    ["sudo nvidia-smi", "sudo nvidia-modprobe -u -c=0"],
+)
+
+
+def node_paths(nodes: Sequence[Node]) -> str:
+    return listed((f"/dev/{node['name']}" for node in nodes), 2)
+
+
+@rule(Code.DEVICES_HIDDEN)
+def devices_hidden(case: Case) -> Iterator[Finding]:
+    host = machine.without_gpu(case)
+    if not host or machine.has_all_nodes(host) or machine.nvml_gpus(case):
+        return
+    cards = len(host["adapters"]) or sum(c["driver"] == "nvidia" for c in host["cards"] or ())
+    if not cards:
+        return
+    missing = "nvidiactl" if machine.has_gpu_node(host) else "node for any of them"
+    evidence = [f"The driver has {count(cards, 'GPU')}, and the kernel's /dev has no {missing}."]
+    there = case.shell["host"] if case.shell and case.witness and not case.witness.live else None
+    seen_outside = there and there["adapters"] == host["adapters"] and machine.has_all_nodes(there)
+    access = host["access"]
+    if machine.is_bound_by_apptainer(case):
+        title = "the host had no device nodes for the GPUs when this container started"
+        evidence.append("--nv was given, but inside a container the driver cannot create them.")
+        fix = Fix(
+            "Run this on the host before starting the container, which needs no root:",
+            ["nvidia-smi", "nvidia-modprobe -u -c=0"],
+        )
+    elif access and access["dev_filesystem"] == "devtmpfs" and not seen_outside:
+        title, fix = "the GPUs' device nodes were never created", Fix(*_CREATE_NODES)
+        evidence += why_not_on_demand(access)
+    else:
+        title, fix = (
+            "the GPUs' device nodes are hidden from the kernel",
+            granting.to_show(case.target),
+        )
+        if seen_outside:
+            evidence.append("The snapshot has them, so the kernel has a /dev of its own.")
+        else:
+            evidence.append("Its /dev is a private one, which a shell started from it shares.")
+            text = f"If they are missing over SSH too: {_CREATE_NODES.text}"
+            fix = fix._replace(lasting=_CREATE_NODES._replace(text=text))
+    yield Finding(title, evidence, machine.consequences(case), fix=fix)
+
+
+def why_not_on_demand(access: Access | None) -> list[str]:
+    """On first use, the driver's libraries run a setuid helper that loads and creates things."""
+    if access and not access["has_modprobe_helper"]:
+        return ["nvidia-modprobe, which would see to that on first use, is not installed."]
+    if access and access["no_new_privileges"]:
+        return ["The kernel runs with NoNewPrivileges, so nvidia-modprobe cannot see to that."]
+    return []
+
+
+@rule(Code.DEVICE_PERMISSION)
+def device_permission(case: Case) -> Iterator[Finding]:
+    host = case.kernel["host"]
+    access = host["access"] if host else None
+    if not host or not access:
+        return
+    explains = machine.consequences(case) | {_CLOSED_TO_THE_KERNEL}
+    if _CLOSED_TO_THE_KERNEL in case.symptoms:
+        closed = [node["name"] for node in host["nodes"] if not node["allowed_to_kernel"]]
+        nodes = barring(host["nodes"], closed)
+    elif machine.lacks_gpu(case):
+        refused = machine.refused(host)
+        nodes = [n for n in refused if not n["allowed"] and access["errors"][n["name"]] == "EACCES"]
+    else:
+        return
+    if not nodes:
+        return
+    node = nodes[-1]  # nvidiactl, if it is among them
+    group = access["groups"].get(node["name"], str(node["gid"]))
+    mode = stat.filemode(stat.S_IFCHR | node["mode"])
+    evidence = [f"/dev/{node['name']} has the mode {mode}, and the group {group}."]
+    if node["allowed_to_kernel"]:
+        evidence.append("The kernel itself has that group, and only this check lacks it.")
+        fix = Fix("Run %gpudoctor in the notebook, or check again from a new login.")
+    elif node["mode"] & 0o060 != 0o060 or group == "root":
+        evidence.append("No group that a user could join may use it.")
+        fix = _to_open_to_a_group(node)
+    elif group in access["member_of"] and case.target.container in (None, "Apptainer"):
+        evidence.append(
+            f"{access['user']} is in {group}, but the Jupyter server started without it."
+        )
+        fix = Fix(
+            "Log in anew and start the Jupyter server again; a new kernel alone keeps the old "
+            "groups. So do tmux, screen and VS Code's server, until they are ended."
+        )
+    else:
+        evidence.append(f"The kernel runs as {access['user']}, without that group.")
+        fix = granting.to_join(case.target, access["user"], group, node["gid"])
+    yield Finding(
+        f"this user may not open {node_paths(nodes)}",
+        evidence + machine.answers(case),
+        explains,
+        fix=fix,
+    )
+
+
+def _to_open_to_a_group(node: Node) -> Fix:
+    if node["name"] == "nvidiactl" or vendors.is_card_node(
+        node["name"]
+    ):  # the driver resets their modes
+        return Fix(
+            "An admin gives the nodes to a group of GPU users, with this line in a file under "
+            "/etc/modprobe.d and that group's number, and reboots:",
+            ["options nvidia NVreg_DeviceFileGID=NUMBER NVreg_DeviceFileMode=0660"],
+        )
+    return Fix(
+        "An admin adds you to the group video, puts this in a file under /etc/udev/rules.d, "
+        "and reboots:",
+        ['KERNEL=="nvidia*|nvmap|nvhost-*|nvgpu*|dxg", GROUP="video", MODE="0660"'],
+    )
+
+
+_UNCONFINED = ("unconfined_t", "spc_t")
+_NEW_BOOLEAN, _OLD_BOOLEAN = "container_use_xserver_devices", "container_use_devices"
+
+
+def _despite_the_mode(host: Host) -> list[Node]:
+    return [
+        node
+        for node in machine.refused(host)
+        if node["allowed"] or machine.open_error(host, node["name"]) == "EPERM"
+    ]
+
+
+def _is_selinux(host: Host, nodes: Sequence[Node]) -> bool:
+    if not host["access"] or any(machine.open_error(host, n["name"]) != "EACCES" for n in nodes):
+        return False
+    selinux = host["access"]["selinux"]
+    if selinux["enforcing"] is None:  # a container is not shown the switch, only its own label
+        return (selinux["domain"] or "").startswith("container_")
+    return selinux["enforcing"] and selinux["domain"] not in _UNCONFINED
+
+
+@rule(Code.SELINUX_DENIED)
+def selinux_denied(case: Case) -> Iterator[Finding]:
+    host = machine.without_gpu(case)
+    nodes = _despite_the_mode(host) if host else []
+    if not host or not host["access"] or not nodes or not _is_selinux(host, nodes):
+        return
+    selinux = host["access"]["selinux"]
+    domain = f"The kernel runs in SELinux's domain {selinux['domain']}."
+    evidence = [
+        f"Opening {node_paths(nodes)} gives 'permission denied', although the mode allows it.",
+        domain if selinux["domain"] else "SELinux is enforcing.",
+    ]
+    booleans = selinux["booleans"]
+    boolean = _OLD_BOOLEAN if list(booleans) == [_OLD_BOOLEAN] else _NEW_BOOLEAN
+    audit = "sudo ausearch -m avc -ts recent | grep nvidia"
+    contained = case.target.container or (selinux["domain"] or "").startswith("container_")
+    if contained and not booleans.get(boolean):
+        older = "" if booleans else f" (on a policy from before May 2024, {_OLD_BOOLEAN})"
+        fix = Fix(
+            f"On the host, an admin lets containers use the devices{older}:",
+            [f"sudo setsebool -P {boolean} on"],
+        )
+    else:
+        evidence += [f"{boolean} is on already."] if contained else []
+        fix = Fix(
+            "An admin restores the nodes' labels, and if that is not enough, reads the denial and "
+            "allows just that:",
+            ["sudo restorecon -v /dev/nvidia*", audit],
+        )
+    yield Finding(
+        "SELinux keeps the kernel from the GPU",
+        evidence + machine.answers(case),
+        machine.consequences(case),
+        fix=fix,
+    )
+
+
+@rule(Code.DEVICE_ACCESS_REVOKED)
+def device_access_revoked(case: Case) -> Iterator[Finding]:
+    host = case.kernel["host"]
+    if not host or not host["access"]:
+        return
+    nodes = _despite_the_mode(host)
+    if not nodes:
+        yield from _sandboxed(case, host["access"])
+    if not nodes or _is_selinux(host, nodes):
+        return
+    by_cgroup = machine.open_error(host, nodes[0]["name"]) == "EPERM"
+    error = "'operation not permitted'" if by_cgroup else "'permission denied'"
+    evidence = [f"Opening {node_paths(nodes)} gives {error}, although the mode allows it."]
+    fix = _to_regain(case, host)
+    if by_cgroup:
+        evidence.append("That is how a cgroup refuses a device.")
+    elif profile := host["access"]["apparmor"]:
+        evidence.append(f"The kernel is confined by AppArmor's profile {profile}.")
+        if not case.target.container:
+            fix = Fix("Start Jupyter outside that profile, or have it allow /dev/nvidia* rw.")
+    else:
+        evidence.append("A security policy, or a mount with nodev, can do that.")
+    if machine.lacks_gpu(case):
+        title, explains = "the system refuses the kernel its GPUs", machine.consequences(case)
+    elif case.lead.gpus:
+        title = "the kernel still has its GPU, and a new one would be refused it"
+        explains = case.symptoms & machine.consequences(case)
+    else:
+        return
+    yield Finding(title, evidence + machine.answers(case), explains, fix=fix)
+
+
+def _sandboxed(case: Case, access: Access) -> Iterator[Finding]:
+    """The nodes open, and a system call that CUDA makes on its way is refused."""
+    calls, profile = access["blocked_calls"], access["apparmor"]
+    if not machine.lacks_gpu(case) or machine.cuda_status(case) is not Status.SYSTEM_CALL_FAILED:
+        return
+    if calls:
+        evidence = f"A seccomp filter refuses {listed(calls)}, which CUDA needs."
+        text = f"Have the seccomp profile, or the unit's SystemCallFilter, allow {listed(calls)}."
+    elif profile and not case.target.container:  # every container has one, and CUDA works there
+        evidence = f"The kernel is confined by AppArmor's profile {profile}."
+        text = "Start Jupyter outside that profile, or have the admin allow what its log shows."
+    else:
+        return
+    yield Finding(
+        "a sandbox keeps CUDA from starting",
+        [evidence, *machine.answers(case)],
+        machine.consequences(case),
+        fix=Fix(text),
+    )
+
+
+def _to_regain(case: Case, host: Host) -> Fix:
+    target = case.target
+    if target.scheduler:
+        return Fix(f"{target.scheduler} does not open the job's own GPUs to it. Tell the admin.")
+    if target.container == "LXC":
+        majors = sorted({node["major"] for node in host["nodes"] if node["major"]})
+        return Fix(
+            "On the host, add this to the container's configuration, and restart it:",
+            [f"lxc.cgroup2.devices.allow = c {major}:* rwm" for major in majors],
+        )
+    if target.container and target.container != "Apptainer":
+        what = "pod" if target.container == "Kubernetes" else "container"
+        return Fix(
+            "Stop your server and start it again."
+            if sites.spawner(target)
+            else f"Restart the {what}; restarting the kernel is not enough.",
+            lasting=Advice(
+                "If it never worked, the host's /etc/nvidia-container-runtime/config.toml may have "
+                "no-cgroups on, which is for rootless containers only. If it worked at first, a "
+                "reload of the host's systemd took the GPUs. Use CDI, or run this at each boot:",
+                ["sudo nvidia-ctk system create-dev-char-symlinks --create-all"],
+            ),
+        )
+    return granting.to_allow(target, machine.node_names(host)) or Fix(
+        "Show the admin what these print:", ["cat /proc/self/cgroup", "findmnt -T /dev/nvidiactl"]
+    )

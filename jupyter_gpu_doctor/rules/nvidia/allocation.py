@@ -1,0 +1,166 @@
+"""The machine may have GPUs, and this job or container was given none."""
+
+from collections.abc import Iterator
+
+from ...model import phrases
+from ...model.case import Case
+from ...model.codes import Code
+from ...model.copies import usable_copies
+from ...model.facts import Host
+from ...model.finding import Finding, Fix
+from ...model.text import count
+from ...probe.vendors import nvidia
+from ...probe.vendors.vendor import Status
+from ...remedies import granting, launchers, sites
+from ...remedies import launch_settings as settings
+from .. import rule
+from . import machine
+
+_DEVICES, _CAPABILITIES = "NVIDIA_VISIBLE_DEVICES", "NVIDIA_DRIVER_CAPABILITIES"
+_SLURM_REQUESTS = ("SLURM_GPUS", "SLURM_GPUS_PER_NODE", "SLURM_GPUS_PER_TASK")
+
+
+@rule(Code.JOB_WITHOUT_GPU)
+def job_without_gpu(case: Case) -> Iterator[Finding]:
+    target, host = case.target, case.kernel["host"]
+    if not target.scheduler or target.job_has_gpus or not host:
+        return
+    title = f"this {target.scheduler} job was granted no GPU"
+    if target.job_has_gpus is False and case.lead.gpus:
+        yield _ungranted_use(case, host)
+    if not machine.lacks_gpu(case):
+        return
+    evidence = _signs_of_no_grant(case, host)
+    if target.job_has_gpus is None and not evidence:
+        return
+    if target.scheduler == "Slurm":
+        evidence.insert(0, "The job has neither SLURM_JOB_GPUS nor SLURM_STEP_GPUS.")
+    fix = granting.for_job(target)
+    asked = any(target.exec_env.get(name, "0") != "0" for name in _SLURM_REQUESTS)
+    if asked and "SLURMD_NODENAME" not in target.exec_env:
+        title = "Jupyter runs beside a Slurm allocation, not inside it"
+        evidence.append("salloc has reserved GPUs, but its shell stays on the login node.")
+        fix = Fix("From that shell, start Jupyter on the reserved node:", ["srun jupyter lab"])
+    yield Finding(title, evidence, machine.consequences(case), fix=fix)
+
+
+def _signs_of_no_grant(case: Case, host: Host) -> list[str]:
+    target, signs = case.target, []
+    if target.job_has_gpus is False and target.scheduler_mask is not None:
+        signs.append(f"It came with {nvidia.MASK}='{target.scheduler_mask}', which means none.")
+    refused = [node for node in machine.refused(host) if node["allowed"]]
+    if refused:
+        signs.append(f"The job may not open {count(len(refused), 'device node')} of the GPUs.")
+    elif (
+        host["cards"] == [] and not machine.has_gpu_node(host) and not machine.module_answers(case)
+    ):
+        signs.append("The node that it runs on has no NVIDIA card.")
+    elif host["adapters"] and not machine.has_gpu_node(host) and not target.container:
+        signs.append("The node has GPUs, and the job's /dev has none of them.")
+    return signs
+
+
+def _ungranted_use(case: Case, host: Host) -> Finding:
+    scheduler = case.target.scheduler
+    if host["shares_cgroup"]:
+        return Finding(
+            f"this {scheduler} job shows no grant of a GPU, and reaches some all the same",
+            ["Unless the whole node is yours, they may be in use by other jobs."],
+            severity="note",
+            fix=granting.for_job(case.target),
+        )
+    return Finding(
+        f"the kernel's {scheduler} job shows no grant of a GPU, and may be refused them",
+        ["This check ran outside the job's cgroup. %gpudoctor in the notebook can tell."],
+        fix=granting.for_job(case.target),
+    )
+
+
+@rule(Code.CONTAINER_WITHOUT_GPU)
+def container_without_gpu(case: Case) -> Iterator[Finding]:
+    host, kind = machine.without_gpu(case), case.target.container
+    if not host or not kind:
+        return
+    what = "pod" if kind == "Kubernetes" else "container"
+    if not machine.has_all_nodes(host) and not machine.nvml_gpus(case):
+        if not _host_has_no_card(case, host) and not machine.is_bound_by_apptainer(case):
+            yield _without_devices(case, host, f"this {kind} {what} was given no GPU")
+    elif host["kind"] == "wsl2" and machine.cuda_status(case) is Status.SYMBOL_NOT_FOUND:
+        yield Finding(
+            f"this {kind} {what} was given only part of the Windows driver",
+            [*machine.answers(case), "Drivers since 555 also need libnvdxgdmal.so.1."],
+            machine.consequences(case),
+            fix=Fix(
+                "Update Docker Desktop to 4.31, or NVIDIA's Container Toolkit to 1.14.4, or later. "
+                "Then create the container anew."
+            ),
+        )
+    elif _lacks_libcuda(case) and host["kind"] != "wsl2" and machine.has_gpu_node(host):
+        yield _without_libcuda(case, f"this {kind} {what} was not given the driver's libcuda")
+
+
+def _host_has_no_card(case: Case, host: Host) -> bool:
+    """Then no option helps, except in a cluster, where asking for a GPU picks another node."""
+    bare = host["kind"] == "plain" and host["cards"] == [] and not host["module_version"]
+    return bare and (case.target.container != "Kubernetes" or machine.module_answers(case))
+
+
+def _lacks_libcuda(case: Case) -> bool:
+    """A compat copy comes with the image, and needs the rest of the host's driver."""
+    driver = machine.driver_library(case)
+    if not driver or not case.survey or (driver["path"] and not driver["stub"]):
+        return False
+    copies = usable_copies(case.survey, nvidia.DRIVER)
+    return all("/compat/" in copy["real_path"] for copy in copies)
+
+
+def _without_devices(case: Case, host: Host, title: str) -> Finding:
+    target, wanted = case.target, case.target.exec_env.get(_DEVICES)
+    some = machine.has_gpu_node(host)
+    evidence = [f"Its /dev has no {'nvidiactl' if some else 'node for a GPU'}."]
+    if host["cards"] and host["module_version"]:
+        cards = count(len(host["cards"]), "NVIDIA card")
+        evidence.append(f"The host has {cards}, and runs driver {host['module_version']}.")
+    elif host["cards"]:
+        evidence.append("The host has an NVIDIA card, but must first load a driver for it.")
+    elif host["cards"] == [] and host["kind"] == "plain" and not host["module_version"]:
+        evidence.append("It runs on a node that has no NVIDIA card.")
+    assigned = target.container == "Kubernetes" and (wanted or "").startswith(("GPU-", "MIG-"))
+    if assigned:
+        evidence.append("A GPU is set aside for the pod, but NVIDIA's runtime did not start it.")
+    elif wanted in ("", "none", "void"):
+        evidence.append(f"It has {_DEVICES}='{wanted}', which asks NVIDIA's runtime for none.")
+    elif wanted:
+        evidence.append(f"{_DEVICES}={wanted} does nothing without NVIDIA's runtime.")
+    fix = granting.for_container(target, assigned)
+    if target.container == "Docker" and not sites.spawner(target):
+        if host["kind"] == "jetson":
+            text = "On a Jetson, start a new container with NVIDIA's runtime:"
+            fix = Fix(text, ["docker run --runtime nvidia ..."])
+        elif host["kind"] == "gvisor":
+            evidence.append("Under gVisor, runsc also needs its --nvproxy flag.")
+    return Finding(title, evidence, machine.consequences(case), fix=fix)
+
+
+def _without_libcuda(case: Case, title: str) -> Finding:
+    target, gpus = case.target, machine.nvml_gpus(case)
+    capabilities = target.exec_env.get(_CAPABILITIES)
+    evidence = [f"It has the device nodes, and no real {nvidia.DRIVER}."]
+    fix = granting.for_container(target)
+    launcher = launchers.recognise(target)
+    if gpus and target.container in ("Docker", "Podman", "Kubernetes"):
+        evidence.append(f"nvidia-smi needs only NVML, and shows {phrases.gpu_names(gpus)}.")
+        if not {"compute", "all"} & set((capabilities or "").split(",")):
+            state = "is not set" if capabilities is None else f"is '{capabilities}'"
+            evidence.append(f"{_CAPABILITIES} {state}, and libcuda comes only with `compute`.")
+            wanted = dict.fromkeys([*filter(None, (capabilities or "").split(",")), "utility"])
+            values = {_CAPABILITIES: ",".join(["compute", *wanted])}
+            advice = (
+                launcher.configure(values)
+                if launcher and sites.spawner(target)
+                else settings.for_container(target.container, values)
+            )
+            fix = Fix(f"The container must be created anew. {advice.text}", advice.commands)
+    else:
+        evidence.append("It must match the host's driver, so do not install one inside.")
+    return Finding(title, evidence, machine.consequences(case), fix=fix)

@@ -1,0 +1,127 @@
+"""A build that is too new for the driver, or not made for this GPU."""
+
+from collections.abc import Iterator
+
+from ...model import phrases, smoke_tests
+from ...model.assess import Subject
+from ...model.case import Case
+from ...model.codes import Code
+from ...model.facts import Framework
+from ...model.finding import Advice, Finding, Fix, Severity
+from ...model.symptoms import Kind
+from ...model.text import listed
+from ...model.variables import LIBRARY_PATH
+from ...probe.loaders import names
+from ...probe.vendors.nvidia import builds
+from ...remedies import advice, installers, origins
+from .. import rule
+from ..packages import installed, obstacle
+
+# The first branch of the Linux driver that runs each CUDA.
+_BRANCHES = {
+    (9, 0): 384,
+    (9, 1): 390,
+    (9, 2): 396,
+    (10, 0): 410,
+    (10, 1): 418,
+    (10, 2): 440,
+    (11,): 450,
+    (12,): 525,
+    (13,): 580,
+}
+_OLD_DRIVER_ERRORS = (
+    r"driver version is insufficient|InsufficientDriver|driver on your system is too old"
+    r"|unsupported toolchain|UNSUPPORTED_PTX_VERSION|REQUIRES_NEWER_DRIVER|RequiresNewerDriver"
+)
+_NO_CODE_ERRORS = (
+    r"no kernel image|NO_BINARY_FOR_GPU|NoKernelImage|invalid device function|ARCH_MISMATCH"
+    r"|CUDA_ERROR_INVALID_PTX|'sm_\w+' is not defined|invalid value for --gpu-architecture"
+    r"|unsupported gpu architecture|kernel image is invalid"
+)
+_AMPERE = (8, 0)
+
+
+@rule(Code.DRIVER_TOO_OLD)
+def driver_too_old(case: Case) -> Iterator[Finding]:
+    for subject, framework in installed(case):
+        failed, said = smoke_tests.failed_with(subject, _OLD_DRIVER_ERRORS)
+        too_old = obstacle(subject, Kind.OLD_DRIVER)
+        if not (too_old or failed) or not subject.compute:
+            continue
+        nvml, host = case.kernel["monitor"], case.kernel["host"]
+        driver = (nvml and nvml["version"]) or (host and host["module_version"])
+        this = f"driver {driver}" if driver else "this driver"
+        branch = _BRANCHES.get(builds.needed_cuda(framework)) if too_old else None
+        newer = f"driver {branch} or later" if branch else "a newer driver"
+        built = (
+            f"CUDA {framework['toolkit_version']}"
+            if framework["toolkit_version"]
+            else "a newer CUDA"
+        )
+        evidence = [
+            f"It is built for {built}; {this} runs CUDA up to {subject.compute['version']}."
+        ]
+        upgrade = Advice(f"Have an admin upgrade to {newer}, which keeps this build.")
+        cure, origin = case.cure_for(too_old), None
+        other_build = installers.replace_build(
+            case, subject, "Install a build that suits the driver"
+        )
+        fix = other_build._replace(lasting=upgrade) if other_build and too_old else Fix(*upgrade)
+        if cure:
+            fix = advice.fix(case, cure.changes)
+            for change in (change for change in cure.changes if change.variable == LIBRARY_PATH):
+                if change.adds_folder:
+                    evidence.append(f"The newer libcuda in {change.value} does run it.")
+                    origin, lost = origins.how_lost(case, change.value)
+                    evidence += lost
+        yield Finding(
+            f"{subject.title} needs {newer}, and this machine has {driver or 'an older one'}",
+            evidence + said,
+            too_old | failed,
+            origin=origin,
+            proof=advice.proof(case, cure),
+            fix=fix,
+        )
+
+
+@rule(Code.GPU_ARCHITECTURE_UNSUPPORTED)
+def gpu_architecture_unsupported(case: Case) -> Iterator[Finding]:
+    for subject, framework in installed(case):
+        failed, said = smoke_tests.failed_with(subject, _NO_CODE_ERRORS)
+        symptoms = obstacle(subject, Kind.ARCHITECTURE) | failed
+        codes = [builds.code_for(framework, gpu) for gpu in subject.gpus]
+        worst = "none" if "none" in codes else "ptx"
+        gpus = [gpu for gpu, code in zip(subject.gpus, codes, strict=True) if code == worst]
+        disproved = smoke_tests.has_worked(subject) and set(codes) == {"none"}
+        if disproved or not (gpus or symptoms):
+            continue
+        gpus = gpus or subject.gpus
+        capabilities = listed(gpu["capability"] or "unknown" for gpu in gpus)
+        cards = f"{phrases.gpu_names(gpus)} (compute capability {capabilities})"
+        title = f"{subject.title} has no code for {cards}"
+        evidence, opening = [*_covered(framework), *said], "Install a build that covers it"
+        severity: Severity = "warning"
+        if not symptoms and worst == "none":
+            evidence.append("It can use the other GPUs; CUDA_VISIBLE_DEVICES can select them.")
+        elif not symptoms:
+            title = f"{subject.title} has only PTX for {cards}"
+            evidence.append("The driver compiles that at first use, which can take many minutes.")
+            opening = "If it is slow or fails, install a newer build"
+            severity = "warning" if _libraries_predate(framework, subject) else "note"
+        none_suits = Fix(f"No current build of {framework['title']} suits this GPU and driver.")
+        fix = installers.replace_build(case, subject, opening) or none_suits
+        yield Finding(title, evidence, symptoms, severity=severity, fix=fix)
+
+
+def _covered(framework: Framework) -> list[str]:
+    if framework["architectures"]:
+        return [f"It was built for {listed(framework['architectures'])}."]
+    major = names.numbers(framework["toolkit_version"] or "0")[0]
+    oldest = builds.OLDEST_GPU.get(major)
+    return [f"CUDA {major} starts at compute capability {oldest[0]}.{oldest[1]}."] if oldest else []
+
+
+def _libraries_predate(framework: Framework, subject: Subject) -> bool:
+    """On Ampere and later, the libraries of CUDA 10 hang or miscompute."""
+    newest = max(names.numbers(gpu["capability"] or "") for gpu in subject.gpus)
+    return newest >= _AMPERE and names.numbers(framework["toolkit_version"] or "11") < (11,)

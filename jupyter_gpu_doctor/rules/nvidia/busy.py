@@ -1,0 +1,172 @@
+"""The GPU works, and something else has it."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ...model import availability, smoke_tests
+from ...model.availability import Claim
+from ...model.case import Case
+from ...model.codes import Code
+from ...model.facts import Holder
+from ...model.finding import Advice, Finding, Fix
+from ...model.symptoms import NO_GPU_LISTED, Kind, Symptom
+from ...model.text import count, listed
+from ...probe.vendors.vendor import Status
+from ...remedies import advice
+from .. import rule
+from . import machine
+
+_BUSY = Symptom(Kind.BUSY)
+_CONTEXT_REFUSALS = {
+    Status.OUT_OF_MEMORY: "it has no memory left for one",
+    Status.UNAVAILABLE: "it is busy or unavailable",
+}
+_SOUNDS_BUSY = re.compile(r"(?i)out.of.memory|busy or unavailable|ALLOC_FAILED|RESOURCE.?EXHAUSTED")
+# As `_named` has it in every release. A very long name has been cut, and the pid with it.
+_NOTEBOOK = re.compile(r"(?<= held by )the kernel of (?:.*(?= \(pid \d+, user )|.*)")
+_A_KERNEL = "a Jupyter kernel"
+
+
+@rule(Code.GPU_BUSY)
+def gpu_busy(case: Case) -> Iterator[Finding]:
+    claims = availability.claims(case.kernel, case.lead.compute)
+    failed = smoke_tests.ended_in(case, "error")
+    refusal = next(
+        (w["code"] for w in failed if case.vendor.status(w["code"]) in _CONTEXT_REFUSALS), None
+    )
+    if not machine.deep_symptoms(case):  # the kernel's own context left the child no room
+        refusal = None
+    yield from _refused_at_the_start(case)
+    if not claims and refusal is None:
+        return
+    explains = case.symptoms & {_BUSY}
+    if explains or refusal:
+        explains |= machine.deep_symptoms(case)
+    explains |= {
+        Symptom(Kind.SMOKE_TEST, w["name"])
+        for w in failed
+        if _SOUNDS_BUSY.search(w["detail"] or "")
+    }
+    if not claims and refusal:
+        yield Finding(
+            f"the GPU refuses a new process: {_CONTEXT_REFUSALS[case.vendor.statuses[refusal]]}",
+            [f"Creating a context gives error {refusal}. NVML does not show who has the GPU."],
+            explains,
+            fix=Fix("Shut down other kernels that use the GPU, or show the admin:", ["nvidia-smi"]),
+        )
+        return
+    claims.sort(key=lambda claim: not claim.blocks)
+    evidence = [sentence for claim in claims[:4] for sentence in _described(claim)]
+    taken = {claim.gpu["index"] for claim in claims}
+    free = [str(gpu["index"]) for gpu in case.lead.gpus if gpu["index"] not in taken]
+    if free:
+        evidence.append(f"You could use GPU {listed(free, 3, 'or')}, as in 'cuda:{free[0]}'.")
+    yield Finding(_title(case, claims), evidence, explains, fix=_fix(case, claims))
+
+
+def _refused_at_the_start(case: Case) -> Iterator[Finding]:
+    code, symptoms = machine.cuda_status(case), frozenset({NO_GPU_LISTED})
+    if NO_GPU_LISTED not in case.symptoms or code not in (
+        Status.UNAVAILABLE,
+        Status.SHARING_REFUSED,
+    ):
+        return
+    cure = case.cure_for(symptoms)
+    if code is Status.UNAVAILABLE:
+        title = "the driver says that the GPU is busy or unavailable"
+        fix = Fix("Shut down other kernels that use the GPU, or show the admin:", ["nvidia-smi"])
+    else:
+        title = "the GPU is shared through NVIDIA's MPS, which does not let this kernel in"
+        inside = " A container needs its pipe folder, and --ipc=host." * bool(case.target.container)
+        fix = Fix(
+            f"Its server takes one user at a time, and may be stuck.{inside} "
+            "Whoever runs the MPS daemon can restart it, or stop it:",
+            ["echo quit | nvidia-cuda-mps-control"],
+        )
+    yield Finding(
+        title,
+        machine.answers(case),
+        symptoms | machine.deep_symptoms(case),
+        proof=advice.proof(case, cure),
+        fix=advice.fix(case, cure.changes) if cure else fix,
+    )
+
+
+def _title(case: Case, claims: Sequence[Claim]) -> str:
+    if len(claims) > 1:
+        return f"{len(claims)} of the kernel's {count(len(case.lead.gpus), 'GPU')} are taken"
+    claim = claims[0]
+    gpu = "the GPU" if len(case.lead.gpus) == 1 else f"GPU {claim.gpu['index']}"
+    if claim.kind == "prohibited":
+        return f"{gpu} is set to refuse all computing"
+    holder = next(iter(_largest_first(claim)), None)
+    who = "another kernel" if holder and holder["is_kernel"] else "another process"
+    if not holder or not (holder["name"] or claim.usage["kernel_holds"] is False):
+        who = "some process"
+    if claim.kind == "exclusive":
+        return f"{who} has {gpu} to itself"
+    return f"{who} holds {'all' if claim.blocks else 'nearly all'} the memory of {gpu}"
+
+
+def _largest_first(claim: Claim) -> list[Holder]:
+    return sorted(claim.usage["others"], key=lambda holder: -(holder["mebibytes"] or 0))
+
+
+def _named(holder: Holder) -> str:
+    if not holder["name"]:
+        return f"a process that cannot be seen from here (pid {holder['pid']} on the host)"
+    what = _A_KERNEL if holder["is_kernel"] else holder["name"]
+    if holder["notebook"]:
+        what = f"the kernel of {holder['notebook']}"
+    return f"{what} (pid {holder['pid']}, user {holder['user']})"
+
+
+def forget_notebooks(report: dict[str, Any]) -> None:
+    """For a report that others will read. It may have been made elsewhere, so it is edited."""
+    for side in filter(None, (report["kernel"], report["shell"])):
+        for gpu in (*side["gpus"], *(side["nvml_gpus"] or ())):
+            for holder in gpu["usage"]["others"] if "usage" in gpu else ():
+                holder["notebook"] = None
+    for finding in report["findings"]:
+        if finding["code"] == Code.GPU_BUSY:
+            finding["evidence"] = [_NOTEBOOK.sub(_A_KERNEL, line) for line in finding["evidence"]]
+
+
+def _described(claim: Claim) -> list[str]:
+    usage, gpu = claim.usage, f"GPU {claim.gpu['index']}"
+    if claim.kind == "prohibited":
+        return [f"{gpu} is in the compute mode PROHIBITED."]
+    said = [
+        f"{gpu} is in the compute mode EXCLUSIVE_PROCESS."
+        if claim.kind == "exclusive"
+        else f"{gpu} has {usage['free']} of its {usage['total']} MiB free."
+    ]
+    for holder in _largest_first(claim)[:3]:
+        amount = f"{holder['mebibytes']} MiB are" if holder["mebibytes"] else "It is"
+        said.append(f"{amount} held by {_named(holder)}.")
+    if not usage["others"]:
+        said.append("NVML names no process; in a container it may show only the container's own.")
+    if usage["kernel_holds"] is None and "has_context" not in claim.gpu:
+        said.append("That may be this very kernel, which would be no fault.")
+    return said
+
+
+def _fix(case: Case, claims: Sequence[Claim]) -> Fix:
+    claim = claims[0]
+    share = [f"sudo nvidia-smi -i {claim.gpu['uuid'] or claim.gpu['pci']} -c DEFAULT"]
+    if claim.kind == "prohibited":
+        return Fix("If that is not meant, an admin changes the mode:", share)
+    holder = next(iter(_largest_first(claim)), None)
+    if holder and holder["is_kernel"]:
+        text = (
+            "If that kernel is yours, save its work and shut it down under Running Terminals and "
+            "Kernels; closing its tab leaves it running. Otherwise ask its owner."
+        )
+    elif holder and holder["name"]:
+        text = f"Wait for pid {holder['pid']}, or have {holder['user']} end it."
+    else:
+        text = "Shut down your other kernels, or ask the admin who has the GPU."
+    if claim.kind == "exclusive" and not case.target.scheduler:
+        return Fix(text, lasting=Advice("To let processes share it, an admin runs:", share))
+    return Fix(text)

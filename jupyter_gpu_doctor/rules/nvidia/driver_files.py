@@ -1,0 +1,198 @@
+"""The driver's library is a stand-in, or of another release than its kernel module."""
+
+import re
+from collections.abc import Iterator
+
+from ...model import assess, phrases
+from ...model.assess import Subject
+from ...model.case import Case, Cure
+from ...model.changes import Change
+from ...model.codes import Code
+from ...model.facts import Library
+from ...model.finding import Advice, Finding, Fix, Row
+from ...model.symptoms import MONITOR_FAILS, NO_GPU_LISTED
+from ...model.text import shell_word
+from ...probe.loaders import names
+from ...probe.vendors import nvidia
+from ...probe.vendors.vendor import Status
+from ...remedies import advice, origins
+from .. import rule
+from . import machine
+
+
+@rule(Code.DRIVER_STUB)
+def driver_stub(case: Case) -> Iterator[Finding]:
+    for subject in case.subjects:
+        said_so = bool(
+            subject.compute and case.vendor.status(subject.compute["code"]) is Status.STUB
+        )
+        for name, symptom in ((nvidia.DRIVER, NO_GPU_LISTED), (nvidia.NVML, MONITOR_FAILS)):
+            stub = subject.library(name)
+            is_stub = stub and (stub["stub"] or (said_so and name == nvidia.DRIVER))
+            if not stub or not is_stub or symptom not in subject.symptoms:
+                continue
+            symptoms = frozenset({symptom, MONITOR_FAILS})
+            cure, there = case.cure_for(frozenset({symptom})), case.in_shell(subject)
+            variable, entry = origins.entry_behind(stub)
+            origin, _ = origins.of_copy(case, stub, "puts the stub first")
+            evidence = [f"{stub['real_path']} exists only for compiling, and reaches no GPU."]
+            if said_so and subject.compute and name == nvidia.DRIVER:
+                evidence.append(f"{phrases.failed_call(subject.compute)}.")
+            at_the_source = Advice(
+                f"An admin removes {stub['path']}, then runs:", ["sudo ldconfig"]
+            )
+            if stub["rule"] == "cache" and names.is_stub(stub["path"] or ""):
+                evidence.append(f"/etc/ld.so.conf covers {entry}, so every program gets it.")
+                at_the_source = Advice(
+                    "An admin deletes the line that the first command finds, then runs the second:",
+                    ["grep -rn stubs /etc/ld.so.conf /etc/ld.so.conf.d", "sudo ldconfig"],
+                )
+            if cure:
+                fix = advice.fix(case, cure.changes)
+                if stub["rule"] in ("cache", "default"):
+                    fix = fix._replace(lasting=at_the_source)
+            elif stub["rule"] == variable:
+                fix = advice.fix(case, [Change("remove", variable, entry)], proven=False)
+            else:
+                fix = Fix(*at_the_source)
+            cells = [phrases.library_state(s.library(name)) for s in (subject, there) if s]
+            yield Finding(
+                f"the kernel loads a stand-in for {name}, not NVIDIA's driver",
+                evidence
+                + ([] if origin else origins.inherited_from(case, variable, entry))
+                + advice.unproven(case),
+                symptoms,
+                rows=[Row.comparing(name, cells)],
+                origin=origin,
+                proof=advice.proof(case, cure),
+                fix=fix,
+            )
+
+
+_WINDOWS_LIBRARIES = "/usr/lib/wsl/"
+
+
+@rule(Code.DRIVER_VERSION_MISMATCH)
+def driver_version_mismatch(case: Case) -> Iterator[Finding]:
+    for subject in case.subjects:
+        driver = subject.library(nvidia.DRIVER)
+        if NO_GPU_LISTED in subject.symptoms and driver and _is_mismatched(case, subject, driver):
+            yield _finding(case, subject, driver)
+            return
+    nvml = next(iter(case.kernel["monitor_libraries"] or ()), None)
+    if nvml and machine.nvml_status(case) is Status.MISMATCH:
+        needy = next((s for s in case.subjects if MONITOR_FAILS in s.symptoms), case.lead)
+        yield _finding(case, needy, nvml)
+
+
+def _version(library: Library) -> str | None:
+    """From its file's name, such as libcuda.so.580.95.05."""
+    version = names.version(library["real_path"] or "")
+    return version if re.fullmatch(r"\d{3,}(\.\d+)+", version) else None
+
+
+def _module(case: Case) -> str | None:
+    host = case.kernel["host"]
+    return host["module_version"] if host else None
+
+
+def _is_stray_in_wsl(case: Case, library: Library) -> bool:
+    host = case.kernel["host"]
+    in_wsl = host and host["kind"] == "wsl2" and host["windows_driver"]
+    return bool(in_wsl) and not (library["real_path"] or "").startswith(_WINDOWS_LIBRARIES)
+
+
+def _replacement(cure: Cure | None, subject: Subject, library: Library) -> Library | None:
+    """The other copy that the cure brought in."""
+    after = assess.subject_named(cure.after, subject.name) if cure else None
+    other = after.library(library["name"]) if after else None
+    return other if other and other["real_path"] != library["real_path"] else None
+
+
+def _is_mismatched(case: Case, subject: Subject, driver: Library) -> bool:
+    cure = case.cure_for(frozenset({NO_GPU_LISTED}))
+    if driver["stub"] or (cure and not cure.changes):  # then only the running kernel has it
+        return False
+    if subject.compute and case.vendor.status(subject.compute["code"]) in machine.MISMATCHES:
+        return True
+    if cure:
+        return _replacement(cure, subject, driver) is not None
+    # Older libraries have no code of their own for it.
+    differs = _version(driver) != _module(case) and not case.gpu_within_reach
+    by_nvml = machine.nvml_status(case) is Status.MISMATCH
+    return differs and (by_nvml or (_is_stray_in_wsl(case, driver) and bool(_version(driver))))
+
+
+def _finding(case: Case, subject: Subject, library: Library) -> Finding:
+    name, is_driver = library["name"], library["name"] == nvidia.DRIVER
+    cure = case.cure_for(frozenset({NO_GPU_LISTED if is_driver else MONITOR_FAILS}))
+    version, module = _version(library), _module(case)
+    ours = f"{name} {version}" if version else name
+    title = f"{ours} does not match the loaded driver" + (f", {module}" if module else "")
+    evidence = [f"The kernel loads {library['real_path']}.", *machine.answers(case)]
+    if _is_stray_in_wsl(case, library):
+        title = f"a Linux driver's {name} hides the one that Windows provides"
+    elif "/compat/" in (library["real_path"] or ""):
+        evidence.append(
+            "A compat copy works only on data-centre cards."
+            if subject.compute
+            and case.vendor.status(subject.compute["code"]) is Status.COMPAT_REFUSED
+            else "A compat copy works only with a driver that is older than itself."
+        )
+    if not is_driver and subject.gpus:
+        evidence.append("CUDA still works in this kernel; nvidia-smi and its like do not.")
+
+    origin, inherited = origins.of_copy(case, library, "puts that copy first")
+    evidence += inherited
+    at_the_source = _at_the_source(case, library)
+    fix = Fix(*at_the_source)
+    if cure:
+        fix = advice.fix(case, cure.changes)
+        if not any(change.action == "remove" for change in cure.changes):
+            fix = fix._replace(lasting=at_the_source)
+        if better := _replacement(cure, subject, library):
+            evidence.append(f"{better['real_path']} works.")
+    there = case.in_shell(subject)
+    copies = [library, *([there.library(name)] if there and there.library(name) else [])]
+    cells = [phrases.library_state(copy) for copy in copies]
+    return Finding(
+        title,
+        evidence,
+        frozenset({NO_GPU_LISTED, MONITOR_FAILS}) | machine.deep_symptoms(case)
+        if is_driver
+        else frozenset({MONITOR_FAILS}),
+        rows=[Row(name, cells, True)] if len(set(cells)) > 1 else [],
+        origin=origin,
+        proof=advice.proof(case, cure),
+        fix=fix,
+    )
+
+
+def _at_the_source(case: Case, library: Library) -> Advice:
+    path, version, module = library["real_path"] or "", _version(library), _module(case)
+    owner = [f"dpkg -S {shell_word(path)} || rpm -qf {shell_word(path)}"]
+    if _is_stray_in_wsl(case, library):
+        return Advice("Remove the Linux driver's packages from WSL. This names one of them:", owner)
+    if "/compat/" in path:
+        return Advice(
+            "Remove the cuda-compat package, or take its folder out of /etc/ld.so.conf.d and run "
+            "`ldconfig`. If the framework needs a CUDA that new, upgrade the machine's driver."
+        )
+    if case.target.container:
+        return Advice(
+            "Create the container anew, so that it gets the host's libraries, and keep driver "
+            "packages out of its image. If nvidia-smi fails on the host too, reboot the host. With "
+            "CDI, first run this there:",
+            ["sudo nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml"],
+        )
+    if version and module and names.numbers(version) < names.numbers(module):
+        return Advice(
+            "If the driver was just downgraded, reboot. Otherwise an admin removes this leftover, "
+            f"and installs the libraries of {module}. This names its package:",
+            owner,
+        )
+    return Advice(
+        "The driver was upgraded while the old module stayed loaded. An admin reboots. If that "
+        "does not help, the old module is in the initramfs, or the new one was not built.",
+        ["sudo reboot"],
+    )

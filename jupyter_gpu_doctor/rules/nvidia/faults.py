@@ -1,0 +1,214 @@
+"""A card has failed."""
+
+from collections.abc import Iterator, Sequence
+
+from ...model import smoke_tests
+from ...model.case import Case
+from ...model.codes import Code
+from ...model.facts import Host
+from ...model.finding import Finding, Fix
+from ...model.symptoms import Kind, Symptom
+from ...model.text import count, listed
+from ...probe.vendors import nvidia
+from ...probe.vendors.vendor import CARD_ERRORS, Status
+from ...remedies import advice
+from .. import rule
+from . import failed_cards, machine
+from .failed_cards import CardFailure, LoggedEvent
+
+_NEVER_WORKED = (
+    "If the card never worked with this driver, try another release or its other kind of kernel "
+    "modules, and turn on Above 4G Decoding in the BIOS."
+)
+
+
+@rule(Code.GPU_FAULT)
+def gpu_fault(case: Case) -> Iterator[Finding]:
+    host = case.kernel["host"]
+    if not host:
+        return
+    failures, recent = failed_cards.card_failures(case), failed_cards.recent_faults(host)
+    ours = failed_cards.working(case)
+    on_listed_cards = [entry for entry in recent if entry.event.pci in ours]
+    if failures:
+        story = failed_cards.story(host, {failure.pci for failure in failures})
+        codes = {machine.card_status(gpu) for gpu in machine.nvml_gpus(case)} & set(CARD_ERRORS)
+        if story or codes != {Status.CARD_NEEDS_RESET}:  # that alone is driver-needs-reset
+            yield _failed(case, host, failures, story)
+    elif on_listed_cards:
+        yield _logged(case, host, on_listed_cards)
+    elif code := _hardware_code(case):
+        yield Finding(
+            "the driver reports a hardware error that it cannot correct",
+            [f"CUDA returns error {code}.", *_where_it_looked(host)],
+            machine.consequences(case),
+            fix=_fix(case, None),
+        )
+    yield from _own_mistake(case, host)
+
+
+def _hardware_code(case: Case) -> int | None:
+    codes = [machine.cuda_code(case), *(w["code"] for w in smoke_tests.ended_in(case, "error"))]
+    return next((code for code in codes if case.vendor.status(code) is Status.HARDWARE_ERROR), None)
+
+
+def _when(entry: LoggedEvent, host: Host) -> str:
+    stamp = entry.event.time
+    if stamp and stamp.startswith("[") and entry.moment and host["logs"]:  # seconds since boot
+        stamp = f"{failed_cards.local_time(entry.moment, host['logs']):%Y-%m-%d %H:%M:%S}"
+    return (f" at {stamp}" if stamp else "") + ("" if entry.this_boot else ", before the last boot")
+
+
+def _told(story: Sequence[LoggedEvent], host: Host) -> list[str]:
+    first, *later = story
+    event = first.event
+    party = "the hardware" if event.meaning.blame == "hardware" else "the driver or its firmware"
+    said = [
+        f"The first to fail was {event.pci or 'a card'}{_when(first, host)}: "
+        f"{event.label}, {event.meaning.name} ({first.source})."
+    ]
+    if event.number is not None:
+        said.append(f"That is a fault of {party}, and no program's own.")
+    cards_by_label: dict[str, list[str]] = {}
+    for other in (entry.event for entry in later):
+        if (other.label, other.pci) != (event.label, event.pci):
+            cards_by_label.setdefault(other.label, []).append(other.pci or "a card")
+    sequels = [f"{label} on {listed(cards, 3)}" for label, cards in cards_by_label.items()]
+    return said + ([f"Then came: {'; '.join(sequels[:4])}."] if sequels else [])
+
+
+def _where_it_looked(host: Host) -> list[str]:
+    sources = host["logs"]["sources"] if host["logs"] else []
+    read = [source["source"] for source in sources if not source["unavailable"]]
+    closed = [f"{s['source']} ({s['unavailable']})" for s in sources if s["unavailable"]]
+    said = [f"No fault is recorded in {listed(read, joint='or')}."] if read else []
+    if closed:
+        said.append(f"The reason may be in a log that is unavailable: {listed(closed)}.")
+    return said or ["The reason is unavailable, because no kernel log was found."]
+
+
+def _fix(case: Case, pci: str | None, listed_still: bool = False) -> Fix:
+    who = "Tell the admin, and run elsewhere meanwhile. " if case.target.scheduler else ""
+    where = " on the host" if case.target.container else ""
+    reset = [f"sudo nvidia-smi --gpu-reset -i {pci}.0"] if pci and listed_still else []
+    then = "resets the card or reboots" if reset else "switches the machine off and on"
+    return Fix(
+        f"{who}An admin{where} saves the evidence, then {then}. If the fault returns, check the "
+        "card's power, cooling and seating, or have it replaced.",
+        [nvidia.READ_THE_LOG, "sudo nvidia-bug-report.sh", *reset],
+    )
+
+
+def _failed(
+    case: Case, host: Host, failures: list[CardFailure], story: list[LoggedEvent]
+) -> Finding:
+    first = next((f for e in story for f in failures if f.pci == e.event.pci), failures[0])
+    left = len(failed_cards.working(case))
+    name = f"the GPU at {first.pci}" if first.pci else "a GPU"
+    title = f"{name} has failed"
+    if len(failures) > 1:
+        title = f"{len(failures)} GPUs have failed" + (f", {name} first" if story else "")
+    evidence = _told(story, host) if story else _where_it_looked(host)
+    evidence.append(f"The card{f' at {first.pci}' if first.pci else ''} {first.state}.")
+    if len(failures) > 1 and not story:
+        evidence.append(f"They are {listed((f.pci or 'unnamed' for f in failures), 8)}.")
+    cards = {failure.pci for failure in failures}
+    own = [e.event for e in failed_cards.entries(host) if e.event.meaning.blame == "application"]
+    if labels := [event.label for event in own if event.pci in cards]:
+        evidence.append(f"The log also has {listed(labels, 3)}, which programs cause themselves.")
+    explains = case.symptoms & {Symptom(Kind.LOST), Symptom(Kind.REFUSED)}
+    if explains or _context_refused(case):
+        explains |= machine.deep_symptoms(case)
+    if machine.lacks_gpu(case) and _leaves_nothing(case, host, left, len(failures)):
+        explains |= machine.consequences(case)
+        evidence += machine.answers(case)
+    elif left:
+        evidence.append(f"The driver still lists {count(left, 'other GPU')}.")
+    fix = _fix(case, first.pci)
+    if story and all(entry.event.number is None for entry in story):
+        # With no Xid, the card may be sound and the driver or the BIOS may not suit it.
+        complaint = failed_cards.complaint(host)
+        evidence += [complaint.evidence] if complaint else []
+        other = complaint.remedy if complaint else _NEVER_WORKED
+        fix = fix._replace(text=f"{other} Otherwise: {fix.text}")
+    return Finding(title, evidence, explains, fix=fix)
+
+
+def _leaves_nothing(case: Case, host: Host, left: int, failed: int) -> bool:
+    """One dead card can make cuInit fail for all, and it renumbers the others."""
+    if not left:
+        return True
+    code = machine.cuda_status(case)
+    if code is Status.NO_DEVICE and nvidia.MASK in case.kernel["variables"]:
+        first = case.kernel["variables"][nvidia.MASK].split(",")[0].strip()
+        uuids = [gpu["uuid"] or "" for gpu in machine.nvml_gpus(case)]
+        if first.startswith("GPU-"):
+            return not any(uuid.startswith(first) for uuid in uuids)
+        return first.isdecimal() and len(first) < 5 and left <= int(first) < left + failed
+    return _could_be_the_card(case, host)
+
+
+def _could_be_the_card(case: Case, host: Host) -> bool:
+    """CUDA fails, and not in a way that has a plainer cause."""
+    plainer = (
+        None,
+        Status.STUB,
+        Status.FABRIC_NOT_READY,
+        *machine.MISMATCHES,
+        Status.SHARING_REFUSED,
+    )
+    masked = (
+        machine.cuda_status(case) is Status.NO_DEVICE and nvidia.MASK in case.kernel["variables"]
+    )
+    has_uvm = "nvidia-uvm" in machine.node_names(host) and not machine.open_error(
+        host, "nvidia-uvm"
+    )
+    usages = [gpu.get("usage") for gpu in machine.nvml_gpus(case)]
+    empty_mig = any(usage and usage["mig_instances"] == 0 for usage in usages)
+    return machine.cuda_status(case) not in plainer and has_uvm and not (masked or empty_mig)
+
+
+def _context_refused(case: Case) -> bool:
+    taken = Symptom(Kind.BUSY) in case.symptoms
+    return not taken and any(
+        smoke_test["name"] == ""
+        and case.vendor.status(smoke_test["code"]) is not Status.OUT_OF_MEMORY
+        for smoke_test in smoke_tests.ended_in(case, "error")
+    )
+
+
+def _logged(case: Case, host: Host, story: list[LoggedEvent]) -> Finding:
+    """The card is still listed, as after a memory error or a hung firmware."""
+    first, evidence = story[0].event, _told(story, host)
+    explains = machine.deep_symptoms(case) if _context_refused(case) else frozenset()
+    if machine.lacks_gpu(case) and _could_be_the_card(case, host):
+        explains = machine.consequences(case)
+        evidence += machine.answers(case)
+    elif not explains:
+        evidence.append("The driver still lists it. If it was reset since, this is over.")
+    return Finding(
+        f"the GPU at {first.pci} has reported a fault ({first.label})",
+        evidence,
+        explains,
+        fix=_fix(case, first.pci, listed_still=True),
+    )
+
+
+def _own_mistake(case: Case, host: Host) -> Iterator[Finding]:
+    """Other programs' mistakes are of no interest here. The log's pids are the host's."""
+    if case.target.container or case.target.pid is None:
+        return
+    for entry in failed_cards.entries(host):
+        event = entry.event
+        if (
+            entry.this_boot
+            and event.pid == case.target.pid
+            and event.meaning.blame == "application"
+        ):
+            yield Finding(
+                f"this kernel's own GPU code caused {event.label}; the card is not at fault",
+                [f"{event.label}{_when(entry, host)}: {event.meaning.name}."],
+                severity="note",
+                fix=Fix(f"Look for a bad index or pointer. {advice.RESTART}"),
+            )
+            return

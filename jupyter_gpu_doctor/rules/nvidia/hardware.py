@@ -1,0 +1,185 @@
+"""The machine has no card, or no module that drives it."""
+
+from collections.abc import Iterator
+
+from ...model.case import Case
+from ...model.codes import Code
+from ...model.facts import Boot, Host
+from ...model.finding import Finding, Fix, Origin
+from ...model.text import count, listed
+from ...probe.vendors import nvidia
+from ...remedies import granting
+from .. import rule
+from . import failed_cards, machine
+
+_NO_LINUX_DRIVER = "Never install a Linux driver inside WSL."
+_OTHER_OWNERS = ("nouveau", "nova", "NovaCore", "vfio-pci", "pci-stub")
+
+
+@rule(Code.NO_GPU_HARDWARE)
+def no_gpu_hardware(case: Case) -> Iterator[Finding]:
+    host = case.kernel["host"]
+    if not host or not machine.DRIVER_SYMPTOMS & case.symptoms or case.gpu_within_reach:
+        return
+    if host["cards"] or host["adapters"] or host["kind"] == "jetson":
+        return
+    if host["module_version"] and (host["kind"] != "plain" or case.target.container):
+        return
+    if (
+        machine.has_gpu_node(host)
+        or machine.module_answers(case)
+        or failed_cards.card_failures(case)
+    ):
+        return
+    if host["kind"] in ("wsl1", "wsl2"):
+        yield _wsl_without_gpu(case, host)
+        return
+    if host["cards"] is None and not granting.on_hosted(case.target):
+        return
+    evidence = ["There is no NVIDIA card on the PCI bus, and no device node of one."]
+    if host["other_vendors"]:
+        evidence.append(
+            f"It has graphics by {listed(host['other_vendors'])}, which CUDA cannot use."
+        )
+    if case.target.container:
+        evidence.append("That is so of the container's host too, so no option of it can help.")
+    yield Finding(
+        "this machine has no NVIDIA GPU",
+        evidence,
+        case.symptoms | machine.DRIVER_SYMPTOMS,
+        fix=granting.on_hosted(case.target)
+        or Fix(
+            "Run Jupyter on a machine that has one: a GPU node, instance or runtime. "
+            "To see where this kernel runs, and what cards are there:",
+            ["hostname", "lspci -d 10de:"],
+        ),
+    )
+
+
+def _wsl_without_gpu(case: Case, host: Host) -> Finding:
+    if host["kind"] == "wsl1":
+        title, evidence = "this is WSL 1, which has no GPU", "Only WSL 2 is given one."
+        commands = ["wsl --set-version DISTRIBUTION 2"]
+    else:
+        title, evidence = "Windows gives this WSL machine no GPU", "There is no /dev/dxg."
+        commands = ["wsl --update", "wsl --shutdown"]
+    return Finding(
+        title,
+        [evidence],
+        machine.consequences(case),
+        fix=Fix(f"{_NO_LINUX_DRIVER} In Windows, run:", commands),
+    )
+
+
+@rule(Code.DRIVER_NOT_LOADED)
+def driver_not_loaded(case: Case) -> Iterator[Finding]:
+    host = machine.without_gpu(case)
+    if not host or machine.module_answers(case):
+        return
+    if host["kind"] == "wsl2":
+        if not host["windows_driver"] and not case.target.container:
+            yield Finding(
+                "Windows gives WSL no NVIDIA driver",
+                ["/usr/lib/wsl/lib has no libcuda.so.1, so Windows has none, or too old a one."],
+                machine.consequences(case),
+                fix=Fix(
+                    f"{_NO_LINUX_DRIVER} Install NVIDIA's driver in Windows, and run there:",
+                    ["wsl --shutdown"],
+                ),
+            )
+        return
+    cards, loaded = host["cards"] or [], host["module_version"]
+    bound = any(card["driver"] == "nvidia" for card in cards)
+    taken = [card["driver"] or "" for card in cards if card["driver"] in _OTHER_OWNERS]
+    if not cards or (loaded and (bound or (host["adapters"] and len(taken) < len(cards)))):
+        return
+    evidence = [f"The PCI bus has {count(len(cards), 'NVIDIA card')}: {_addresses(host)}."]
+    evidence += machine.answers(case)
+    reasons = list(_reasons(case, host, taken))
+    origin = _blocking_line(host["boot"])
+    fix = reasons[0][1]
+    if case.target.container:
+        fix = fix._replace(text=f"This is for the container's host. {fix.text}")
+    yield Finding(
+        "NVIDIA's kernel module drives no card" if loaded else "NVIDIA's driver is not loaded",
+        evidence + [reason for reason, _ in reasons if reason],
+        machine.consequences(case),
+        origin=origin,
+        fix=fix,
+    )
+
+
+def _addresses(host: Host) -> str:
+    return listed((card["address"] for card in host["cards"] or ()), 3)
+
+
+def _blocking_line(boot: Boot | None) -> Origin | None:
+    for place in boot["blocked_by"] if boot else ():
+        file, _, line = place.rpartition(":")
+        if file:
+            return Origin(file, int(line), "keeps the module from loading")
+    return None
+
+
+def _reasons(case: Case, host: Host, taken: list[str]) -> Iterator[tuple[str, Fix]]:
+    """The most telling first. There is always one."""
+    boot = host["boot"]
+    lines = failed_cards.lines_of_this_boot(host)
+    if "vfio-pci" in taken or "pci-stub" in taken:
+        yield (
+            f"The card is bound to {listed(taken)}, which reserves it for a virtual machine.",
+            Fix("Run Jupyter in that virtual machine, or have the admin release the card."),
+        )
+    if complaint := failed_cards.complaint(host):
+        yield complaint.evidence, Fix(complaint.remedy)
+    if boot and boot["blocked_by"]:
+        yield (
+            f"The module is blocked by {listed(boot['blocked_by'])}.",
+            Fix(
+                "An admin removes that setting and reboots. On a laptop, `prime-select` or another "
+                "switch between GPUs may have written it."
+            ),
+        )
+    built = boot["built_for"] if boot else None
+    if boot and built and boot["release"] not in built:
+        yield (
+            f"The module is built for Linux {listed(built, 2)}, and {boot['release']} is running.",
+            Fix(
+                "An admin installs this Linux kernel's headers, rebuilds the module and loads it:",
+                ["sudo dkms autoinstall", "sudo modprobe nvidia"],
+            ),
+        )
+    unsigned = any("unsigned module" in line for line in lines)
+    if unsigned or (boot and boot["secure_boot"]):
+        refusal = ", and the kernel log shows that one was refused" if unsigned else ""
+        yield (
+            f"Secure Boot is on. It lets only signed modules load{refusal}.",
+            Fix(
+                "If this says that the key was rejected, an admin installs the distribution's "
+                "signed modules, or enrols the module's key with `mokutil --import` and reboots:",
+                ["sudo modprobe nvidia"],
+            ),
+        )
+    if taken and not {"vfio-pci", "pci-stub"} & set(taken):
+        yield (
+            f"The card is driven by {listed(taken)}, with which CUDA does not work.",
+            Fix(f"An admin installs NVIDIA's driver, blacklists {taken[0]}, and reboots."),
+        )
+    libraries = [
+        *(case.kernel["compute_libraries"] or ()),
+        *(case.kernel["monitor_libraries"] or ()),
+    ]
+    installed = any(library["path"] and not library["stub"] for library in libraries)
+    if not installed and not built and not host["module_version"]:
+        yield (
+            "The driver's libraries were not found either, so it seems not to be installed.",
+            Fix("An admin installs NVIDIA's driver with the system's package manager and reboots."),
+        )
+    yield (
+        "No installed Linux kernel has an nvidia module." if built == [] else "",
+        Fix(
+            "An admin loads it. After an update of Linux it may first need rebuilding, with "
+            "`sudo dkms autoinstall`. The second command says why it fails:",
+            ["sudo modprobe nvidia", nvidia.READ_THE_LOG],
+        ),
+    )

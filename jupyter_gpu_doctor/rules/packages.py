@@ -1,0 +1,236 @@
+"""A framework that is built for the CPU, is told to stay there, or was written over by another."""
+
+import os
+from collections.abc import Iterable, Iterator
+
+from ..model import smoke_tests
+from ..model.assess import Subject
+from ..model.case import Case
+from ..model.changes import Change
+from ..model.codes import Code
+from ..model.facts import Clash, DistributionFact, Framework
+from ..model.finding import Advice, Finding, Fix, Origin, Row
+from ..model.symptoms import Kind, Symptom
+from ..model.text import listed
+from ..probe import packages as known
+from ..probe.loaders import names
+from ..remedies import advice, installers, origins
+from . import rule
+
+
+def installed(case: Case) -> Iterator[tuple[Subject, Framework]]:
+    return ((subject, subject.framework) for subject in case.subjects if subject.framework)
+
+
+def obstacle(subject: Subject, kind: Kind) -> frozenset[Symptom]:
+    return subject.symptoms & {Symptom(kind, subject.name)}
+
+
+@rule(Code.FRAMEWORK_FORCED_CPU)
+def framework_forced_cpu(case: Case) -> Iterator[Finding]:
+    inside = case.target.inside
+    for subject, framework in installed(case):
+        if symptoms := obstacle(subject, Kind.FORCED):
+            yield _forced_by_variable(case, subject, framework["cpu_settings"], symptoms)
+        elif inside and subject.name in inside["switched_off"] and framework["build"] == "gpu":
+            setting = inside["switched_off"][subject.name]
+            yield Finding(
+                f"{subject.title} was told to stay on the CPU, by {setting}",
+                ["Code that ran in this kernel did that: a cell, or a module that one imported."],
+                subject.symptoms & {Symptom(Kind.STALE_FRAMEWORK, subject.name)},
+                severity="note",
+                fix=Fix("If that is not meant, remove the line, then restart the kernel."),
+            )
+
+
+def _forced_by_variable(
+    case: Case, subject: Subject, settings: list[str], symptoms: frozenset[Symptom]
+) -> Finding:
+    name, sides = settings[0], [side for side in (case.kernel, case.shell) if side]
+    value, cure = case.kernel["variables"].get(name, ""), case.cure_for(symptoms)
+    rows = []
+    for setting in settings:
+        cells = [
+            repr(s["variables"][setting]) if setting in s["variables"] else "not set" for s in sides
+        ]
+        rows.append(Row.comparing(setting, cells))
+    origin = origins.in_kernel(case, name, value, "sets it")
+    evidence = [known.named(subject.name).cpu_settings[setting] for setting in settings]
+    if case.target.exec_env.get(name) == value:
+        evidence += [] if origin else origins.inherited_from(case, name, value)
+        guess = [Change("unset", setting) for setting in settings]
+        fix = advice.fix(case, cure.changes if cure else guess, proven=bool(cure))
+    else:
+        evidence.append("It was set after the kernel started.")
+        fix = Fix("Remove the line that sets it, then restart the kernel.")
+    return Finding(
+        f"{name}='{value}' keeps {subject.title} on the CPU",
+        evidence,
+        symptoms,
+        rows=rows,
+        origin=origin,
+        proof=advice.proof(case, cure),
+        fix=fix,
+    )
+
+
+@rule(Code.CPU_ONLY_BUILD)
+def cpu_only_build(case: Case) -> Iterator[Finding]:
+    for subject, framework in installed(case):
+        symptoms = obstacle(subject, Kind.CPU_BUILD) | obstacle(subject, Kind.HIDDEN_BUILD)
+        if not symptoms:
+            continue
+        cure, hidden = case.cure_for(symptoms), framework["installation"]["hides"]
+        evidence = [f"It is installed in {framework['folder']}."]
+        fix = advice.fix(case, cure.changes) if cure else _gpu_build(case, subject, framework)
+        origin = None
+        if hidden:
+            evidence.append(
+                f"It hides the {case.vendor.api} build in {hidden}, which comes later on sys.path."
+            )
+            fix, origin = _uncover(case, framework, fix if cure else None)
+        yield Finding(
+            f"{subject.title} is a CPU-only build",
+            evidence,
+            symptoms,
+            severity="note",
+            origin=origin,
+            proof=advice.proof(case, cure),
+            fix=fix,
+        )
+
+
+def _gpu_build(case: Case, subject: Subject, framework: Framework) -> Fix:
+    opening = f"Replace it by the {case.vendor.api} build"
+    if subject not in case.deciding:
+        opening = f"If it should use the GPU too, replace it by the {case.vendor.api} build"
+    without = {
+        "darwin": "macOS has no CUDA. Use a Linux machine with an NVIDIA GPU.",
+        "win32": f"{framework['title']} has no CUDA build for Windows. Run it under WSL2.",
+    }.get(case.kernel["platform"])
+    return installers.replace_build(case, subject, opening, framework["version"]) or Fix(
+        without
+        or f"No current {case.vendor.api} build of {framework['title']} suits this driver and GPU."
+    )
+
+
+def _uncover(case: Case, framework: Framework, proven: Fix | None) -> tuple[Fix, Origin | None]:
+    installation, site = framework["installation"], os.path.dirname(framework["folder"])
+    if installation["place"] == "user":
+        names = [package["name"] for package in installation["packages"]] or [framework["name"]]
+        removal = Advice(
+            "Remove the copy in your home folder, then restart the kernel:",
+            [installers.pip(case, "uninstall", *names, *installation["companions"])],
+        )
+        return proven._replace(lasting=removal) if proven else Fix(*removal), None
+    origin = None
+    if installation["place"] == "PYTHONPATH":
+        origin = origins.in_kernel(case, "PYTHONPATH", site, "puts that folder first")
+    return proven or Fix(f"Take {site} off the kernel's sys.path, or remove that copy."), origin
+
+
+def _titles(packages: Iterable[DistributionFact]) -> str:
+    return listed(f"{package['name']} {package['version']}" for package in packages)
+
+
+@rule(Code.PACKAGE_CONFLICT)
+def package_conflict(case: Case) -> Iterator[Finding]:
+    for subject, framework in installed(case):
+        if symptoms := obstacle(subject, Kind.INCOMPLETE):
+            yield _half_removed(case, subject, framework, symptoms)
+        elif len(framework["installation"]["packages"]) > 1:
+            yield _rivals(case, subject, framework)
+        if framework["mismatch"]:
+            symptoms, said = smoke_tests.failed_with(subject, "plugin|PJRT|FFI handler|custom.call")
+            yield Finding(
+                f"the packages of {subject.title} do not go together",
+                [framework["mismatch"], *said],
+                symptoms,
+                fix=_afresh(case, subject, framework["version"]),
+            )
+        for clash in framework["installation"]["clashes"]:
+            yield from _twins(case, subject, framework, clash)
+
+
+def _afresh(case: Case, subject: Subject, keep: str | None) -> Fix:
+    opening = "Remove what is there and install the GPU package alone"
+    return installers.replace_build(case, subject, opening, keep) or Fix(f"{opening}.")
+
+
+def _half_removed(
+    case: Case, subject: Subject, framework: Framework, symptoms: frozenset[Symptom]
+) -> Finding:
+    packages = _titles(framework["installation"]["packages"])
+    return Finding(
+        f"{packages} is listed as installed, but its files are gone",
+        [
+            f"Its RECORD names {framework['folder']}/__init__.py, which does not exist.",
+            "That happens when another package that owned the same files is removed.",
+        ],
+        symptoms,
+        fix=_afresh(case, subject, framework["version"]),
+    )
+
+
+def _rivals(case: Case, subject: Subject, framework: Framework) -> Finding:
+    packages = framework["installation"]["packages"]
+    winners = [package for package in packages if package["intact"]]
+    losers = [package for package in packages if not package["intact"]]
+    is_for_gpu = known.named(subject.name).is_gpu_distribution
+    for_gpu = [package for package in packages if is_for_gpu(package["name"], package["version"])]
+    lost_gpu = [package for package in losers if package in for_gpu]
+    evidence = [f"Both unpack into {framework['folder']}, and the last one installed wins."]
+    symptoms: frozenset[Symptom] = frozenset()
+    if lost_gpu and framework["build"] == "cpu":
+        symptoms = obstacle(subject, Kind.CPU_BUILD)
+        evidence.append("What is there now is a CPU-only build.")
+    elif lost_gpu and len({package["name"] for package in for_gpu}) > 1:
+        # The one that lost may be the one that suits this machine, but nothing else is its fault.
+        symptoms = obstacle(subject, Kind.OLD_DRIVER)
+    if symptoms and framework["build"] == "gpu":
+        evidence.append(
+            f"What is there now needs a driver for CUDA {framework['toolkit_version']}."
+        )
+    elif not symptoms:
+        evidence.append("Removing either of them would delete the other's files too.")
+    title = f"{_titles(packages)} own the same files"
+    if len(winners) == 1:
+        title = f"{_titles(winners)} has overwritten {_titles(losers)}"
+    keep = lost_gpu[0]["version"] if symptoms else framework["version"]
+    return Finding(title, evidence, symptoms, fix=_afresh(case, subject, keep))
+
+
+def _twins(case: Case, subject: Subject, framework: Framework, clash: Clash) -> Iterator[Finding]:
+    """It matters only where the framework loads such a file, and that is the other CUDA's."""
+    major = names.numbers(framework["toolkit_version"] or "")[:1]
+    shared = {os.path.basename(path): os.path.dirname(path) for path in clash["files"]}
+    used = [
+        item["name"]
+        for item in subject.libraries
+        if item["name"] in shared and item["path"] and "/nvidia/" in item["path"]
+    ]
+    ours = [p for p in clash["packages"] if major and p["name"].endswith(f"-cu{major[0]}")]
+    if not used or not ours or ours[0]["intact"]:
+        return
+    broken = [item for item in subject.failed if {item["name"], *item["uses"]} & set(used)]
+    blocked = [item for item in subject.failed if item["needed_by"] in used]
+    symptoms = frozenset(Symptom(Kind.LIBRARY, item["name"]) for item in broken + blocked)
+    failed, said = smoke_tests.failed_with(subject, "|".join(names.family(n)[3:] for n in used))
+    others = [package for package in clash["packages"] if package not in ours]
+    wheels = [package["name"] for package in clash["packages"]]
+    requirement = installers.own_requirement(framework)
+    wanted = requirement or f"{ours[0]['name']}=={ours[0]['version']}"
+    yield Finding(
+        f"{_titles(others)} has overwritten {_titles(ours)}, which {subject.title} needs",
+        [
+            f"Both put {listed(used, 2)} in {shared[used[0]]}, and the last one installed wins.",
+            *(f"The loader says: {item['error']}" for item in broken if item["error"]),
+            *said,
+        ],
+        symptoms | failed,
+        fix=Fix(
+            "Remove both and put back the right one, then restart the kernel. A package that "
+            "needs the other one belongs in an environment of its own.",
+            installers.pypi(case, framework, [wanted], wheels),
+        ),
+    )
