@@ -11,13 +11,10 @@ from pathlib import Path
 
 import pytest
 from support import kernels
-from support.hub_simulated import TOKEN, Reply
+from support.hub_simulated import ENV, TOKEN, Reply, rows
 from support.kernels import said
 from support.libraries import write
 from support.packages import PROJECT
-from test_hub_input import ENV, healthy, hub, rows  # noqa: F401
-
-# ruff: noqa: F811
 
 
 def ago(now=None, **time):

@@ -1,6 +1,5 @@
 """`hub`, against a simulated hub whose list, servers and users misbehave."""
 
-import copy
 import itertools
 import json
 import shutil
@@ -14,37 +13,19 @@ import time
 
 import pytest
 from support import kernels
-from support.account import Sandbox
-from support.hub_simulated import SCOPES, TOKEN, Reply, SimulatedHub
+from support.footprints import wait_until
+from support.hub_simulated import ENV, SCOPES, TOKEN, Reply, SimulatedHub, rows
 from support.kernels import said
-from support.libraries import write
-from test_sick_output import nvml_that
-from test_targets import wait_until
+from support.libraries import nvml_that, write
 
 from jupyter_gpu_doctor import DoctorError
 from jupyter_gpu_doctor.admin import Sweep, summary
 from jupyter_gpu_doctor.admin import hub as sweeping
-from jupyter_gpu_doctor.admin.hub import address, client, token
+from jupyter_gpu_doctor.admin.hub import address, token
 from jupyter_gpu_doctor.admin.rounds import Round
 from jupyter_gpu_doctor.model.options import Options
 
-ENV = {"JUPYTERHUB_API_TOKEN": TOKEN, "LANG": "C.UTF-8"}
 HEAD = b"HTTP/1.1 200 OK\r\n"
-
-
-@pytest.fixture(scope="module")
-def healthy(tmp_path_factory):
-    box = Sandbox(tmp_path_factory.mktemp("box"))
-    box.path_for_both(box.driver)
-    return box.check()
-
-
-@pytest.fixture
-def hub(healthy, monkeypatch):
-    monkeypatch.setenv("JUPYTERHUB_API_TOKEN", TOKEN)
-    monkeypatch.setattr(client, "_PAUSES", (0.01, 0.02, 0.04))
-    with SimulatedHub(copy.deepcopy(healthy)).running() as running:
-        yield running
 
 
 def swept(hub, url=None, timeout=120, concurrency=None, probe_idle=False):
@@ -57,10 +38,6 @@ def refusal(hub, url=None, **options):
     with pytest.raises(DoctorError) as caught:
         swept(hub, url, **options)
     return str(caught.value)
-
-
-def rows(sweep):
-    return [(report["target"]["name"], report["verdict"]) for report in sweep["reports"]]
 
 
 def populate(hub, number):

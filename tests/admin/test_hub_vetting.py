@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from support.hosts import HUB
-from test_launchers import SLURM, target
+from support.targets import SLURM, target
 from traitlets import Dict
 from traitlets.config import Config, Configurable
 

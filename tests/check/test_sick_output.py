@@ -4,14 +4,7 @@ import pytest
 from support import libraries
 from support.footprints import footprint, processes_of, settled
 from support.kernels import codes, errors
-from support.libraries import write
-
-HEADERS = "#include <signal.h>\n#include <unistd.h>\nstatic char noise[1 << 16];\n"
-
-
-def nvml_that(gpu, does):
-    source = f"{HEADERS}int nvmlInitWithFlags(int flags) {{ {does}; return 999; }}"
-    libraries.library(gpu.driver, "libnvidia-ml.so.1", source=source)
+from support.libraries import HEADERS, nvml_that, write
 
 
 def check_and_compare(gpu, flags=""):

@@ -1,6 +1,6 @@
 """The widget's buttons, pressed in a real kernel."""
 
-from test_fix import in_new_kernel
+from support.fixes import in_new_kernel
 
 MAKE = """from jupyter_gpu_doctor.options import Options
 from jupyter_gpu_doctor.widget import ReportWidget

@@ -11,17 +11,12 @@ from pathlib import Path
 import pytest
 from support import libraries
 from support.account import SECRET
+from support.fixes import COUNT, in_new_kernel
 from support.kernels import said
 from support.libraries import toolkit, write
 from support.packages import PROJECT
 from support.server import running_server
 
-COUNT = """import ctypes
-try:
-    cuda, found = ctypes.CDLL("libcuda.so.1"), ctypes.c_int()
-    print(0 if cuda.cuInit(0) or cuda.cuDeviceGetCount(ctypes.byref(found)) else found.value)
-except OSError:
-    print(0)"""
 PATH = "import os; print(os.environ.get('LD_LIBRARY_PATH'))"
 
 
@@ -34,11 +29,6 @@ def fix(box, flags="--yes", *cells, name="ml"):
 
 def undo(box, *words):
     return json.loads(box.doctor("undo", "--yes", "--json", *words).stdout)
-
-
-def in_new_kernel(box, code=COUNT, name="ml"):
-    with box.kernel(name) as kernel:
-        return kernel.run(code)
 
 
 def test_fix_then_undo_from_another_directory(lost):

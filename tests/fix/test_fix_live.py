@@ -4,7 +4,7 @@ import json
 
 import pytest
 from support import libraries
-from test_fix import COUNT
+from support.fixes import COUNT
 
 
 def live(kernel, flags="--yes"):

@@ -8,6 +8,7 @@ import time
 
 import pytest
 from support import kernels
+from support.footprints import wait_until
 from support.libraries import write
 from support.machine import on_machine
 from support.sweeps import result_of
@@ -64,14 +65,6 @@ def test_a_closed_folder_is_not_passed_over(machine):
     assert (sweep["complete"], sweep["verdict"], rows) == (False, "unknown", {})
 
 
-def eventually(condition):
-    for _ in range(1200):
-        if condition():
-            return True
-        time.sleep(0.05)
-    return False
-
-
 def test_a_killed_command_leaves_no_connection_file_and_no_kernel(box):
     temporary, started = box.root / "tmp", box.root / "started"
     temporary.mkdir()
@@ -79,9 +72,9 @@ def test_a_killed_command_leaves_no_connection_file_and_no_kernel(box):
     command = [sys.executable, "-m", "jupyter_gpu_doctor", "fix", "--kernel", "ml"]
     env = box.login_env | {"TMPDIR": str(temporary)}
     with subprocess.Popen([*command, kernels.patient([])], env=env, cwd=box.home) as doctor:
-        assert eventually(lambda: started.exists() and started.read_text())
+        wait_until(lambda: started.exists() and started.read_text())
         assert list(temporary.rglob("*.json"))
         time.sleep(0.5)  # until it has noted the kernel's pid
         doctor.kill()
-    assert eventually(lambda: not list(temporary.iterdir()))
-    assert eventually(lambda: not os.path.exists(f"/proc/{int(started.read_text())}/cwd"))
+    wait_until(lambda: not list(temporary.iterdir()))
+    wait_until(lambda: not os.path.exists(f"/proc/{int(started.read_text())}/cwd"))

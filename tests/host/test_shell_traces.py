@@ -8,7 +8,7 @@ import pytest
 from support.footprints import processes_of, settled
 from support.kernels import codes
 from support.libraries import write
-from test_shells import SHELLS, SYNTAX, origin, use
+from support.shells import SHELLS, SYNTAX, origin, use
 
 AGENT = "ssh-agent -a ~/agent > /dev/null && echo >> ~/started"
 # Longer than any of these shells would keep it.

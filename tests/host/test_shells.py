@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 
 import pytest
 from support.account import SECRET
@@ -10,33 +9,9 @@ from support.kernels import codes, said
 from support.libraries import write
 from support.machine import on_machine
 from support.packages import PROJECT
+from support.shells import SHELLS, SYNTAX, origin, use
 
 from jupyter_gpu_doctor.host import rcfiles
-
-# The rc file, then how the shell sources a file, sets the path, and prompts.
-SYNTAX = {
-    "bash": (".bashrc", ". {}", "export LD_LIBRARY_PATH={}", "read -p 'Update? ' answer"),
-    "dash": (".profile", ". {}", "export LD_LIBRARY_PATH={}", "read answer"),
-    "zsh": (".zshrc", "source {}", "export LD_LIBRARY_PATH={}", "read answer"),
-    "fish": (".config/fish/config.fish", "source {}", "set -gx LD_LIBRARY_PATH {}", "read answer"),
-    "tcsh": (".tcshrc", "source {}", "setenv LD_LIBRARY_PATH {}", "set answer = $<"),
-}
-SHELLS = [
-    name if name in ("bash", "dash") else pytest.param(name, marks=pytest.mark.system)
-    for name in SYNTAX
-]
-
-
-def use(box, shell, *lines):
-    box.env["SHELL"] = shutil.which(shell)
-    assert box.env["SHELL"], f"{shell} is not installed"
-    return write(box.home / SYNTAX[shell][0], "".join(line + "\n" for line in lines))
-
-
-def origin(report):
-    finding = report["findings"][0]
-    assert (finding["code"], finding["proven"]) == ("library-not-on-path", True), said(report)
-    return finding["origin"] and (finding["origin"]["file"], finding["origin"]["line"])
 
 
 def running(marker):

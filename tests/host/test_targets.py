@@ -7,13 +7,13 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
 from support import libraries
 from support.account import SECRET
+from support.footprints import wait_until
 from support.kernels import codes, errors, said
 from support.libraries import write
 from support.machine import on_machine
@@ -267,14 +267,6 @@ def descendants_of(marker):
         with suppress(OSError):
             found += [int(pid)] * (marker.encode() in Path(f"/proc/{pid}/environ").read_bytes())
     return sorted(found)
-
-
-def wait_until(condition):
-    for _ in range(1200):
-        if condition():
-            return
-        time.sleep(0.1)
-    pytest.fail("it never happened")
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])

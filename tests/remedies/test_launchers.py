@@ -1,28 +1,18 @@
 """Each launcher is recognised, and its advice is valid in its own language."""
 
-import os
 import subprocess
 
 import pytest
 from support.hosts import HUB, cause
+from support.targets import SLURM, target
 from traitlets import Dict, Unicode
 from traitlets.config import Config, Configurable
 
-from jupyter_gpu_doctor.model.target import Process, Target
 from jupyter_gpu_doctor.remedies import granting, launchers
 
 FOLDER = "/opt/my cuda's/lib"
 VALUES = {"LD_LIBRARY_PATH": FOLDER}
 MASK = "CUDA_VISIBLE_DEVICES"
-SLURM = {"SLURM_JOB_ID": "8"}
-
-
-def target(env=None, parents=(), **fields):
-    ancestors = [
-        Process(n, os.path.basename(line.split()[0]), line.split(), {}, n + 1, 0)
-        for n, line in enumerate(parents, 2)
-    ]
-    return Target("pid", "it", ["python"], env or {}, "/", ancestors=ancestors, **fields)
 
 
 ONDEMAND = [

@@ -13,11 +13,11 @@ from contextlib import contextmanager
 
 import pytest
 from support.account import SECRET
+from support.fixes import COUNT
+from support.footprints import wait_until
 from support.kernels import codes, errors, said
 from support.libraries import write
 from support.server import TOKEN, running_server
-from test_fix import COUNT
-from test_targets import wait_until
 
 STATE = """print((lambda shell: (
     sorted(name for name in globals() if not name.startswith("_")),

@@ -5,6 +5,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+import pytest
+
 _STATE = """print((lambda os, signal, sys: (
     sorted(os.environ.items()),
     sorted(name for name in globals() if not name.startswith("_")),
@@ -55,3 +57,11 @@ def processes_of(home):
 
 def resident_megabytes(pid):
     return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") / 1e6
+
+
+def wait_until(condition):
+    for _ in range(1200):
+        if condition():
+            return
+        time.sleep(0.1)
+    pytest.fail("it never happened")

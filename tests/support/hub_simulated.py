@@ -10,6 +10,7 @@ from typing import NamedTuple
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
 TOKEN = "c0ffee" * 5 + "42"
+ENV = {"JUPYTERHUB_API_TOKEN": TOKEN, "LANG": "C.UTF-8"}
 SCOPES = ["list:users", "read:servers", "access:servers"]
 
 
@@ -134,3 +135,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *words):
         pass
+
+
+def rows(sweep):
+    return [(report["target"]["name"], report["verdict"]) for report in sweep["reports"]]

@@ -9,6 +9,7 @@ from pathlib import Path
 import simulated_gpu
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "jupyter-gpu-doctor-tests")
+HEADERS = "#include <signal.h>\n#include <unistd.h>\nstatic char noise[1 << 16];\n"
 CUDA_12 = [
     "libcudart.so.12",
     "libcublas.so.12",
@@ -110,3 +111,8 @@ def torch(site, cuda="12.8", needs=("libcudart.so.12", "libcudnn.so.9")):
         library(root / "lib", "libtorch_global_deps.so", needs=needs[:1], rpath=rpath)
         library(root / "lib", "libtorch_cuda.so", needs=needs, rpath=rpath)
     return root
+
+
+def nvml_that(gpu, does):
+    source = f"{HEADERS}int nvmlInitWithFlags(int flags) {{ {does}; return 999; }}"
+    library(gpu.driver, "libnvidia-ml.so.1", source=source)

@@ -1,0 +1,13 @@
+"""Whether a fix worked, asked of the driver and not of the doctor."""
+
+COUNT = """import ctypes
+try:
+    cuda, found = ctypes.CDLL("libcuda.so.1"), ctypes.c_int()
+    print(0 if cuda.cuInit(0) or cuda.cuDeviceGetCount(ctypes.byref(found)) else found.value)
+except OSError:
+    print(0)"""
+
+
+def in_new_kernel(box, code=COUNT, name="ml"):
+    with box.kernel(name) as kernel:
+        return kernel.run(code)
