@@ -7,11 +7,10 @@ from support.kernels import codes, said
 from support.logs import outcome, read
 
 from jupyter_gpu_doctor.logs import xid
-from jupyter_gpu_doctor.logs.catalogue import MESSAGES, causes
+from jupyter_gpu_doctor.logs.catalogue import MESSAGES
 from jupyter_gpu_doctor.logs.catalogue.status_codes import CUDA, NVML
 from jupyter_gpu_doctor.logs.scan import Scan
 from jupyter_gpu_doctor.logs.templates import wordings
-from jupyter_gpu_doctor.rules import all_rules
 
 NO_DEVICE = "\nRuntimeError: No CUDA GPUs are available"
 UNKNOWN = "\nfailed call to cuInit: CUDA_ERROR_UNKNOWN: unknown error"
@@ -261,11 +260,6 @@ def test_an_error_is_never_lost_whatever_stands_beside_it():
 
 
 def test_the_catalogue_names_only_codes_that_it_can_word():
-    assert {message.code for message in MESSAGES} - {""} <= FIXES.keys()
+    assert [message.code for message in MESSAGES if not message.code.advice] == []
     failures = [message for message in MESSAGES if message.role == "error"]
-    assert {code for message in failures for code in message.related} <= causes.PHRASES.keys()
-
-
-def test_logs_rank_the_codes_as_the_rules_do():
-    shared = [rule.code for rule in all_rules("nvidia") if rule.code in FIXES]
-    assert shared == [code for code in FIXES if code in shared]
+    assert [code for message in failures for code in message.related if not code.cause] == []

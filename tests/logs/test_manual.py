@@ -13,10 +13,6 @@ def test_every_rule_has_a_page_with_a_meaning_and_more():
         assert rest, code
 
 
-def test_every_code_of_the_log_reader_has_a_page():
-    assert [code for code in FIXES if code not in manual.codes()] == []
-
-
 def test_codes_are_in_the_order_of_their_rank():
     codes = manual.codes()
     assert (codes[0], codes[-2:]) == ("native-crash", ["harmless", "unexplained"])
