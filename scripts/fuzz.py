@@ -16,7 +16,7 @@ with atheris.instrument_imports(include=["jupyter_gpu_doctor"]):
 
     from jupyter_gpu_doctor import rules
 
-    rules.all_rules()
+    rules.all_rules("nvidia")
 
 
 def main() -> None:

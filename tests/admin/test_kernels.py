@@ -45,7 +45,7 @@ def test_a_running_kernel_is_found_and_gets_no_message(box):
             kernel.client.get_iopub_msg()
         # The other tests' kernels are this user's too, and must not be probed.
         script = (
-            "import sys; from jupyter_gpu_doctor.collect import processes as p; "
+            "import sys; from jupyter_gpu_doctor.host import processes as p; "
             f"p.pids = lambda: [{kernel.pid}, {kernel.server.pid}]; "
             "from jupyter_gpu_doctor.cli import main; sys.exit(main())"
         )

@@ -2,7 +2,7 @@
 
 from support.fixes import in_new_kernel
 
-MAKE = """from jupyter_gpu_doctor.options import Options
+MAKE = """from jupyter_gpu_doctor.model.options import Options
 from jupyter_gpu_doctor.widget import ReportWidget
 w = ReportWidget(Options(timeout=120), False)"""
 

@@ -10,14 +10,9 @@ from support.kernels import codes, errors, said
 from support.libraries import toolkit, write
 from support.machine import on_machine
 
-from jupyter_gpu_doctor.model import compatibility
-from jupyter_gpu_doctor.probe.packages import (
-    BuildRequirements,
-    catalogue,
-    distributions,
-    tensorflow,
-    torch,
-)
+from jupyter_gpu_doctor.probe.packages import distributions, named, tensorflow, torch
+from jupyter_gpu_doctor.probe.packages.package import BuildRequirements
+from jupyter_gpu_doctor.probe.vendors.nvidia import builds
 
 OLD = "535.183.01"
 
@@ -125,9 +120,7 @@ def test_a_cpu_torch_gets_the_build_for_this_driver_and_gpu(gpu, driver, capabil
     ],
 )
 def test_the_build_that_suits(name, cuda, keep, platform, expected):
-    recipe = catalogue([name])[0].recipe(
-        BuildRequirements((cuda, 0), (7, 5), (3, 11), platform, keep)
-    )
+    recipe = named(name).recipe(BuildRequirements((cuda, 0), (7, 5), (3, 11), platform, keep))
     assert (recipe and recipe.pip) == expected
 
 
@@ -191,8 +184,8 @@ def test_a_compat_driver_that_only_the_shell_has(gpu):
     ],
 )
 def test_which_code_runs_on_which_gpu(architectures, cuda, capability, expected):
-    framework = {"architectures": architectures.split(), "cuda_version": cuda}
-    assert compatibility.code_for(framework, {"capability": capability}) == expected
+    framework = {"architectures": architectures.split(), "toolkit_version": cuda}
+    assert builds.code_for(framework, {"capability": capability}) == expected
 
 
 def test_a_gpu_newer_than_the_build(gpu):
