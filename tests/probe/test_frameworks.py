@@ -8,7 +8,7 @@ from support import layouts, libraries
 from support.kernels import codes, errors, said
 from support.libraries import toolkit, write
 
-from jupyter_gpu_doctor.host.payload import known_frameworks
+from jupyter_gpu_doctor.probe.packages import PACKAGES
 from jupyter_gpu_doctor.probe.packages import tensorflow
 
 
@@ -231,7 +231,7 @@ def test_commands_for_a_conda_package(box, place, start):
     assert command.endswith("'pytorch=*=cuda*' 'cuda-version<13'")
 
 
-@pytest.mark.parametrize("framework", known_frameworks(), ids=lambda f: f.name)
+@pytest.mark.parametrize("framework", PACKAGES, ids=lambda f: f.name)
 def test_a_workout_names_its_step_before_it_imports_the_framework(framework, monkeypatch):
     steps = []
     for name in (framework.name, "numpy"):

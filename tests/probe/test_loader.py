@@ -38,10 +38,10 @@ DOCTOR = (
     MAPPED
     + """
 import json, os, sys
-from jupyter_gpu_doctor.probe import elf, lanes, loader, search
-lanes.step = lambda text: None
+from jupyter_gpu_doctor.probe.loaders.glibc import elf, loader, search
+loader.workers.step = lambda *what: None
 caller, linked, wanted = sys.argv[1], sys.argv[2] == "linked", sys.argv[3]
-chain, it = [search.Loaded(caller, elf.read(caller))], loader.Loader(search.Search())
+chain, it = [search.Loaded(caller, elf.read(caller))], loader.GlibcLoader(search.Search())
 steps = it.plan([wanted], chain, linked)
 sound = all(step.found.elf for step in steps)
 files = sorted(os.path.realpath(s.found.path) for s in steps if sound and "libt" in s.name)

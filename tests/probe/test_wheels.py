@@ -12,7 +12,7 @@ from support.kernels import codes, errors, said
 from support.machine import SYSTEM_LIB, run_on_machine
 
 import jupyter_gpu_doctor
-from jupyter_gpu_doctor.probe.packages import catalogue
+from jupyter_gpu_doctor.probe.packages import named
 
 pytestmark = [pytest.mark.wheels, pytest.mark.root]
 
@@ -26,7 +26,7 @@ COUNTS = {
     "cupy": "import cupy; n = cupy.cuda.runtime.getDeviceCount()",
     "numba": "from numba import cuda; n = len(cuda.gpus)",
     # It has no count, and names its CUDA provider even with no driver. A session tells.
-    "onnxruntime": catalogue(["onnxruntime"])[0].workout.partition("session.disable")[0] + "n = 1",
+    "onnxruntime": named("onnxruntime").workout.partition("session.disable")[0] + "n = 1",
 }
 CUDA_10_0 = [f"libcu{name}.so.10.0" for name in ("dart", "blas", "fft", "rand", "solver", "sparse")]
 CUDA_11 = [
@@ -94,7 +94,7 @@ def each_is_needed(machine, framework, paths):
 
 
 def workout(machine, framework, *replacements):
-    source = catalogue([framework])[0].workout
+    source = named(framework).workout
     for old, new in replacements:
         assert old in source
         source = source.replace(old, new)
