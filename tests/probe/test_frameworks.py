@@ -8,8 +8,7 @@ from support import layouts, libraries
 from support.kernels import codes, errors, said
 from support.libraries import toolkit, write
 
-from jupyter_gpu_doctor.probe.packages import PACKAGES
-from jupyter_gpu_doctor.probe.packages import tensorflow
+from jupyter_gpu_doctor.probe.packages import PACKAGES, tensorflow
 
 
 @pytest.fixture
