@@ -14,7 +14,7 @@ from support.logs import outcome, read, sample
 
 from jupyter_gpu_doctor import DoctorError
 from jupyter_gpu_doctor.admin import received
-from jupyter_gpu_doctor.host import jsonfiles, rcfiles, snapshot, trace
+from jupyter_gpu_doctor.host import rcfiles, snapshot, trace, userfiles
 from jupyter_gpu_doctor.logs import reading
 from jupyter_gpu_doctor.model import shapes, variables
 from jupyter_gpu_doctor.probe.loaders.glibc import elf, ldcache
@@ -124,10 +124,10 @@ def nested(depth):
     ],
 )
 def test_json_that_is_too_much_or_badly_saved_gets_its_cause_named(text, cause):
-    assert jsonfiles.parse_object(nested(shapes.MAX_DEPTH).encode(), "f", "kernelspec")
+    assert userfiles.parse_object(nested(shapes.MAX_DEPTH).encode(), "f", "kernelspec")
     for encoding in ("utf-8", "utf-16"):
         with pytest.raises(DoctorError, match=cause):
-            jsonfiles.parse_object(text.encode(encoding), "f", "kernelspec")
+            userfiles.parse_object(text.encode(encoding), "f", "kernelspec")
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from typing import Any, TypedDict
 from .. import DoctorError
 from ..check import observe
 from ..fix import Dialogue, Proposal, Result, Status
-from ..host import as_owner, confinement, jsonfiles, snapshot, targets, trust
+from ..host import as_owner, confinement, snapshot, targets, trust, userfiles
 from ..host.children import Children
 from ..host.deadline import Deadline
 from ..host.trust import RootsFolders
@@ -58,7 +58,7 @@ def portable(options: Options, **changes: Any) -> dict[str, Any]:
 def _snapshot(path: str, seconds: float) -> str:
     def read() -> str:
         snapshot.load(path, "/")  # no other file of root's goes to a user
-        return json.dumps(jsonfiles.read_object(path, "snapshot"))
+        return json.dumps(userfiles.read_object(path, "snapshot"))
 
     if text := Deadline(seconds).read_in_time(path, "", read):
         return text

@@ -2,25 +2,32 @@
 
 import os
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack
 from functools import partial
 
-from ..host import activation, cleanup, failed_attempts, login, trust
-from ..model import assess, copies, symptoms, variables
+from ..host import login, trace, trust
+from ..host.children import scratch_folder
+from ..model import assess, library_causes, symptoms, variables
 from ..model.assess import Subject
 from ..model.case import Cure, Experiments
 from ..model.changes import Activation, Change, activation_script, applied
-from ..model.facts import FailedAttempt, Places, Side, Survey
-from ..model.symptoms import PERMANENT
+from ..model.facts import FailedAttempt, Library, Places, Side, Survey
+from ..model.library_causes import addition, folder_of, usable_copies
+from ..model.symptoms import MONITOR_FAILS, NO_GPU_LISTED, PERMANENT, Kind
+from ..model.target import Target
+from ..model.variables import LIBRARY_PATH, PRELOAD
 from ..probe import vendors
-from . import candidates
-from .candidates import Option
+from ..probe.loaders import names
+from ..probe.vendors.vendor import Status, Vendor
 from .observe import Prober
 
 _MAX_GUIDED_TRIALS = 16
 _AT_ONCE = 4
+_SESSION_VARIABLES = {"_", "HOME", "OLDPWD", "PWD", "SHELL", "SHLVL", "TERM", "USER", "LOGNAME"}
+
+Option = tuple[Change, ...]
 
 
 def run(
@@ -115,7 +122,7 @@ class _Lab:
         """Tried first: an environment's own hooks know best where its libraries are."""
         interpreter = self.kernel["interpreter"]
         if interpreter:
-            find = partial(activation.find_activation, interpreter["prefix"], self.env)
+            find = partial(trace.find_activation, interpreter["prefix"], self.env)
             self.activation = self.prober.children.read_in_time("the activation hooks", None, find)
         if self.activation is None:
             return None
@@ -138,7 +145,7 @@ class _Lab:
         subjects = self.subjects(start)
         if any(subject.failed or subject.failures for subject in subjects):
             return None
-        guesses = candidates.next_steps(subjects, self.env, self.target, None)[:1]
+        guesses = next_steps(subjects, self.env, self.target, None)[:1]
         return guesses[0] if any(map(self.works, self.try_all(guesses))) else None
 
     def _guided(self, first: Option, start: Side) -> Option | None:
@@ -150,7 +157,7 @@ class _Lab:
             subjects = self.subjects(side)
             self.look_for(subjects)
             env = self._environment(made)
-            steps = candidates.next_steps(subjects, env, self.target, self.survey)
+            steps = next_steps(subjects, env, self.target, self.survey)
             options = [tuple(dict.fromkeys(made + step)) for step in steps]
             for batch in (options[:1], options[1 : 1 + _AT_ONCE]):  # the first is mostly right
                 for option, result in zip(batch, self.try_all(batch), strict=True):
@@ -172,7 +179,7 @@ class _Lab:
         if self.shell is None or not self.works(self.shell):
             return None
         goal = self.shell_env or self._from_the_snapshot(self.shell)
-        changes = candidates.towards(self.env, goal, self.target, self.survey)
+        changes = towards(self.env, goal, self.target, self.survey)
         return changes if self.works(self.try_all([changes])[0]) else None
 
     def _from_the_snapshot(self, saved: Side) -> Mapping[str, str]:
@@ -213,7 +220,7 @@ class _Lab:
 
     def _as_links(self, change: Change, stack: ExitStack) -> Change:
         try:
-            folder = stack.enter_context(cleanup.temporary_folder()).path
+            folder = stack.enter_context(scratch_folder()).path
             for name in self.survey["general_folders"][change.value] if self.survey else ():
                 os.symlink(os.path.join(change.value, name), os.path.join(folder, name))
         except OSError:  # nowhere to write, so this trial fails and proves nothing
@@ -222,9 +229,7 @@ class _Lab:
 
     def look_for(self, subjects: Sequence[Subject]) -> None:
         involved = [
-            item
-            for s in subjects
-            for item in (*s.failed, *candidates.suspects(s, self.target.vendor))
+            item for s in subjects for item in (*s.failed, *suspects(s, self.target.vendor))
         ]
         wanted = {os.path.basename(library["name"]) for library in involved}
         if wanted <= self._surveyed:
@@ -234,7 +239,7 @@ class _Lab:
         self._survey = meanwhile(self._look, sorted(self._surveyed), wanted, earlier)
 
     def _look(self, sought: list[str], wanted: set[str], earlier: Survey | None) -> Survey | None:
-        find = partial(failed_attempts.find_attempts, self.target, self.shell_env)
+        find = partial(trace.find_attempts, self.target, self.shell_env)
         mentioned: list[FailedAttempt] = self.prober.children.read_in_time(
             "the rc files", [], find, self.target.home
         )
@@ -252,9 +257,9 @@ class _Lab:
         envs += [target.spec.env] if target.spec else []
         envs += [process.env for process in target.ancestors if process.env]
         there = assess.subjects(shell) if shell else []
-        folders = candidates.late_entries(target)
+        folders = late_entries(target)
         loaded = [i for s in there for i in s.libraries if i["name"] in wanted and i["path"]]
-        folders += [os.path.join(target.home, copies.folder_of(i)) for i in loaded]
+        folders += [os.path.join(target.home, library_causes.folder_of(i)) for i in loaded]
         for env in envs:
             folders += variables.library_path(env)
         folders += [stop["path"] for f in self.kernel["frameworks"] for stop in f["search_order"]]
@@ -271,3 +276,125 @@ class _Lab:
                 if target.vendor.api.lower() in entry.lower()
             ]
         return {"folders": folders, "sites": sites, "prefixes": prefixes}
+
+
+def late_entries(target: Target) -> list[str]:
+    """Folders that were put on LD_LIBRARY_PATH after the loader had read it."""
+    then, now = map(variables.library_folders, (target.exec_env, target.env))
+    return [entry for entry in now if entry not in then]
+
+
+def suspects(subject: Subject, vendor: Vendor) -> list[Library]:
+    """Files that the loader did find, and that may be the wrong ones."""
+    wanted = []
+    for library in subject.failed:
+        wanted += [*reversed(library["uses"]), library["name"]]
+    for failure in subject.failures:
+        wanted += [
+            item["name"] for item in subject.libraries if item["name"] in failure["step"]["subject"]
+        ]
+    if NO_GPU_LISTED in subject.symptoms or any(d["worker"] == "compute" for d in subject.failures):
+        wanted.append(vendor.driver)
+    if any(symptom.kind is Kind.OLD_DRIVER for symptom in subject.symptoms):
+        wanted.append(vendor.driver)
+    if MONITOR_FAILS in subject.symptoms and vendor.monitor:
+        wanted.append(vendor.monitor.library)
+    found = filter(None, map(subject.library, dict.fromkeys(wanted)))
+    return [library for library in found if library["path"]]
+
+
+def next_steps(
+    subjects: Sequence[Subject], env: Mapping[str, str], target: Target, survey: Survey | None
+) -> list[Option]:
+    """Alternatives, the likeliest first. Each goes for every open problem at once."""
+    missing = [item["name"] for s in subjects for item in s.failed if not item["path"]]
+    problems = [_for_missing(list(dict.fromkeys(missing)), survey, late_entries(target))]
+    for subject in subjects:
+        options = _for_mask(subject, env, target)
+        if subject.framework and (remedies := assess.changes_to_try(subject.framework, env)):
+            problems.append([tuple(remedies)])
+        for library in suspects(subject, target.vendor):
+            options += _for_suspect(library, survey)
+        problems.append(list(dict.fromkeys(options)))
+    problems = [options for options in problems if options]
+    likeliest = [options[0] for options in problems]
+    picks = [likeliest] if problems else []
+    for index, options in enumerate(problems):
+        picks += [[*likeliest[:index], other, *likeliest[index + 1 :]] for other in options[1:]]
+    return [tuple(dict.fromkeys(change for option in pick for change in option)) for pick in picks]
+
+
+def _can_go_on_the_path(folder: str) -> bool:
+    return os.path.isabs(folder) and not {":", ";"} & set(folder)
+
+
+def _for_missing(missing: list[str], survey: Survey | None, late: list[str]) -> list[Option]:
+    """Few folders that between them hold a copy of each; then again without the first choice."""
+    holds: dict[str, set[str]] = {}
+    configured = set()
+    for copy in survey["copies"] if survey else ():
+        name, folder = os.path.basename(copy["path"]), folder_of(copy)
+        if name in missing and copy in usable_copies(survey, name) and _can_go_on_the_path(folder):
+            holds.setdefault(folder, set()).add(name)
+            configured |= {folder} if copy["configured"] else set()
+    options: list[Option] = []
+    while holds and len(options) < 3:
+        open_names, chosen = set().union(*holds.values()), []
+        while open_names:
+            best = max(
+                holds, key=lambda f: (len(holds[f] & open_names), f in late, f in configured)
+            )
+            chosen.append(best)
+            open_names -= holds[best]
+        options.append(tuple(addition(folder, survey) for folder in chosen))
+        del holds[chosen[0]]
+    return options
+
+
+def _for_suspect(library: Library, survey: Survey | None) -> list[Option]:
+    options: list[Option] = []
+    if library["rule"] in (LIBRARY_PATH, PRELOAD) and library["entry"] is not None:
+        options.append((Change("remove", library["rule"], library["entry"]),))
+    if library["rule"] not in ("RPATH", "full path", PRELOAD):  # these come before the path
+        others = [
+            c
+            for c in usable_copies(survey, library["name"])
+            if c["real_path"] != library["real_path"]
+        ]
+        folders = filter(_can_go_on_the_path, map(folder_of, others))
+        options += [(addition(folder, survey, first=True),) for folder in folders][:2]
+    return options
+
+
+def _for_mask(subject: Subject, env: Mapping[str, str], target: Target) -> list[Option]:
+    listing, mask, grant = subject.compute, target.vendor.mask, target.grant
+    if not listing or listing["gpus"] or env.get(mask) in (None, grant):
+        return []
+    if target.vendor.status(listing["code"]) not in (None, Status.NO_DEVICE):
+        return []
+    return [(Change("unset", mask) if grant is None else Change("set", mask, grant),)]
+
+
+def towards(
+    env: Mapping[str, str], goal: Mapping[str, str], target: Target, survey: Survey | None
+) -> Option:
+    """Every single difference between two environments, as a change of its own."""
+    changes: list[Change] = []
+    fixed = {*_SESSION_VARIABLES, LIBRARY_PATH}
+    if target.scheduler:
+        fixed.add(target.vendor.mask)
+    for name in sorted({*env, *goal} - fixed):
+        if env.get(name) != goal.get(name):
+            changes.append(
+                Change("set", name, goal[name]) if name in goal else Change("unset", name)
+            )
+    ours, theirs = map(variables.library_path, (env, goal))
+    if ours != theirs:
+        changes += [Change("remove", LIBRARY_PATH, entry) for entry in ours if entry not in theirs]
+        changes += [addition(entry, survey, first=True) for entry in _safe(reversed(theirs))]
+    return tuple(dict.fromkeys(changes))
+
+
+def _safe(entries: Iterable[str]) -> list[str]:
+    folders = map(os.path.normpath, filter(_can_go_on_the_path, entries))
+    return [folder for folder in folders if not names.is_stub(folder + "/")]

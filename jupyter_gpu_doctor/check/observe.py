@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, cast
 
 from .. import DoctorError
 from ..host import login, targets, trust
-from ..host.children import Children, Scratch
-from ..host.tasks import OWN_PYTHON, PythonTooOld, failure_of, run_task
+from ..host.children import OWN_PYTHON, Children, Scratch
+from ..host.tasks import PythonTooOld, failure_of, run_task
 from ..model import variables
 from ..model.case import Witness
 from ..model.facts import Deep, Places, Side, SmokeTest, Step, Survey
@@ -120,7 +120,7 @@ class Prober(NamedTuple):
         folders = [entry for name in searched for entry in env.get(name, "").split(os.pathsep)]
         folders += target.inside["path"] if target.inside else []
         folders += map(os.path.dirname, target.mapped)
-        request = {"task": "reach", "folders": list(filter(os.path.isabs, folders))}
+        request = {"task": "survey.reach", "folders": list(filter(os.path.isabs, folders))}
         run_task(self.children, OWN_PYTHON, {}, None, request, self.children.left())
 
     def survey(self, names: Sequence[str], places: Places, named: Places) -> Survey | None:

@@ -208,12 +208,12 @@ def _investigated(
 
 def _with_unseen_mask(prober: Prober, kernel: Side) -> tuple[Side, str | None]:
     """If a change of the mask since the start would decide: the side that works, and the doubt."""
-    from ..host import outside
+    from ..host import trace
 
     target, mask = prober.target, prober.target.vendor.mask
     if target.stand_in or not kernel["compute"]:
         return kernel, None
-    look = partial(outside.sign_of_another_mask, target)
+    look = partial(trace.sign_of_another_mask, target)
     sign = prober.children.read_in_time("IPython's start-up files", None, look, target.home)
     if sign is None or sign.mask == target.env.get(mask):
         return kernel, None
@@ -242,7 +242,7 @@ def _fixed_by(target: Target) -> list[str]:
 def _experiments(
     prober: Prober, kernel: Side, shell: Side | None, goal: dict[str, str] | None
 ) -> Experiments:
-    from . import experiment  # a healthy check never needs it
+    from . import experiment
 
     return experiment.run(prober, kernel, shell, goal)
 
@@ -252,10 +252,10 @@ def _trace(children: Children, case: Case, session: Login | None) -> list[Settin
 
     interpreter, home = case.kernel["interpreter"], case.target.home
     sites = [p for p in (interpreter["path"] if interpreter else ()) if p.endswith("-packages")]
-    of_launch = partial(trace.of_launch, case.target, sites)
+    of_launch = partial(trace.launch_settings, case.target, sites)
     found: list[Setting] = children.read_in_time("the kernel's start-up files", [], of_launch, home)
     if session and _TRACED & session.env.keys():
-        found += trace.of_shell(children, session)
+        found += trace.shell_settings(children, session)
     return found
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from ..host.deadline import Deadline, is_still_silent
-from ..model import copies, phrases, report
+from ..model import library_causes, phrases, report
 from ..model.case import Case
 from ..model.finding import Finding
 from ..model.redaction import home_shortener
@@ -14,7 +14,7 @@ from ..model.report import Report
 from ..model.target import Target
 from ..model.text import agree, capitalised, count, listed, map_strings, printable
 from ..probe.runtime.steps import worded
-from . import candidates
+from . import experiment
 
 
 def verdict_of(case: Case, findings: Sequence[Finding]) -> str:
@@ -113,8 +113,8 @@ def limits_of(case: Case) -> list[str]:
     for failure in case.kernel["failures"]:
         if failure["kind"] == "failure" and failure not in case.lead.failures:
             said.append(f"The probe failed while {worded(failure['step'])} ({failure['detail']}).")
-    for library in () if case.experiments.cure else candidates.suspects(case.lead, case.vendor):
-        for copy in copies.foreign_copies(case.survey, library["name"])[:1]:
+    for library in () if case.experiments.cure else experiment.suspects(case.lead, case.vendor):
+        for copy in library_causes.foreign_copies(case.survey, library["name"])[:1]:
             said.append(f"{copy['path']} was not tried, since {phrases.open_to(copy['outsider'])}.")
     if case.stuck:
         pids = listed(map(str, case.stuck))

@@ -72,9 +72,9 @@ def snapshot(parsed: Namespace, front: FrontEnd) -> int:
     if parsed.output in (None, "-"):
         front.write(text)
         return OK
-    from ..host import writing
+    from ..host import userfiles
 
-    writing.replace_file(os.path.expanduser(parsed.output), f"{text}\n".encode(), "snapshot")
+    userfiles.replace_file(os.path.expanduser(parsed.output), f"{text}\n".encode(), "snapshot")
     front.write(printable(f"Saved. Compare a kernel with it by --against {parsed.output}"))
     return OK
 

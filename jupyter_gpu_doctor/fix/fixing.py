@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from ..check import pipeline
-from ..host import jsonfiles, kernelspecs, server_api, targets, undo_record
+from ..host import kernelspecs, server_api, targets, undo_record, userfiles
 from ..model.assess import Subject
 from ..model.case import Case
 from ..model.codes import Code
@@ -109,7 +109,7 @@ def _earlier_fix(
     progress("A fix was made for this kernel before. Trying it in a fresh kernel ...")
     if not verifying.fresh_kernel(entry.file, case, subjects, options).works:
         return None
-    label = jsonfiles.parse_object(entry.after, entry.file, "kernelspec").get("display_name")
+    label = userfiles.parse_object(entry.after, entry.file, "kernelspec").get("display_name")
     notes = guidance.next_kernel(str(label or entry.name), is_new=entry.before is None)
     return Result(
         "already-fixed", f"{entry.file} has a fix already, and it works.", notes, None, entry.name

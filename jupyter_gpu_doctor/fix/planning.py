@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from glob import escape, glob
 
 from .. import DoctorError
-from ..host import jsonfiles, kernelspecs, processes
+from ..host import kernelspecs, processes, userfiles
 from ..model.case import Alternative, Case
 from ..model.changes import Change, described
 from ..model.target import KernelSpec, Target
@@ -75,8 +75,8 @@ def _with_link_folders(
 
 def for_changes(case: Case, spec: KernelSpec, changes: Sequence[Change]) -> Plan:
     kernelspecs.read(spec.file)  # it may have been damaged since the kernel started
-    before = jsonfiles.read_bytes(spec.file, "kernelspec")
-    content = jsonfiles.parse_object(before, spec.file, "kernelspec")
+    before = userfiles.read_bytes(spec.file, "kernelspec")
+    content = userfiles.parse_object(before, spec.file, "kernelspec")
     plain, links = _with_link_folders(case, changes)
     if any(change.action == "activate" for change in plain) and not shutil.which("bash"):
         raise DoctorError("The environment's activation needs bash, which is not installed.")

@@ -9,7 +9,7 @@ import shutil
 from contextlib import suppress
 
 from .. import DoctorError
-from ..host import undo_record, writing
+from ..host import undo_record, userfiles
 from ..host.undo_record import UndoEntry
 from .planning import Plan
 
@@ -52,7 +52,7 @@ def make(plan: Plan) -> UndoEntry:
                     os.symlink(source, path)
         except OSError as error:
             raise DoctorError(f"Cannot write {path}: {error.strerror}.") from None
-        writing.replace_file(plan.file, plan.after, "kernelspec")
+        userfiles.replace_file(plan.file, plan.after, "kernelspec")
     except DoctorError:
         with suppress(DoctorError):  # on a full disk the entry stays, and does no harm
             take_back(entry)
@@ -63,13 +63,13 @@ def make(plan: Plan) -> UndoEntry:
 def take_back(entry: UndoEntry) -> None:
     if entry.current() != entry.before:
         if entry.before is not None:
-            writing.replace_file(entry.file, entry.before, "kernelspec")
+            userfiles.replace_file(entry.file, entry.before, "kernelspec")
         else:
             try:
                 os.unlink(entry.file)
             except OSError as error:
                 raise DoctorError(f"Cannot remove {entry.file}: {error.strerror}.") from None
-    writing.remove_leftovers(entry.file)
+    userfiles.remove_leftovers(entry.file)
     for path in reversed(entry.created):
         with suppress(OSError):  # a folder in which the user has put something stays
             (os.rmdir if os.path.isdir(path) and not os.path.islink(path) else os.unlink)(path)

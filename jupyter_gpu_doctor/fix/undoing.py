@@ -3,7 +3,7 @@
 import os
 
 from .. import DoctorError
-from ..host import jsonfiles, targets, undo_record
+from ..host import targets, undo_record, userfiles
 from ..host.children import Children
 from ..host.undo_record import UndoEntry
 from ..model.options import Options
@@ -72,7 +72,7 @@ def _last(name: str | None) -> UndoEntry | None:
 
 
 def _difference(entry: UndoEntry, old: bytes, new: bytes) -> list[str]:
-    contents = (jsonfiles.parse_object(data, entry.file, "kernelspec") for data in (old, new))
+    contents = (userfiles.parse_object(data, entry.file, "kernelspec") for data in (old, new))
     return differences.between(*contents)
 
 

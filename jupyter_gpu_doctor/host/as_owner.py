@@ -11,10 +11,9 @@ from typing import Any
 
 from .. import __version__
 from ..probe.runtime.workers import MARK
-from . import drop_privileges, payload, processes
-from .children import Children
+from . import drop_privileges, processes, tasks
+from .children import OWN_PYTHON, Children
 from .confinement import Confinement
-from .tasks import OWN_PYTHON
 
 _TIME_TO_START = 20.0
 _SERVER_WITHIN = 3  # generations above a kernel
@@ -73,7 +72,7 @@ def _ways(pid: int, preferred: Sequence[str]) -> Iterator[tuple[str, dict[str, s
     # A virtual environment may be closed where its Python is not.
     ours = [sys.executable, os.path.realpath(sys.executable)]
     for python in dict.fromkeys([*preferred, *ours, *theirs, *systems]):
-        yield python, {"archive": payload.archive()}
+        yield python, {"archive": tasks.archive()}
 
 
 def run(

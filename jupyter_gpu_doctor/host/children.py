@@ -1,8 +1,9 @@
-"""The one place that starts and ends child processes."""
+"""The one place that starts and ends child processes, and gives them scratch files."""
 
 import ctypes
 import os
 import select
+import shutil
 import signal
 import subprocess
 import sys
@@ -13,12 +14,19 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import IO, NamedTuple
 
-from . import writing
+from . import userfiles
 from .deadline import Deadline
 
+OWN_PYTHON = [sys.executable, "-I", "-S"]
 MAX_OUTPUT = 16 << 20
 _TIME_TO_TIDY_UP = 0.8
 _TIME_TO_DIE = 0.2
+# Its input ends when the doctor does. The last line names a process that could make the files anew.
+_WATCHER = """import os, shutil, sys
+for pid in sys.stdin.read().split('\\n')[-2:-1]:
+    try: getattr(os, 'killpg', os.kill)(int(pid), 9)
+    except (OSError, ValueError): pass
+shutil.rmtree(sys.argv[1], ignore_errors=True)"""
 
 
 class FinishedChild(NamedTuple):
@@ -68,7 +76,7 @@ def memory_file() -> Iterator[Scratch | None]:
 
 
 def _named_file() -> IO[bytes]:
-    return tempfile.NamedTemporaryFile("a+b", dir=writing.temporary_folder())
+    return tempfile.NamedTemporaryFile("a+b", dir=userfiles.temporary_folder())
 
 
 def _nameless_file() -> IO[bytes]:
@@ -77,7 +85,7 @@ def _nameless_file() -> IO[bytes]:
     create = getattr(ctypes.CDLL(None), "memfd_create", None)
     descriptor = create(b"gpudoctor", close_on_exec) if create else -1
     if descriptor < 0:
-        return tempfile.TemporaryFile("a+b", dir=writing.temporary_folder())
+        return tempfile.TemporaryFile("a+b", dir=userfiles.temporary_folder())
     return open(descriptor, "a+b")
 
 
@@ -191,3 +199,29 @@ def _ending_of(pid: int) -> "Iterator[select.poll | None]":
         yield ending
     finally:
         os.close(descriptor)
+
+
+class ScratchFolder(NamedTuple):
+    path: str
+    used_by: Callable[[int | None], None]  # names a process group that must end with the doctor
+
+
+@contextmanager
+def scratch_folder() -> Iterator[ScratchFolder]:
+    """It goes even if the doctor is killed."""
+    path = os.path.join(userfiles.temporary_folder(), f"gpudoctor-{os.urandom(8).hex()}")
+    with subprocess.Popen(
+        [*OWN_PYTHON, "-c", _WATCHER, path],
+        cwd=os.sep,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        text=True,
+        start_new_session=True,
+    ) as watcher:
+        try:
+            os.mkdir(path, 0o700)
+            yield ScratchFolder(path, lambda pid: print(pid, file=watcher.stdin, flush=True))
+        finally:
+            shutil.rmtree(path, ignore_errors=True)
+            watcher.kill()

@@ -1,15 +1,24 @@
 """Who a process runs as and what holds it in, so that a check can be held in the same way."""
 
 import os
+import re
 import struct
 from contextlib import suppress
+from glob import escape, glob
 from typing import NamedTuple
 
 from ..probe.runtime import files
-from . import cgroups, processes
+from . import processes
 
 NAMESPACES = ("cgroup", "ipc", "uts", "net", "pid", "mnt", "user")
 _AT_SECURE = 23
+UNIFIED = ""  # cgroup v2 names no controller
+UNIT_FOLDERS = (
+    *("/lib/systemd/system", "/run/systemd/system", "/etc/systemd/system"),
+    *("/run/systemd/transient", "/run/systemd/system.control", "/etc/systemd/system.control"),
+)
+_ROOM_FOR_A_CHECK = 400 << 20
+_LIMITS_DEVICES = re.compile(r"(?m)^\s*(DevicePolicy\s*=\s*(closed|strict)|DeviceAllow\s*=\s*\S)")
 
 
 class Confinement(NamedTuple):
@@ -54,8 +63,8 @@ def of_process(pid: int) -> Confinement | None:
         if (theirs := processes.link(pid, f"ns/{name}"))
         and theirs != processes.link(os.getpid(), f"ns/{name}")
     }
-    is_own = uids == {os.geteuid()} and not namespaces and not cgroups.limits_devices(pid)
-    groups = {} if is_own else cgroups.apart(pid)
+    is_own = uids == {os.geteuid()} and not namespaces and not limits_devices(pid)
+    groups = {} if is_own else cgroups_apart(pid)
     groups.pop("freezer", None)  # in a frozen one, not even SIGKILL would end the check
     if len(uids) > 1 or len(gids) > 1 or _was_given_privileges(pid):
         barrier: str | None = "it is a set-user-ID or otherwise privileged program"
@@ -109,9 +118,9 @@ def _filters(pid: int, status: dict[str, str], ours: dict[str, str]) -> str | No
 
 
 def _against_joining(groups: dict[str, str | None]) -> str | None:
-    if any(groups.get(name, "") is None for name in (cgroups.UNIFIED, "devices")):
+    if any(groups.get(name, "") is None for name in (UNIFIED, "devices")):
         return "its control group is out of reach"
-    if any(map(cgroups.is_short_of_memory, filter(None, groups.values()))):
+    if any(map(is_short_of_memory, filter(None, groups.values()))):
         return "it is too near its memory limit for a check to run beside it"
     return None
 
@@ -126,3 +135,74 @@ def hides_gpu_nodes(pid: int) -> bool:
 def inner_pid(pid: int) -> int:
     """What the process is called in its own namespace."""
     return int(processes.status(pid).get("NSpid", str(pid)).split()[-1])
+
+
+def _cgroups(pid: int) -> dict[str, str]:
+    lines = (files.text(f"/proc/{pid}/cgroup") or "").splitlines()
+    return {fields[1]: fields[2] for line in lines if len(fields := line.split(":", 2)) == 3}
+
+
+def _cgroup_folder(controllers: str, path: str) -> str | None:
+    for line in (files.text("/proc/self/mountinfo", 16 << 20) or "").splitlines():
+        place, _, system = line.partition(" - ")
+        kind, *_, options = system.split()
+        root, point = place.split()[3:5]
+        named = kind == "cgroup" and set(controllers.split(",")) <= set(options.split(","))
+        if named if controllers else kind == "cgroup2":
+            inner = os.path.relpath(path, root)
+            if ".." not in (*path.split("/"), *inner.split("/")):
+                return os.path.normpath(os.path.join(point, inner))
+    return None
+
+
+def cgroups_apart(pid: int) -> dict[str, str | None]:
+    """Those that we are not in, by controller, with their folders if these are within reach."""
+    ours = _cgroups(os.getpid())
+    return {
+        name: _cgroup_folder(name, path)
+        for name, path in _cgroups(pid).items()
+        if ours.get(name) != path
+    }
+
+
+def is_short_of_memory(folder: str) -> bool:
+    """A check that joined it might then get something killed."""
+    while os.path.exists(f"{folder}/cgroup.procs"):
+        limit = files.text(f"{folder}/memory.max") or files.text(f"{folder}/memory.limit_in_bytes")
+        statistics = files.text(f"{folder}/memory.stat") or ""
+        # The page cache gives way, except for shared memory, in which data loaders keep batches.
+        kinds = "total_rss|total_shmem" if "total_rss" in statistics else "anon|shmem"
+        held = [*map(int, re.findall(rf"(?m)^(?:{kinds}) (\d+)$", statistics))]
+        most = (limit or "").strip()
+        if held and most.isdecimal() and int(most) - sum(held) < _ROOM_FOR_A_CHECK:
+            return True
+        folder = os.path.dirname(folder)
+    return False
+
+
+def limits_devices(pid: int) -> bool:
+    """Whether it has rules on devices that we are not under. Only a positive sign counts."""
+    other, ours = cgroups_apart(pid), _cgroups(os.getpid())
+    if "devices" in other:
+        folders = (other["devices"], _cgroup_folder("devices", ours.get("devices", "/")))
+        theirs, own = (folder and files.text(f"{folder}/devices.list") for folder in folders)
+        return theirs is not None and theirs != own and not theirs.startswith("a *:*")
+    if UNIFIED not in other:
+        return False
+    # Version 2 keeps its rules in programs that only root can list, so look at who wrote them.
+    job = re.search(r"/slurm[^/]*(/.*)?/job_\d+/", _cgroups(pid)[UNIFIED] + "/")
+    if job:
+        return job[0] not in ours.get(UNIFIED, "") + "/"
+    unit = processes.service_unit(pid)
+    if unit is None or unit == processes.service_unit(os.getpid()):
+        return False
+    return any(_LIMITS_DEVICES.search(files.text(path) or "") for path in unit_files(unit))
+
+
+def unit_files(unit: str, *more_folders: str) -> list[str]:
+    """A systemd unit's file and its drop-ins, in the order in which they apply."""
+    folders = [*UNIT_FOLDERS, *map(escape, more_folders)]
+    names = dict.fromkeys([re.sub(r"@.*(?=\.)", "@", unit), unit])  # jupyter@ann has a template
+    ends = [escape(name) + end for end in ("", ".d/*.conf") for name in names]
+    patterns = [f"{top}/{end}" for end in ends for top in folders]
+    return [path for pattern in patterns for path in sorted(glob(pattern))]

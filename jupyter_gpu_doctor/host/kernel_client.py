@@ -15,7 +15,7 @@ from jupyter_client.connect import KernelConnectionInfo
 from .. import DoctorError
 from ..model import variables
 from ..model.redaction import last_words
-from . import deadline, payload
+from . import deadline, tasks
 
 
 def request(code: str, expression: str) -> dict[str, Any]:
@@ -55,7 +55,7 @@ class KernelClient:
     def ask(self, function: str, *arguments: object, seconds: float) -> Any:
         """See `target.Asker`."""
         with suppress(DoctorError, TypeError, ValueError):
-            expression = payload.expression("inside", function, arguments)
+            expression = tasks.expression("inside", function, arguments)
             return json.loads(self.evaluate("", expression, seconds))
         return None
 

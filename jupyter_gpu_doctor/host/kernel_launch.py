@@ -21,16 +21,15 @@ from ..model import variables
 from ..model.redaction import last_words
 from ..model.target import KernelSpec, Process
 from . import (
-    cleanup,
     confinement,
     deadline,
-    jsonfiles,
     kernel_client,
     kernelspecs,
     processes,
     trust,
+    userfiles,
 )
-from .children import scratch
+from .children import scratch, scratch_folder
 from .kernel_client import KernelClient
 
 
@@ -48,7 +47,7 @@ def running_server() -> Process | None:
     servers = []
     for path in glob(os.path.join(escape(jupyter_runtime_dir()), "*server-*.json")):
         with suppress(DoctorError, OSError):
-            pid = jsonfiles.read_object(path, "server file").get("pid")
+            pid = userfiles.read_object(path, "server file").get("pid")
             process = processes.read(pid) if isinstance(pid, int) else None
             # Such files outlive a crash, and pids get reused.
             alive = process and process.env and "jupyter" in " ".join(process.argv)
@@ -80,7 +79,7 @@ def started(
         if deadline.current():  # jupyter_client makes a loop for this thread, which is about to end
             ending.callback(lambda: ensure_event_loop().close())
         try:
-            folder = ending.enter_context(cleanup.temporary_folder())
+            folder = ending.enter_context(scratch_folder())
             specs = _OneSpec(_for_jupyter(spec, server_python, quiet), log=quiet)
             manager = KernelManager(kernel_name=spec.name, kernel_spec_manager=specs, log=quiet)
             if sys.platform == "linux" and _is_plain_ipykernel(spec):

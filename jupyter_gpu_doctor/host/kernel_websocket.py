@@ -8,7 +8,7 @@ from jupyter_client.session import Session
 from tornado import httpclient, websocket
 
 from .. import DoctorError
-from . import kernel_client, payload
+from . import kernel_client, tasks
 
 TIME_TO_UNPACK = 20.0
 _MAX_MESSAGE = 4 << 20
@@ -16,7 +16,7 @@ _MAX_MESSAGE = 4 << 20
 
 def check_expression(request: dict[str, Any], seconds: float) -> str:
     """`request` is what `relayed.main` reads."""
-    return payload.expression("relay", "check", (payload.archive(), request, seconds))
+    return tasks.expression("relay", "check", (tasks.archive(), request, seconds))
 
 
 async def evaluate(kernel_url: str, settings: dict[str, Any], expression: str) -> Any:

@@ -12,7 +12,7 @@ from .. import DoctorError
 from ..model.target import KernelSpec, Process, connection_file
 from ..model.text import listed
 from ..probe.runtime import files
-from . import deadline, jsonfiles, processes
+from . import deadline, processes, userfiles
 
 DEFAULT = "python3"
 
@@ -26,8 +26,8 @@ class Unreadable(NamedTuple):
 
 
 def read(file: str) -> KernelSpec:
-    data = jsonfiles.read_bytes(file, "kernelspec")
-    content = jsonfiles.parse_object(data, file, "kernelspec")
+    data = userfiles.read_bytes(file, "kernelspec")
+    content = userfiles.parse_object(data, file, "kernelspec")
     argv, env = content.get("argv"), content.get("env", {})
     if (encoding := json.detect_encoding(data)) != "utf-8":
         saved_as = "with a byte-order mark" if encoding == "utf-8-sig" else f"as {encoding.upper()}"
@@ -171,7 +171,7 @@ def _behind(kernel: Process, ancestors: Sequence[Process], file: str) -> KernelS
     if not os.path.lexists(path):  # its kernel.json may be gone too, and another would then match
         return None
     with suppress(DoctorError):
-        name = jsonfiles.read_object(path, "connection file").get("kernel_name")
+        name = userfiles.read_object(path, "connection file").get("kernel_name")
     if name and isinstance(name, str):
         try:
             return named(name, choices)

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 from ..probe.runtime.workers import MAIN_WORKER
 from . import rcfiles, shells
-from .children import Children, scratch
+from .children import OWN_PYTHON, Children, scratch
 from .shells import Shell
-from .tasks import OWN_PYTHON, run_task
+from .tasks import run_task
 
 _MAX_HANDOVERS = 3
 # Everything goes through variables, because no way of quoting suits all shells.

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from .. import DoctorError
 from ..model.target import Process
-from . import jsonfiles, kernelspecs
+from . import kernelspecs, userfiles
 
 _LOOPBACK = {"localhost": "localhost", "127.0.0.1": "127.0.0.1", "::1": "::1"}
 
@@ -23,7 +23,7 @@ def kernelspec_names(server: Process) -> list[str] | None:
     )
     for path in glob(f"{escape(runtime)}/*server-{server.pid}.json"):
         with suppress(DoctorError, OSError, HTTPException, ValueError, KeyError, TypeError):
-            info = jsonfiles.read_object(path, "server file")
+            info = userfiles.read_object(path, "server file")
             url = urlsplit(info["url"])
             on_all = url.hostname in ("0.0.0.0", socket.gethostname().lower())
             host = "127.0.0.1" if on_all else _LOOPBACK.get(url.hostname)

@@ -11,7 +11,7 @@ from ..model import variables
 from ..model.facts import Side
 from ..model.redaction import redactor
 from ..model.text import map_strings
-from . import jsonfiles, snapshot_v1
+from . import snapshot_v1, userfiles
 
 FORMAT = "jupyter-gpu-doctor snapshot"
 VERSION = 1
@@ -31,7 +31,7 @@ def dumps(side: Side, home: str, secrets: set[str]) -> str:
 
 
 def load(path: str, home: str) -> Side:
-    content = jsonfiles.read_object(path, "snapshot")
+    content = userfiles.read_object(path, "snapshot")
     if content.get("format") != FORMAT:
         hint = "; it is a report" if "verdict" in content else ""
         raise DoctorError(f"The file {path} is not a snapshot from `gpudoctor snapshot`{hint}.")

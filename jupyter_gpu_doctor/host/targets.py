@@ -17,8 +17,7 @@ from ..model.text import listed
 from ..probe.runtime import ownership
 from ..probe.tasks import inside as inside_probe
 from . import kernelspecs, processes, trust
-from .children import Children
-from .tasks import OWN_PYTHON
+from .children import OWN_PYTHON, Children
 
 _START_SHARE = 0.6
 Opener = Callable[[Options, Children], AbstractContextManager[Target]]
@@ -87,11 +86,11 @@ def out_of_reach(pid: int) -> str | None:
     """Why a child of ours would not see the machine as this process does."""
     if pid == os.getpid():
         return None
-    from . import cgroups
+    from . import confinement
 
     if not processes.shares_our_files(pid):
         return "it has other mounts than this process, as in a container"
-    return "its control group limits its devices" if cgroups.limits_devices(pid) else None
+    return "its control group limits its devices" if confinement.limits_devices(pid) else None
 
 
 def seen_from_inside(target: Target, inside: Inside) -> Target:

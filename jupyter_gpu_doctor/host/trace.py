@@ -1,12 +1,21 @@
-"""Finds the lines that set the variables: in rc files, wrappers, unit files and start-up files."""
+"""Finds the lines that set the variables, or were meant to: in rc files, hooks and units."""
 
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from glob import escape, glob
+from string import Template
+from typing import NamedTuple
 
+from .. import DoctorError
 from ..model import variables
+from ..model.changes import CONDA_PREFIX, VIRTUAL_ENV, Activation, Change
+from ..model.facts import FailedAttempt
 from ..model.target import Setting, Target
-from . import login, outside, rcfiles, shells
+from ..model.variables import LIBRARY_PATH
+from ..probe.runtime import files
+from . import login, rcfiles, shells, userfiles
 from .children import Children, scratch
 from .login import Login, ShellUnavailable, Stage
 
@@ -53,9 +62,11 @@ TRAPDEBUG() {
 """,
 }
 _WITHOUT_RC_FILES = {"bash": ["--noprofile", "--norc"], "zsh": ["-f"]}
+_ABOUT_GPUS = re.compile(r"\bLD_|CUDA|XLA_|JAX_|\bmodule\s+load")
+_LOADER_SETTINGS = "/etc/ld.so.conf.d/*"
 
 
-def of_shell(children: Children, session: Login) -> list[Setting]:
+def shell_settings(children: Children, session: Login) -> list[Setting]:
     """Bash and zsh are watched as they run. The other shells' files are read."""
     found = rcfiles.settings([shells.PAM_ENVIRONMENT], {}, "shell")
     for stage in session.stages:
@@ -134,16 +145,157 @@ def _may_set(line: str, name: str, command: str) -> bool:
     return name in line or command not in ("export", "unset", "declare")
 
 
-def of_launch(target: Target, sites: Sequence[str]) -> list[Setting]:
+def launch_settings(target: Target, sites: Sequence[str]) -> list[Setting]:
     """What the files on the kernel's own way up say."""
     env = target.exec_env
     scripts = [word for word in target.spec.argv if os.path.isabs(word)] if target.spec else []
     found = rcfiles.settings(scripts, env, "wrapper")
     if target.unit:
-        from .cgroups import unit_files
+        from .confinement import unit_files
 
         own_units = f"{target.home}/.config/systemd/user"
         found += rcfiles.settings(unit_files(target.unit, own_units), {}, "unit")
     hooks = [f"{site}/{name}customize.py" for name in ("site", "user") for site in sites]
     hooks = list(filter(os.path.isfile, hooks))
-    return found + rcfiles.settings([*hooks, *outside.startup_files(target)], {}, "startup")
+    return found + rcfiles.settings([*hooks, *startup_files(target)], {}, "startup")
+
+
+def find_activation(prefix: str, env: Mapping[str, str]) -> Activation | None:
+    changes, settings = [], []
+    if os.path.isdir(os.path.join(prefix, "conda-meta")):
+        kind, scripts = CONDA_PREFIX, sorted(glob(escape(prefix) + "/etc/conda/activate.d/*.sh"))
+        settings = _stored_variables(prefix)
+    else:  # every virtual environment has the script, so it counts only once someone has edited it
+        kind, paths = VIRTUAL_ENV, (f"{prefix}/bin/activate", f"{prefix}/bin/postactivate")
+        scripts = [path for path in paths if any(map(_ABOUT_GPUS.search, rcfiles.lines_of(path)))]
+    changes = [Change("activate", kind, prefix)] if scripts else []
+    changes += [Change("set", item.variable, item.value or "") for item in settings]
+    if not changes:
+        return None
+    files = list(dict.fromkeys([*scripts, *(item.file for item in settings)]))
+    settings += rcfiles.settings(scripts, {**env, kind: prefix}, "shell")
+    return Activation(prefix, tuple(changes), files, settings)
+
+
+def _stored_variables(prefix: str) -> list[Setting]:
+    """Those of packages, and those of `conda env config vars set`."""
+    found = []
+    state = os.path.join(prefix, "conda-meta/state")
+    for path in [*sorted(glob(escape(prefix) + "/etc/conda/env_vars.d/*")), state]:
+        with suppress(DoctorError):
+            content = userfiles.read_object(path, "file")
+            stored = content.get("env_vars") if path == state else content
+            for name, value in stored.items() if isinstance(stored, dict) else ():
+                if name in variables.SHOWN and isinstance(value, str) and value != "***unset***":
+                    found.append(Setting("shell", name, None, value, path, None, None))
+    return found
+
+
+def find_attempts(target: Target, shell_env: Mapping[str, str] | None) -> list[FailedAttempt]:
+    env = {**target.exec_env, **(shell_env or {})}
+    return [*_in_kernelspec(target, env), *_in_rc_files(target, env), *_in_loader_settings()]
+
+
+def _meant_by(entry: str, env: Mapping[str, str]) -> list[str]:
+    """The entry as a shell would expand it, then the folders that it is easily taken for."""
+    text = Template("$HOME" + entry[1:] if entry.startswith("~/") else entry).safe_substitute(env)
+    if not os.path.isabs(text):
+        return []
+    folder = os.path.normpath(text)
+    above, name = os.path.split(folder)
+    if ".so" in name:
+        return [above]
+    prefix = above if name in ("lib", "lib64", "bin", "include") else folder
+    return list(dict.fromkeys([folder, *(os.path.join(prefix, n) for n in ("lib64", "lib"))]))
+
+
+def _in_kernelspec(target: Target, env: Mapping[str, str]) -> list[FailedAttempt]:
+    if not target.spec:
+        return []
+    value = target.spec.env.get(LIBRARY_PATH)
+    quote = f'"{LIBRARY_PATH}": "{value}"'
+    return [
+        _attempt("kernelspec", folder, entry, target.spec.file, None, quote)
+        for entry in variables.entries(LIBRARY_PATH, value)
+        for folder in _meant_by(entry, env)
+        if folder != os.path.normpath(entry)
+    ]
+
+
+def _in_rc_files(target: Target, env: Mapping[str, str]) -> list[FailedAttempt]:
+    """Read, not run: this also works where the shell hangs or exits."""
+    shell = shells.login_shell(target.exec_env)
+    if shell is None:
+        return []
+    files = [*shell.startup_files(env, login=True), *shell.startup_files(env, login=False)]
+    found = {
+        "alias": rcfiles.in_aliases(files, env, LIBRARY_PATH),
+        "shell": rcfiles.settings(files, env, "shell"),
+    }
+    return [
+        _attempt(source, folder, entry, setting.file, setting.line, setting.quote)
+        for source, settings in found.items()
+        for setting in settings
+        if setting.variable == LIBRARY_PATH
+        for entry in variables.entries(LIBRARY_PATH, setting.value)
+        for folder in _meant_by(entry, env)
+    ]
+
+
+def _in_loader_settings() -> list[FailedAttempt]:
+    return [
+        _attempt("ld.so.conf.d", os.path.normpath(line.strip()), line.strip(), file, number, None)
+        for file in sorted(glob(_LOADER_SETTINGS))
+        if not file.endswith(".conf")
+        for number, line in enumerate(rcfiles.lines_of(file), 1)
+        if line.startswith("/")
+    ]
+
+
+def _attempt(
+    source: str, folder: str, entry: str, file: str, line: int | None, quote: str | None
+) -> FailedAttempt:
+    return FailedAttempt(
+        source=source, folder=folder, entry=entry, file=file, line=line, quote=quote
+    )
+
+
+class Sign(NamedTuple):
+    mask: str | None  # what the kernel may have now; None where that cannot be read
+    text: str
+
+
+def startup_files(target: Target) -> list[str]:
+    """The user's own code that IPython runs in every kernel, in order."""
+    ipython = target.exec_env.get("IPYTHONDIR") or os.path.join(target.home, ".ipython")
+    profile = os.path.join(ipython, "profile_default")
+    scripts = [n for n in files.names_in(f"{profile}/startup") if n.endswith((".py", ".ipy"))]
+    found = ["ipython_config.py", "ipython_kernel_config.py", *(f"startup/{n}" for n in scripts)]
+    return list(filter(os.path.isfile, (f"{profile}/{name}" for name in found)))
+
+
+def sign_of_another_mask(target: Target) -> Sign | None:
+    if target.vendor.mask in target.exec_env and _has_a_context(target):
+        return Sign(None, "it has GPU memory mapped, so a cell has probably changed that")
+    scripts = startup_files(target) if _runs_ipython(target.pid) else []
+    if not scripts:
+        return None
+    from . import rcfiles
+
+    for setting in reversed(rcfiles.settings(scripts, {}, "startup")):
+        if setting.variable == target.vendor.mask:
+            literal = re.fullmatch(r"[-\d, ]*|(GPU|MIG)-[\w,-]+", setting.value or "")
+            text = f"{setting.file}:{setting.line} sets that variable, if it has run"
+            return Sign(literal[0] if literal else None, text)
+    return None
+
+
+def _runs_ipython(pid: int | None) -> bool:
+    return bool(re.search("ipykernel|ipython", files.text(f"/proc/{pid}/cmdline") or ""))
+
+
+def _has_a_context(target: Target) -> bool:
+    """An open node would not do: NVML opens them too, and so may a cuInit that fails."""
+    with suppress(OSError), open(f"/proc/{target.pid}/maps", "rb") as maps:
+        return any(line.endswith(f" {target.vendor.context_node}\n".encode()) for line in maps)
+    return False

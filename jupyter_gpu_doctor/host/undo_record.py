@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from .. import DoctorError
 from ..model.target import Target
-from . import deadline, jsonfiles, writing
+from . import deadline, userfiles
 
 FORMAT = "jupyter-gpu-doctor undo record"
 VERSION = 1
@@ -28,7 +28,7 @@ class UndoEntry:
     created: list[str]  # the other files and folders that the fix made, in order
 
     def current(self) -> bytes | None:
-        return jsonfiles.read_bytes(self.file, "kernelspec") if os.path.exists(self.file) else None
+        return userfiles.read_bytes(self.file, "kernelspec") if os.path.exists(self.file) else None
 
 
 def path() -> str:
@@ -41,7 +41,7 @@ def read() -> list[UndoEntry]:
         raise DoctorError(f"Cannot read the {_WHAT} {path()}: its folder gives no answer.")
     if not os.path.exists(path()):
         return []
-    content = jsonfiles.read_object(path(), _WHAT)
+    content = userfiles.read_object(path(), _WHAT)
     if content.get("format") == FORMAT and content.get("version") != VERSION:
         raise DoctorError(
             f"The {_WHAT} {path()} is in a format that needs a newer jupyter-gpu-doctor."
@@ -72,7 +72,7 @@ def write(entries: Sequence[UndoEntry]) -> None:
         for entry in entries
     ]
     content = json.dumps({"format": FORMAT, "version": VERSION, "fixes": fixes}, indent=1)
-    writing.replace_file(path(), content.encode(), _WHAT, mode=0o600)
+    userfiles.replace_file(path(), content.encode(), _WHAT, mode=0o600)
 
 
 @contextmanager

@@ -1,16 +1,35 @@
 """From one side's facts to what works there and what does not. Why is for the rules to say."""
 
 import os
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
 from ..probe import vendors
 from ..probe.loaders import names
 from ..probe.runtime.steps import worded
-from . import availability, compatibility
-from .facts import Framework, Gpu, Library, Listing, Program, Side, SmokeTest, WorkerFailure
+from ..probe.vendors.vendor import CARD_ERRORS, Vendor
+from . import variables
+from .changes import Change
+from .facts import (
+    Framework,
+    Gpu,
+    Host,
+    Library,
+    Listing,
+    Node,
+    Program,
+    Side,
+    SmokeTest,
+    Usage,
+    WorkerFailure,
+)
 from .symptoms import MONITOR_FAILS, NO_GPU_LISTED, Kind, Symptom
 
 _COMMON_WORKERS = ("interpreter", "probe", "programs")
+# A context takes from about 100 MiB to over 400, before the framework allocates anything.
+LEAST_USEFUL_MIB = 256
+_CROWDED = 0.1
 
 
 @dataclass(frozen=True)
@@ -118,11 +137,9 @@ def _subject(side: Side, framework: Framework | None) -> Subject:
         symptoms.add(NO_GPU_LISTED)
     if needs_monitor and side["monitor"] and side["monitor"]["code"] is not None:
         symptoms.add(MONITOR_FAILS)
-    obstacles = {
-        Symptom(kind): text for kind, text in availability.obstacles(side, compute).items()
-    }
+    obstacles = {Symptom(kind): text for kind, text in _gpu_obstacles(side, compute).items()}
     if framework:
-        own = compatibility.obstacles(vendor, framework, compute)
+        own = _build_obstacles(vendor, framework, compute)
         obstacles |= {Symptom(kind, name): text for kind, text in own.items()}
     symptoms |= obstacles.keys()
 
@@ -187,3 +204,141 @@ def _why_unknown(
     ):
         return "the probe did not get as far as the driver"
     return None
+
+
+class Claim(NamedTuple):
+    """What keeps the kernel from one GPU, or soon will."""
+
+    gpu: Gpu  # CUDA's
+    usage: Usage
+    kind: Literal["prohibited", "exclusive", "memory"]
+    blocks: bool
+
+
+def _gpu_obstacles(side: Side, compute: Listing | None) -> dict[Kind, str]:
+    """Each kind that applies, with words that complete "the framework ..."."""
+    gpus, host = compute["gpus"] if compute else [], side["host"]
+    if not gpus:
+        return {}
+    if all(gpu["error"] for gpu in gpus):
+        return {
+            Kind.REFUSED: f"is refused every GPU that {vendors.named(side['vendor']).api} counts"
+        }
+    if all(_is_lost(side, gpu) for gpu in gpus):
+        return {Kind.LOST: "has only GPUs that the driver can no longer reach"}
+    if host and barring(host["nodes"], _closed_to_the_kernel_alone(host)):
+        return {Kind.NODES_CLOSED: "may not open the GPU's device nodes"}
+    if sum(claim.blocks for claim in claims(side, compute)) == len(gpus):
+        return {Kind.BUSY: "finds every GPU taken"}
+    return {}
+
+
+def is_held_by_the_kernel(side: Side) -> bool:
+    """Then a child may be refused a context, which is no fault."""
+    usages = (gpu.get("usage") for gpu in (side["monitor"]["gpus"] if side["monitor"] else ()))
+    return any(usage and usage["kernel_holds"] is not False for usage in usages)
+
+
+def barring(nodes: list[Node], refused: Iterable[str]) -> list[Node]:
+    """The refused nodes, if they leave no GPU: any that all GPUs need, or every card's own."""
+    names = set(refused)
+    cards = {node["name"] for node in nodes if vendors.is_card_node(node["name"])}
+    counted = names if cards <= names else names - cards
+    return [node for node in nodes if node["name"] in counted]
+
+
+def _closed_to_the_kernel_alone(host: Host) -> list[str]:
+    """Under --pid the probe has the terminal's groups, and may get in where the kernel cannot."""
+    if not any(node["allowed"] and not node["allowed_to_kernel"] for node in host["nodes"]):
+        return []
+    return [node["name"] for node in host["nodes"] if not node["allowed_to_kernel"]]
+
+
+def _in_monitor(side: Side, gpu: Gpu) -> Gpu | None:
+    for other in side["monitor"]["gpus"] if side["monitor"] else ():
+        if (gpu["uuid"] and gpu["uuid"] == other["uuid"]) or (
+            gpu["pci"] and gpu["pci"] == other["pci"]
+        ):
+            return other
+    return None
+
+
+def _is_lost(side: Side, gpu: Gpu) -> bool:
+    """A process that has started CUDA goes on listing a card after it has failed."""
+    listed, vendor = (
+        side["monitor"]["gpus"] if side["monitor"] else [],
+        vendors.named(side["vendor"]),
+    )
+    return any(
+        vendor.monitor_status(other.get("code")) in CARD_ERRORS for other in listed
+    ) and not _in_monitor(side, gpu)
+
+
+def claims(side: Side, compute: Listing | None) -> list[Claim]:
+    deep = side.get("deep")
+    got_context = deep and any(
+        w["name"] == "" and w["outcome"] == "ok" for w in deep["smoke_tests"]
+    )
+    found = []
+    for gpu in compute["gpus"] if compute else ():
+        twin = _in_monitor(side, gpu)
+        usage = twin.get("usage") if twin else None
+        if usage and usage["mig_instances"] is None and (claim := _claim(side, gpu, usage)):
+            found.append(claim._replace(blocks=False) if got_context else claim)
+    return found
+
+
+def _claim(side: Side, gpu: Gpu, usage: Usage) -> Claim | None:
+    holds = gpu.get("has_context") or usage["kernel_holds"]
+    if holds is None and "has_context" in gpu:
+        holds = False
+    if usage["mode"] == "prohibited":
+        return Claim(gpu, usage, "prohibited", not holds)
+    if usage["mode"] == "exclusive" and usage["others"] and not holds and not usage["mps"]:
+        return Claim(gpu, usage, "exclusive", holds is False)
+    free, total = usage["free"], usage["total"]
+    if free is None or not total or free >= max(_CROWDED * total, LEAST_USEFUL_MIB):
+        return None
+    if holds:  # TensorFlow and JAX take most of a GPU for themselves
+        named = sum(holder["mebibytes"] or 0 for holder in usage["others"] if holder["name"])
+        return Claim(gpu, usage, "memory", False) if named > total / 2 else None
+    windows_pages = side["host"] is not None and side["host"]["kind"] == "wsl2"
+    return Claim(
+        gpu, usage, "memory", holds is False and free < LEAST_USEFUL_MIB and not windows_pages
+    )
+
+
+def _build_obstacles(
+    vendor: Vendor, framework: Framework, compute: Listing | None
+) -> dict[Kind, str]:
+    """Each kind that applies, with words that complete "the framework ..."."""
+    if framework["build"] == "incomplete":
+        return {Kind.INCOMPLETE: "has lost some of its files"}
+    if framework["build"] == "cpu":
+        kind = Kind.HIDDEN_BUILD if framework["installation"]["hides"] else Kind.CPU_BUILD
+        return {kind: "is a CPU-only build"}
+    found = {}
+    if framework["cpu_settings"]:
+        found[Kind.FORCED] = f"is kept on the CPU by {framework['cpu_settings'][0]}"
+    if compute and compute["gpus"]:
+        if vendor.driver_is_too_old(framework, compute):
+            found[Kind.OLD_DRIVER] = (
+                f"needs a driver for {vendor.api} {framework['toolkit_version']}"
+            )
+        if all(vendor.lacks_code_for(framework, gpu) for gpu in compute["gpus"]):
+            found[Kind.ARCHITECTURE] = "has no code for this GPU"
+    return found
+
+
+def changes_to_try(framework: Framework, env: Mapping[str, str]) -> list[Change]:
+    """Changes of variables that may clear its _build_obstacles."""
+    changes = [Change("unset", name) for name in framework["cpu_settings"]]
+    installation, site = framework["installation"], os.path.dirname(framework["folder"])
+    if installation["hides"] and installation["place"] == "user":
+        changes.append(Change("set", "PYTHONNOUSERSITE", "1"))
+    elif installation["hides"]:
+        entries = variables.entries("PYTHONPATH", env.get("PYTHONPATH"))
+        changes += [
+            Change("remove", "PYTHONPATH", e) for e in entries if os.path.normpath(e) == site
+        ]
+    return changes

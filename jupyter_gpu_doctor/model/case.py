@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ..probe.runtime.steps import Action
 from ..probe.vendors.vendor import Vendor
-from . import assess, availability, symptoms
+from . import assess, symptoms
 from .assess import Subject
 from .changes import Activation, Change
 from .facts import Recheck, Side, SmokeTest, Survey
@@ -127,7 +127,7 @@ class Case:
             held.add(Symptom(Kind.STALE_DRIVER))
         if recheck and any(map(subject.library, recheck["unreachable"])):
             held.add(Symptom(Kind.STALE_PATH))
-        using = (inside and inside["compute"]) or availability.is_held_by_the_kernel(self.kernel)
+        using = (inside and inside["compute"]) or assess.is_held_by_the_kernel(self.kernel)
         if using and subject.smoke_test and _crowded_out(subject.smoke_test):
             ours = {symptom for symptom in subject.symptoms if symptom.kind == Kind.SMOKE_TEST}
             subject = replace(subject, symptoms=subject.symptoms - ours)

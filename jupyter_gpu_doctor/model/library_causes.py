@@ -8,11 +8,12 @@ from ..probe.loaders import names
 from . import phrases, variables
 from .assess import Subject, subject_named
 from .case import Case, Cure
+from .changes import Change
 from .codes import Code
-from .copies import folder_of, foreign_copies, usable_copies
-from .facts import Copy, Library
+from .facts import Copy, ForeignCopy, Library, Survey
 from .finding import Row
 from .symptoms import Kind, Symptom
+from .variables import LIBRARY_PATH
 
 
 @dataclass(frozen=True)
@@ -195,3 +196,27 @@ def _cause_without_a_copy(case: Case, library: Library) -> Code:
     if _is_only_foreign(case, library):
         return Code.LIBRARY_NOT_ON_PATH
     return Code.LIBRARY_WRONG_VERSION if other_versions(case, name) else Code.LIBRARY_MISSING
+
+
+def folder_of(copy: Copy | ForeignCopy | Library) -> str:
+    return os.path.dirname(copy["path"] or "")
+
+
+def usable_copies(survey: Survey | None, name: str) -> list[Copy]:
+    """The most trusted first."""
+    return [
+        copy
+        for copy in (survey["copies"] if survey else ())
+        if os.path.basename(copy["path"]) == name and not copy["problem"] and not copy["stub"]
+    ]
+
+
+def foreign_copies(survey: Survey | None, name: str) -> list[ForeignCopy]:
+    foreign = survey["foreign"] if survey else ()
+    return [copy for copy in foreign if os.path.basename(copy["path"]) == name]
+
+
+def addition(folder: str, survey: Survey | None, first: bool = False) -> Change:
+    if survey and folder in survey["general_folders"]:
+        return Change("link", LIBRARY_PATH, folder)
+    return Change("prepend" if first else "append", LIBRARY_PATH, folder)

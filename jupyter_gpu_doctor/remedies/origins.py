@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 
-from ..model import copies, variables
+from ..model import library_causes, variables
 from ..model.case import Case
 from ..model.changes import Change
 from ..model.facts import Library
@@ -91,7 +91,7 @@ def entry_behind(library: Library) -> tuple[str, str]:
     """The variable, and the entry of it, that led to this copy if any did."""
     variable = PRELOAD if library["rule"] == PRELOAD else LIBRARY_PATH
     entry = library["entry"] if library["rule"] == variable else None
-    return variable, entry or copies.folder_of(library)
+    return variable, entry or library_causes.folder_of(library)
 
 
 def of_copy(case: Case, library: Library, text: str) -> tuple[Origin | None, list[str]]:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 
-from ..model import copies, phrases
+from ..model import library_causes, phrases
 from ..model.assess import Subject
 from ..model.case import Case
 from ..model.codes import Code
@@ -56,8 +56,8 @@ def library_broken(case: Case) -> Iterator[Finding]:
             linkless = [
                 c for c in unlinked_copies(case, name) if os.path.basename(c["path"]) != name
             ]
-            if linkless and not copies.usable_copies(case.survey, name):
-                file, link = linkless[0]["path"], f"{copies.folder_of(linkless[0])}/{name}"
+            if linkless and not library_causes.usable_copies(case.survey, name):
+                file, link = linkless[0]["path"], f"{library_causes.folder_of(linkless[0])}/{name}"
                 evidence.append(f"{file} is sound, but the loader asks for it by the name {name}.")
                 words = (shell_word(path, case.target.home) for path in (file, link))
                 commands.append("ln -sf {} {}".format(*words))
@@ -114,7 +114,7 @@ def library_wrong_version(case: Case) -> Iterator[Finding]:
             elif unfit := tried_in_vain(case, group.subject, library["name"]):
                 evidence.append(f"With {unfit[0]['path']}, the loader says: {unfit[0]['error']}")
             elif others:
-                found = (f"{c['soname']} in {copies.folder_of(c)}" for c in others)
+                found = (f"{c['soname']} in {library_causes.folder_of(c)}" for c in others)
                 evidence.append(f"{library['name']} is needed; there is only {listed(found, 3)}.")
         yield Finding(
             f"{group.who} needs {group.what} in a version that is not installed",

@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator
 
-from ..model import copies, phrases
+from ..model import library_causes, phrases
 from ..model.case import Case
 from ..model.changes import Change
 from ..model.codes import Code
-from ..model.copies import folder_of, foreign_copies
 from ..model.finding import Advice, Finding, Fix, Origin
 from ..model.library_causes import (
     Group,
     displaced,
+    folder_of,
+    foreign_copies,
     good_copy,
     groups,
     unlinked_copies,
@@ -26,7 +27,7 @@ from . import rule
 def _fix(group: Group) -> Fix:
     if group.cure:
         return advice.fix(group.case, group.cure.changes)
-    guesses = [copies.addition(folder, group.case.survey) for folder in group.folders]
+    guesses = [library_causes.addition(folder, group.case.survey) for folder in group.folders]
     return advice.fix(group.case, guesses, proven=False)
 
 
@@ -92,7 +93,7 @@ def library_shadowed(case: Case) -> Iterator[Finding]:
             if library["problem"] == "rejected":
                 evidence.append(f"The loader says: {library['error']}")
         first = next(iter(losers.values()))
-        folder = copies.folder_of(first)
+        folder = library_causes.folder_of(first)
         variable, entry = origins.entry_behind(first)
         origin, inherited = origins.of_copy(case, first, "puts that copy first")
         evidence += inherited

@@ -5,11 +5,11 @@ import os
 import struct
 import sys
 
-from jupyter_gpu_doctor.probe.loaders.glibc import elf, ldcache, shim
+from jupyter_gpu_doctor.probe.loaders.glibc import elf, ldcache
 
 
 def library_image(needed, folders=(), tag=elf.DT_RUNPATH):
-    return shim.image(elf.read(sys.executable), needed, tag, folders)
+    return elf.shim_image(elf.read(sys.executable), needed, tag, folders)
 
 
 def cache_image(rows, strings):

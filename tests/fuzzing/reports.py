@@ -8,7 +8,7 @@ from pathlib import Path
 
 from jupyter_gpu_doctor import DoctorError
 from jupyter_gpu_doctor.admin import Sweep, received, summary
-from jupyter_gpu_doctor.check import candidates, pipeline
+from jupyter_gpu_doctor.check import experiment, pipeline
 from jupyter_gpu_doctor.host import snapshot
 from jupyter_gpu_doctor.model import assess
 from jupyter_gpu_doctor.model.case import Case, Cure, Experiments, Witness
@@ -55,7 +55,7 @@ def report_against(saved, kernel, proven):
     env = kernel["variables"] | {"HOME": HOME}
     spec = KernelSpec("ml", f"{HOME}/ml/kernel.json", ["python"], {})
     target = Target("kernelspec", "the kernel 'ml'", ["/usr/bin/python3"], env, None, spec=spec)
-    changes = candidates.towards(env, saved["variables"] | {"HOME": HOME}, target, None)
+    changes = experiment.towards(env, saved["variables"] | {"HOME": HOME}, target, None)
     symptoms = assess.subjects(kernel)[0].symptoms
     cure = Cure(changes, kernels()[0], symptoms) if proven and symptoms else None
     witness = Witness("snapshot", saved, live=False)

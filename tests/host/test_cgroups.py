@@ -7,7 +7,7 @@ from unittest import mock
 import pytest
 from support.libraries import write
 
-from jupyter_gpu_doctor.host import cgroups
+from jupyter_gpu_doctor.host import confinement
 
 MB = 1 << 20
 KERNEL = os.getppid()
@@ -43,7 +43,9 @@ def memory(folder, version, limit, own=0, shared=0, cached=0):
 def test_the_memory_that_a_group_and_those_above_it_have_left(tmp_path, version, use, is_short):
     memory(tmp_path / "slice", version, **use)
     memory(tmp_path / "slice/unit", version, limit=0, own=100)
-    found = [cgroups.is_short_of_memory(f"{tmp_path}/{name}") for name in ("slice", "slice/unit")]
+    found = [
+        confinement.is_short_of_memory(f"{tmp_path}/{name}") for name in ("slice", "slice/unit")
+    ]
     assert found == [is_short] * 2
 
 
@@ -57,7 +59,7 @@ def limits_devices(kernel, ours=TERMINAL):
         )
 
     with mock.patch("builtins.open", replay):
-        return cgroups.limits_devices(KERNEL)
+        return confinement.limits_devices(KERNEL)
 
 
 @pytest.mark.parametrize(
@@ -71,7 +73,7 @@ def limits_devices(kernel, ours=TERMINAL):
     ],
 )
 def test_a_units_device_rules(monkeypatch, tmp_path, file, lines, is_limited):
-    monkeypatch.setattr(cgroups, "UNIT_FOLDERS", [str(tmp_path)])
+    monkeypatch.setattr(confinement, "UNIT_FOLDERS", [str(tmp_path)])
     write(tmp_path / file, f"[Service]\n{lines}\n")
     unit = "/system.slice/jupyter@ann.service"
     assert limits_devices(unit) == is_limited

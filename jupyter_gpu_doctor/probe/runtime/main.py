@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import Any
 
 from . import timeouts, workers
-from .recoding import recoded
+from .workers import recoded
 
 
 def main(request: dict[str, Any]) -> None:
@@ -16,6 +16,7 @@ def main(request: dict[str, Any]) -> None:
     timeouts.configure(request)
 
     def task() -> None:
-        import_module("..tasks." + request["task"], __package__).run(request)
+        module, _, function = request["task"].partition(".")
+        getattr(import_module("..tasks." + module, __package__), function or "run")(request)
 
     workers.supervise(task, request["seconds"], request["starter"], request.get("gently", False))

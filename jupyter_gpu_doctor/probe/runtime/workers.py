@@ -12,9 +12,8 @@ import signal
 import sys
 import time
 from contextlib import suppress
-from typing import Callable, Mapping
+from typing import Any, Callable, Mapping
 
-from .recoding import recoded
 from .steps import Action
 
 MARK = "\x1egpudoctor "  # sets events apart from whatever a sitecustomize has printed
@@ -254,3 +253,20 @@ def _descendants() -> dict[int, tuple[int, bytes]]:
             if state != b"Z" or ancestor == os.getpid():  # another's zombie is not ours to wait for
                 found[pid] = (ancestor, state)
     return found
+
+
+def recoded(value: Any, source: str, goal: str) -> Any:
+    """JSON-like data from a Python with one file system encoding, for one with another."""
+    if source == goal:
+        return value
+    if isinstance(value, dict):
+        return {recoded(k, source, goal): recoded(v, source, goal) for k, v in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [recoded(item, source, goal) for item in value]
+    if type(value) is not str:
+        return value
+    try:
+        data = value.encode(source, "surrogateescape")
+    except UnicodeError:  # text, and no path
+        data = value.encode("utf-8", "replace")
+    return data.decode(goal, "surrogateescape")

@@ -19,7 +19,6 @@ from ..vendors.vendor import Folders, Vendor
 if TYPE_CHECKING:
     from ...model.facts import Copy, Places, Survey
 
-
 # Where users and clusters put them, and other Python environments.
 _SOFTWARE_TREES = """
     ~ ~/Downloads ~/opt ~/local ~/software ~/.local /opt /opt/apps /opt/software /usr/local
@@ -173,3 +172,8 @@ def _copy(path: str, search: Search, configured: bool) -> Copy:
         "stub": names.is_stub(real_path),
         "configured": configured,
     }
+
+
+def reach(request: dict[str, Any]) -> None:
+    """Finds out which folder a probe has hung on."""
+    timeouts.answering([*request["folders"], *ldcache.configured_folders()])

@@ -3,7 +3,7 @@
 import stat
 from collections.abc import Iterator, Sequence
 
-from ...model.availability import barring
+from ...model.assess import barring
 from ...model.case import Case
 from ...model.codes import Code
 from ...model.facts import Access, Host, Node

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from ...model import phrases
 from ...model.case import Case
 from ...model.codes import Code
-from ...model.copies import usable_copies
 from ...model.facts import Host
 from ...model.finding import Finding, Fix
+from ...model.library_causes import usable_copies
 from ...model.text import count
 from ...probe.vendors import nvidia
 from ...probe.vendors.vendor import Status

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ...model import availability, smoke_tests
-from ...model.availability import Claim
+from ...model import assess, smoke_tests
+from ...model.assess import Claim
 from ...model.case import Case
 from ...model.codes import Code
 from ...model.facts import Holder
@@ -30,7 +30,7 @@ _A_KERNEL = "a Jupyter kernel"
 
 @rule(Code.GPU_BUSY)
 def gpu_busy(case: Case) -> Iterator[Finding]:
-    claims = availability.claims(case.kernel, case.lead.compute)
+    claims = assess.claims(case.kernel, case.lead.compute)
     failed = smoke_tests.ended_in(case, "error")
     refusal = next(
         (w["code"] for w in failed if case.vendor.status(w["code"]) in _CONTEXT_REFUSALS), None

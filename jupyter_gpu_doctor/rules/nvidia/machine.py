@@ -1,7 +1,7 @@
 """What the rules about the host all need to know."""
 
 from ...model import symptoms
-from ...model.availability import barring
+from ...model.assess import barring
 from ...model.case import Case
 from ...model.facts import Gpu, Host, Library, Node
 from ...model.phrases import failed_call

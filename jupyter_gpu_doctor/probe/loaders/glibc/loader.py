@@ -11,7 +11,7 @@ from ... import vendors
 from ...runtime import workers
 from ...runtime.steps import Action
 from .. import names
-from . import elf, native, shim
+from . import elf, native
 from .search import Found, Loaded, Search
 
 if TYPE_CHECKING:
@@ -147,7 +147,7 @@ class GlibcLoader:
             tag, folders = self.search.own_folders(chain)
             # A shim would hand its RPATH down to dependencies, which a caller of dlopen does not.
             exact = linked or tag == elf.DT_RUNPATH
-            path = shim.create(self.search.program.elf, wanted, tag, folders) if exact else None
+            path = elf.create_shim(self.search.program.elf, wanted, tag, folders) if exact else None
             targets = [path] if path else [s.found.path or s.name for s in steps[: len(wanted)]]
         mode = os.RTLD_NOW | (os.RTLD_GLOBAL if linked else os.RTLD_LOCAL)
         for target in targets:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, Mapping
 
 from ..vendor import Family, Folders, HostInspection, Monitor, Status, Vendor
-from . import builds, cuda, toolkits
+from . import builds, cuda
 
 if TYPE_CHECKING:
     from ....model.facts import Listing
@@ -94,13 +94,13 @@ def _is_present() -> bool:
 
 
 def _nvml_listing(request: Mapping[str, Any]) -> Listing:
-    from . import nvml  # pynvml is slow to import
+    from . import nvml
 
     return nvml.listing(request)
 
 
 def _inspect_host(request: Mapping[str, Any]) -> HostInspection:
-    from .inspection import NvidiaInspection
+    from .host import NvidiaInspection
 
     return NvidiaInspection(request)
 
@@ -132,7 +132,7 @@ VENDOR = Vendor(
     log_commands=("timeout 30 nvidia-smi", READ_THE_LOG),
     monitor=Monitor("NVML", "nvidia-smi", NVML, _NVML_STATUSES, _nvml_listing),
     inspect_host=_inspect_host,
-    find_toolkits=toolkits.selected,
+    find_toolkits=builds.selected_toolkits,
     driver_is_too_old=builds.driver_is_too_old,
     lacks_code_for=lambda build, gpu: builds.code_for(build, gpu) == "none",
 )

@@ -1,21 +1,30 @@
-"""Whether a CUDA build suits this driver and these GPUs."""
+"""Whether a CUDA build suits this driver and these GPUs, and which toolkit it would use."""
 
 from __future__ import annotations
 
+import os
 import re
 from typing import TYPE_CHECKING
 
 from ...loaders.names import numbers
+from ...runtime import files, timeouts
 
 if TYPE_CHECKING:
     from typing import Literal
 
-    from ....model.facts import Framework, Gpu, Listing
+    from ....model.facts import Framework, Gpu, Listing, Toolkit
 
 # By CUDA's major version, the oldest compute capability that it compiles for.
 OLDEST_GPU = {13: (7, 5), 12: (5, 0), 11: (3, 5), 10: (3, 0)}
 _MINOR_COMPATIBLE_SINCE = 11
 _TARGET = re.compile(r"(sm|compute)_(\d+)(\d)([af]?)")
+_VERSION_FILES = (
+    ("version.json", r'"version"\s*:\s*"(\d+\.\d+)'),
+    ("version.txt", r"CUDA Version (\d+\.\d+)"),
+    ("include/cuda.h", r"#define CUDA_VERSION (\d{4,5})"),
+    ("targets/x86_64-linux/include/cuda.h", r"#define CUDA_VERSION (\d{4,5})"),
+    ("bin/nvcc", r"release (\d+\.\d+)"),
+)
 
 
 def needed_cuda(framework: Framework) -> tuple[int, ...]:
@@ -49,3 +58,30 @@ def code_for(framework: Framework, gpu: Gpu) -> Literal["native", "ptx", "none",
         ):
             kinds.add(kind)
     return "native" if "sm" in kinds else "ptx" if kinds else "none"
+
+
+def selected_toolkits() -> list[Toolkit]:
+    entries = timeouts.answering(filter(None, os.environ.get("PATH", "").split(os.pathsep)))
+    nvcc = next(filter(os.path.isfile, (os.path.join(entry, "nvcc") for entry in entries)), None)
+    chosen = []
+    if nvcc:
+        chosen.append(("PATH", nvcc, os.path.dirname(os.path.dirname(os.path.realpath(nvcc)))))
+    for variable in [name for name in ("CUDA_HOME", "CUDA_PATH") if os.environ.get(name)][:1]:
+        for home in timeouts.answering([os.path.normpath(os.environ[variable])]):
+            chosen.append((variable, home, home))
+    versions = ((variable, path, _version_of(root)) for variable, path, root in chosen)
+    return [
+        {"variable": v, "path": path, "version": number} for v, path, number in versions if number
+    ]
+
+
+def _version_of(root: str) -> str | None:
+    """From its files, since nvcc is not ours to run."""
+    for name, pattern in _VERSION_FILES:
+        match = re.search(pattern, files.text(os.path.join(root, name), 1 << 16) or "")
+        if match and "." in match.group(1):
+            return match.group(1)
+        if match:
+            return f"{int(match.group(1)) // 1000}.{int(match.group(1)) % 1000 // 10}"
+    named = re.search(r"cuda[-/](\d+\.\d+)[.\d]*$", os.path.realpath(root))
+    return named.group(1) if named and os.path.isdir(root) else None

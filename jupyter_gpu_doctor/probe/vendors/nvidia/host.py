@@ -1,17 +1,24 @@
-"""What the machine has, whatever the environment: cards, kernel module and device nodes."""
+"""What the machine has, whatever the environment: cards, kernel modules and device nodes."""
 
 from __future__ import annotations
 
+import ctypes
+import errno
 import os
 import re
 import stat
-from typing import TYPE_CHECKING, Literal
+import time
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any, Callable, Literal, Mapping, Sequence
 
-from ...runtime import files
+from ...runtime import files, workers
+from ...runtime.steps import Action
+from ..vendor import HostInspection
+from . import kernel_log
 
 if TYPE_CHECKING:
-    from ....model.facts import Adapter, Card, Host, Node
-
+    from ....model.facts import Access, Adapter, Boot, Card, Host, Listing, Node, SeLinux
 
 PCI = "/sys/bus/pci/devices"
 _ADAPTERS = "/proc/driver/nvidia/gpus"
@@ -23,6 +30,17 @@ _NODES = re.compile(r"nvidia(ctl|-uvm|\d+)|dxg|nvmap|nvhost-ctrl-gpu")
 _JETSON_NODE = "nvgpu/igpu0/ctrl"
 _UNMAPPED = 65534  # the owner that a user namespace shows for one that it does not know
 _GVISOR_BUILD = "#1 SMP Sun Jan 10 15:06:54 PST 2016"  # the date that its uname always gives
+_NOT_GRANTED = ("EPERM", "EACCES")
+_SELINUX = "/sys/fs/selinux"
+_BOOLEANS = ("container_use_xserver_devices", "container_use_devices")
+_SECURE_BOOT = "/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"
+_MODULE_FILE = re.compile(r"(?m)(?:^|/)nvidia(?:[-_](?:current|tesla|open|\d+))*\.ko[.\w]*:")
+_MODPROBE_FOLDERS = ("/etc/modprobe.d", "/run/modprobe.d", "/lib/modprobe.d")
+_BLOCKS = re.compile(
+    r"\s*(blacklist\s+nvidia|alias\s+nvidia\s+off|install\s+nvidia\s+\S*/(false|true))\s*$"
+)
+_BLOCKS_AT_BOOT = re.compile(r"blacklist=(\S*,)?nvidia(,|\s|$)")
+_FABRIC_MISMATCH = re.compile(rb"driver interface version ([\d.]+) don't match")
 
 
 def value(*path: str) -> str:
@@ -141,3 +159,238 @@ def _mode_allows(facts: os.stat_result, groups: set[int]) -> bool:
         return True
     shift = 6 if facts.st_uid == user else 3 if facts.st_gid in groups else 0
     return facts.st_mode >> shift & 0o6 == 0o6
+
+
+class NvidiaInspection(HostInspection):
+    def __init__(self, request: Mapping[str, Any]) -> None:
+        self._is_kernel: bool = request["is_kernel"]
+        self._kernel_pid: int | None = request["kernel_pid"] if self._is_kernel else None
+        self._reading, self._writing = os.pipe()  # the workers are processes of their own
+        os.set_blocking(self._reading, False)
+        os.set_blocking(self._writing, False)
+
+    def begin(self) -> dict[str, Callable[[], None]]:
+        workers.step(Action.LOOK_AT, "the devices")
+        found = describe(self._kernel_pid)
+        workers.fact(found, "host")
+        wanted = self._is_kernel and (found["cards"] or found["module_version"])
+        return {"kernel log": partial(_read_logs, thorough=False)} if wanted else {}
+
+    def hear(self, worker: str, listing: Listing | None) -> None:
+        working = [gpu for gpu in (listing["gpus"] if listing else ()) if not gpu["error"]]
+        words = [worker, *(gpu["pci"] or "" for gpu in working)] if working else []
+        with suppress(BlockingIOError):
+            os.write(self._writing, " ".join([*words, ""]).encode())
+
+    def finish(self) -> None:
+        workers.step(Action.LOOK_AT, "the devices")
+        found = describe(self._kernel_pid)  # again: the driver creates its nodes on first use
+        for key, value in found.items():
+            if key != "logs":
+                workers.fact(value, "host", key)
+        if not self._is_kernel:
+            return
+        heard: set[str] = set()
+        with suppress(BlockingIOError):
+            heard = set(os.read(self._reading, 1 << 16).decode().split())
+        workers.step(Action.OTHER)
+        nodes = found["nodes"]
+        if "compute" not in heard or any(n["allowed"] != n["allowed_to_kernel"] for n in nodes):
+            workers.run(
+                {
+                    "nodes": partial(_open, nodes),
+                    "modules": partial(_read_boot, found),
+                    "kernel log": partial(_read_logs, thorough=True),
+                }
+            )
+            return
+        unlisted = {a["node"] for a in found["adapters"] if a["address"] not in heard}
+        nodes = [node for node in nodes if node["name"] in unlisted]
+        if nodes and "monitor" in heard:
+            workers.run({"nodes": partial(_look_into_some, found, nodes)})
+
+
+def _look_into_some(found: Host, nodes: list[Node]) -> None:
+    """A job's cgroup refuses the other jobs' cards, which is no reason to search the logs."""
+
+    access = _access(nodes)
+    workers.fact(access, "host", "access")
+    if any(error not in _NOT_GRANTED for error in access["errors"].values()):
+        _read_boot(found)
+        _read_logs(thorough=True)
+
+
+def _open(nodes: list[Node]) -> None:
+
+    workers.fact(_access(nodes), "host", "access")
+
+
+def _read_boot(found: Host) -> None:
+
+    workers.step(Action.READ, "about the kernel's modules")
+    workers.fact(_boot(found["cards"] or ()), "host", "boot")
+
+
+def _read_logs(thorough: bool) -> None:
+    from . import kernel_log
+
+    workers.fact(kernel_log.describe(thorough), "host", "logs")
+
+
+def _access(nodes: Sequence[Node]) -> Access:
+    errors = {node["name"]: _open_error(node["name"]) for node in nodes}
+    workers.step(Action.LOOK_UP, "the nodes' groups")
+    user = user_name(os.geteuid())
+    # A directory service can be slow, so only the groups that matter are looked up.
+    closed = [node for node in nodes if not (node["allowed"] and node["allowed_to_kernel"])]
+    names = {gid: _group_name(gid) for gid in {node["gid"] for node in closed}}
+    at_login = _groups_at_login() if closed else []
+    label = value("/proc/self/attr/current").strip("\0\n")
+    confined = re.fullmatch(r"(.+) \(enforce\)", label)
+    mounts = re.findall(r"(?m)^\S+ /dev (\S+) ", files.text("/proc/self/mounts") or "")
+    status = value("/proc/self/status")
+    return {
+        "errors": errors,
+        "user": user,
+        "groups": {node["name"]: names[node["gid"]] for node in closed},
+        "member_of": sorted(name for gid, name in names.items() if gid in at_login),
+        "selinux": _selinux(label),
+        "apparmor": confined.group(1) if confined else None,
+        "blocked_calls": _blocked_calls() if field(status, "Seccomp") == "2" else [],
+        "dev_filesystem": mounts[-1] if mounts else None,
+        "no_new_privileges": field(status, "NoNewPrivs") == "1",
+        "has_modprobe_helper": os.path.exists("/usr/bin/nvidia-modprobe"),
+    }
+
+
+def _open_error(name: str) -> str | None:
+    workers.step(Action.OPEN, f"/dev/{name}")
+    try:
+        os.close(os.open(f"/dev/{name}", os.O_RDWR | os.O_NOCTTY))
+    except OSError as error:
+        return errno.errorcode.get(error.errno or 0, "an unknown error")
+    return None
+
+
+def _blocked_calls() -> list[str]:
+    """cuInit makes these and NVML does not, so nvidia-smi passes where they are filtered."""
+    libc, blocked = ctypes.CDLL(None), []
+    unix_family, stream = 1, 1
+    for name, arguments in (("memfd_create", (b"probe", 0)), ("socket", (unix_family, stream, 0))):
+        if hasattr(libc, name):
+            workers.step(Action.OTHER, name)
+            descriptor = getattr(libc, name)(*arguments)
+            if descriptor < 0:
+                blocked.append(name)
+            else:
+                os.close(descriptor)
+    return blocked
+
+
+def user_name(uid: int) -> str:
+    import pwd
+
+    try:
+        return pwd.getpwuid(uid).pw_name
+    except KeyError:
+        return str(uid)
+
+
+def _group_name(gid: int) -> str:
+    import grp
+
+    try:
+        return grp.getgrgid(gid).gr_name
+    except KeyError:
+        return str(gid)
+
+
+def _groups_at_login() -> list[int]:
+    import pwd
+
+    try:
+        account = pwd.getpwuid(os.geteuid())
+        return os.getgrouplist(account.pw_name, account.pw_gid)
+    except (KeyError, OSError):
+        return []
+
+
+def _selinux(label: str) -> SeLinux:
+    enforce = value(_SELINUX, "enforce")
+    context = re.match(r"\w+:\w+:([\w.]+):", label)
+    states = {name: value(_SELINUX, "booleans", name) for name in _BOOLEANS}
+    return {
+        "enforcing": enforce == "1" if enforce else None,
+        "domain": context.group(1) if context else None,
+        "booleans": {name: state[0] == "1" for name, state in states.items() if state},
+    }
+
+
+def _boot(cards: Sequence[Card]) -> Boot:
+    uvm = re.search(r"(?m)^ *(\d+) nvidia-uvm$", value("/proc/devices"))
+    secure_boot = value(_SECURE_BOOT)  # four bytes of attributes, then the flag
+    return {
+        "release": os.uname().release,
+        "built_for": _kernels_with_the_module(),
+        "secure_boot": secure_boot.endswith("\x01") if secure_boot else None,
+        "blocked_by": _blocks(),
+        "uvm_major": int(uvm.group(1)) if uvm else None,
+        "uses_hmm": "Open Kernel Module" in value("/proc/driver/nvidia/version")
+        and value("/sys/module/nvidia_uvm/parameters/uvm_disable_hmm") not in ("Y", "1"),
+        "has_slept": _has_slept(),
+        "silent_cards": [card["address"] for card in cards if _is_silent(card["address"])],
+        "fabric_manager_runs": any(
+            value("/proc", pid, "comm").startswith("nv-fabricman")
+            for pid in filter(str.isdigit, files.names_in("/proc"))
+        ),
+        "fabric_manager_version": _mismatched_fabric_manager(),
+    }
+
+
+def _kernels_with_the_module() -> list[str] | None:
+    releases = files.names_in("/lib/modules")
+    return [release for release in releases if _has_module(release)] if releases else None
+
+
+def _has_module(release: str) -> bool:
+    top = f"/lib/modules/{release}"
+    if _MODULE_FILE.search(files.text(f"{top}/modules.dep", 8 << 20) or ""):
+        return True
+    folders = ("updates/dkms", "extra", "extra/nvidia", "kernel/drivers/video")
+    found = (name for folder in folders for name in files.names_in(f"{top}/{folder}"))
+    return any(_MODULE_FILE.match(name + ":") for name in found)
+
+
+def _blocks() -> list[str]:
+    found = ["the kernel's command line"] if _BLOCKS_AT_BOOT.search(value("/proc/cmdline")) else []
+    for folder in _MODPROBE_FOLDERS:
+        for name in files.names_in(folder):
+            lines = (files.text(f"{folder}/{name}") or "").splitlines()
+            numbers = [number for number, line in enumerate(lines, 1) if _BLOCKS.match(line)]
+            if numbers and name.endswith(".conf"):
+                found.append(f"{folder}/{name}:{numbers[0]}")
+    return found
+
+
+def _has_slept() -> bool:
+    """Of these two clocks, only the first runs during a suspend."""
+    asleep = time.clock_gettime(time.CLOCK_BOOTTIME) - time.monotonic()
+    return asleep > 2 or value("/sys/power/suspend_stats/success") not in ("", "0")
+
+
+def _is_silent(address: str) -> bool:
+    """A read that no device answers gives all ones. A virtual function's ids alone do that too."""
+    try:
+        with open(f"{PCI}/{address}/config", "rb", buffering=0) as config:
+            return config.read(16) == b"\xff" * 16
+    except OSError:
+        return False
+
+
+def _mismatched_fabric_manager() -> str | None:
+    try:
+        end = b"".join(kernel_log.tail("/var/log/fabricmanager.log", 1 << 12))
+    except OSError:
+        return None
+    versions = _FABRIC_MISMATCH.findall(end)
+    return versions[-1].decode() if versions else None

@@ -3,23 +3,30 @@
 from __future__ import annotations
 
 import ctypes
+import os
+import re
 import struct
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Mapping
 
 from .... import pynvml  # type: ignore[attr-defined]  # it is sent along
-from ...runtime import workers
-from . import NVML
+from ...loaders import names
+from ...runtime import files, workers
+from . import DRIVER, NVML
+from .host import field, user_name, value
 
 if TYPE_CHECKING:
     from .... import pynvml  # type: ignore[attr-defined]  # it is sent along
-    from ....model.facts import Gpu, Listing, Usage
-
+    from ....model.facts import Gpu, Holder, Listing, Usage
 
 _PROHIBITED, _EXCLUSIVE = 2, (1, 3)
 _CROWDED = 0.25  # with a smaller share of the memory free, it matters who has the rest
 _MOST_PROCESSES = 1024
 # Each release of the call, and the size of its records. All begin with the pid and the bytes.
 _PROCESS_CALLS = (("_v3", 24), ("_v2", 24), ("", 16))
+_FIRST_PID_NAMESPACE = "pid:[4026531836]"
+_CONTAINER_SIGNS = ("/.dockerenv", "/run/.containerenv", "/.singularity.d")
+_KERNEL = re.compile(r"ipykernel|(^|/)kernel-[\w-]+\.json$")
 
 
 def _call(name: str, *arguments: object) -> Any:
@@ -98,12 +105,10 @@ def _usage(handle: object, request: Mapping[str, Any]) -> Usage:
     elif mode in _EXCLUSIVE:
         usage["mode"] = "exclusive"
     if mode in _EXCLUSIVE or (memory and memory.free < _CROWDED * memory.total):
-        from . import holders
-
-        found = [holders.describe(*process) for process in _processes(handle)]
+        found = [_holder(*process) for process in _processes(handle)]
         usage["others"] = [holder for holder in found if holder["pid"] != request["kernel_pid"]]
-        usage["kernel_holds"] = holders.kernel_holds(request, found)
-        usage["mps"] = holders.mps_runs(found)
+        usage["kernel_holds"] = _kernel_holds(request, found)
+        usage["mps"] = _mps_runs(found)
     return usage
 
 
@@ -131,3 +136,61 @@ def _processes(handle: object) -> list[tuple[int, int | None]]:
         found = (struct.unpack_from("Iq", records, offset) for offset in offsets)
         return [(pid, used >> 20 if used >= 0 else None) for pid, used in found]
     return []
+
+
+def _link(path: str) -> str:
+    with suppress(OSError):
+        return os.readlink(path)
+    return ""
+
+
+def _uses_cuda(pid: int) -> bool:
+    folder = f"/proc/{pid}/fd"
+    return any(_link(f"{folder}/{fd}") == "/dev/nvidia-uvm" for fd in files.names_in(folder))
+
+
+def _pids_are_ours() -> bool:
+    """In a container, NVML's pid may belong to quite another process here."""
+    contained = "KUBERNETES_SERVICE_HOST" in os.environ or any(
+        map(os.path.exists, _CONTAINER_SIGNS)
+    )
+    return not contained or _link("/proc/self/ns/pid") == _FIRST_PID_NAMESPACE
+
+
+def _holder(pid: int, mebibytes: int | None) -> Holder:
+    holder: Holder = {
+        "pid": pid,
+        "mebibytes": mebibytes,
+        "name": None,
+        "user": None,
+        "is_kernel": False,
+        "notebook": None,
+    }
+    status = value(f"/proc/{pid}/status")
+    if not status or not (_pids_are_ours() or _uses_cuda(pid)):
+        return holder
+    words = value(f"/proc/{pid}/cmdline").split("\0")
+    scripts = [word for word in words[1:3] if word.endswith(".py") and not word.startswith("-")]
+    holder["name"] = " ".join([field(status, "Name"), *map(os.path.basename, scripts[:1])])
+    holder["user"] = user_name(int(field(status, "Uid").split()[0]))
+    holder["is_kernel"] = any(map(_KERNEL.search, words))
+    session = re.search(r"(?:^|\0)JPY_SESSION_NAME=([^\0]+)", value(f"/proc/{pid}/environ"))
+    holder["notebook"] = session.group(1) if session and holder["is_kernel"] else None
+    return holder
+
+
+def _kernel_holds(request: Mapping[str, Any], holders: list[Holder]) -> bool | None:
+    pid = request["kernel_pid"]
+    if any(holder["pid"] == pid for holder in holders):
+        return True
+    if pid is None or (holders and all(holder["name"] for holder in holders)):
+        return False
+    # Seen from outside, a kernel that has loaded the driver may be one of the nameless.
+    has_driver = names.family(DRIVER) in map(names.family, request["mapped"])
+    return None if _uses_cuda(pid) or (has_driver and request["modules"] is None) else False
+
+
+def _mps_runs(holders: list[Holder]) -> bool:
+    pipes = os.environ.get("CUDA_MPS_PIPE_DIRECTORY", "/tmp/nvidia-mps")
+    serving = any((holder["name"] or "").startswith("nvidia-cuda-mps") for holder in holders)
+    return serving or os.path.exists(os.path.join(pipes, "control"))
