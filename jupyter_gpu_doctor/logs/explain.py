@@ -6,16 +6,27 @@ import re
 import sys
 import traceback
 from collections.abc import Iterator
+from functools import cache
 from typing import IO
 
-from .. import DoctorError, logs
-from ..model.redaction import redactor
+from .. import DoctorError
+from ..model import report, variables
+from ..model.redaction import HIDDEN, redactor
 from ..model.report import Report
-from . import manual
+from ..model.text import map_strings
+from . import manual, reading
+from .catalogue import MESSAGES
+from .findings import Conclusions
+from .scan import MOST_VARIANTS, Scan
+from .templates import Finder
 
 _CODE = re.compile(r"(?:(?:error|warning|note)\[)?([A-Za-z][\w-]*)\]?:?")
 _STANDARD_INPUT = "standard input"
 _LAST_ERROR = "the last error"
+# Paths are the only free text that is quoted. A folder named like a key may be one.
+_LIKE_A_KEY = re.compile(
+    r"(?<=[/:=])(?!lib)(?=[\w+=-]*\d[a-zA-Z])(?=[\w+=-]*[a-zA-Z0-9]{16})[\w+=-]{20,}"
+)
 
 
 def explain(argument: str | None, in_notebook: bool) -> str | Report:
@@ -24,12 +35,12 @@ def explain(argument: str | None, in_notebook: bool) -> str | Report:
     if argument is None:
         piped = _standard_input()
         if isinstance(piped, io.BufferedReader) and not piped.isatty() and piped.peek(1):
-            return logs.read(piped, _STANDARD_INPUT)
+            return read(piped, _STANDARD_INPUT)
         return f"{manual.index()}\n\nGive a code for its page, or a log file to have it read."
     if argument == "-":
         if in_notebook or not (piped := _standard_input()):
             raise DoctorError("There is no standard input to read here; give a file.")
-        return logs.read(piped, _STANDARD_INPUT)
+        return read(piped, _STANDARD_INPUT)
     word = _CODE.fullmatch(argument)
     code = word[1].lower().replace("_", "-") if word else None
     path = os.path.expanduser(argument)
@@ -42,6 +53,41 @@ def explain(argument: str | None, in_notebook: bool) -> str | Report:
     return _file(path)
 
 
+def read(stream: IO[bytes], name: str) -> Report:
+    """The report on a log. `name` is what the report and its errors call it."""
+    reader = reading.Reader(stream, name)
+    scan = Scan(_finder(), reader.chunks, reader.is_notebook, reading.decoded)
+    found = Conclusions(scan.sightings, name)
+    limits = []
+    if reader.cut_short:
+        limits.append(f"It was read only as far as line {scan.lines}: {reader.cut_short}.")
+    if scan.overflowed:
+        limits.append(f"Only the first {MOST_VARIANTS} variants of one message were weighed.")
+    if found.verdict == "unknown":
+        limits.append("Run %gpudoctor in the notebook itself: it tests the machine.")
+    result = report.assemble(
+        found.verdict,
+        found.summary,
+        found.findings,
+        partial=bool(reader.cut_short or scan.overflowed),
+        target={"name": name, "pid": None, "kernelspec": None, "lines": scan.lines},
+        limits=limits,
+    )
+    result = report.redacted(result, os.path.expanduser("~"), variables.secrets(os.environ))
+    for finding in result["findings"]:
+        finding["evidence"] = map_strings(finding["evidence"], _without_keys)
+    return result
+
+
+def _without_keys(text: str) -> str:
+    return _LIKE_A_KEY.sub(HIDDEN, text)
+
+
+@cache
+def _finder() -> Finder:
+    return Finder(MESSAGES)
+
+
 def _standard_input() -> IO[bytes] | None:
     return getattr(sys.stdin, "buffer", None)
 
@@ -50,7 +96,7 @@ def _file(path: str) -> Report:
     name = redactor(os.path.expanduser("~"), ())(path)
     try:
         with open(path, "rb") as stream:
-            return logs.read(stream, name)
+            return read(stream, name)
     except OSError as error:
         reason = error.strerror or str(error)
         raise DoctorError(f"The log '{name}' cannot be read: {reason.lower()}.") from None
@@ -64,7 +110,7 @@ def _last_error() -> Report:
             "its file."
         )
     text = "".join(_said(error, set()))
-    return logs.read(io.BytesIO(text.encode(errors="replace")), _LAST_ERROR)
+    return read(io.BytesIO(text.encode(errors="replace")), _LAST_ERROR)
 
 
 def _said(error: BaseException | None, seen: set[int]) -> Iterator[str]:

@@ -7,15 +7,13 @@ from ..model.codes import Code
 from ..model.finding import Finding, Fix, Origin, Severity
 from ..model.text import capitalised, count, listed
 from . import loading, lookups, roots
-from .catalogue import signs, symptoms
-from .message import Message, Sighting
+from .catalogue import host, signs, symptoms
+from .message import Caution, Context, Failure, Hint, Message, Noise, Sighting, Success
 from .roots import Fault
 
 _MOST_QUOTES = 12
 _MOST_CAUSES = 5
-_EXCUSED = Message(
-    Code.HARMLESS, "is printed even by runs that find the GPU, as this one did", role="noise"
-)
+_EXCUSED = Noise("is printed even by runs that find the GPU, as this one did")
 _DRIVER_LIBRARY = (
     "That library comes with NVIDIA's driver, never from pip or conda. In a container, ask for the "
     "GPU (--gpus all) with `compute` in NVIDIA_DRIVER_CAPABILITIES. Elsewhere the driver is not "
@@ -31,7 +29,7 @@ _OF_THE_MACHINE = {
 }
 
 
-class Reading:
+class Conclusions:
     def __init__(self, sightings: Sequence[Sighting], file: str) -> None:
         self._file = file
         self._files = loading.Files(sightings)
@@ -40,20 +38,20 @@ class Reading:
             for one in map(self._files.refined, lookups.resolved(sightings))
         ]
         # "CUDA error:" only opens a sentence, which may turn out to be harmless.
-        mild = {one.first for one in self._all if one.message.role in ("noise", "warning")}
+        mild = {one.first for one in self._all if isinstance(one.message, Noise | Caution)}
         self._all = [
             one
             for one in self._all
             if not (one.message is symptoms.CALL_FAILED and one.first in mild)
         ]
-        successes = self._with_role("success")
+        successes = self._of_kind(Success)
         self._found = [one for one in successes if one.message is signs.GPU_FOUND]
         self._driver = next((one for one in successes if one.message is signs.DRIVER_WORKS), None)
         self._success = next(iter(self._found or successes), None)
         failures = (one for one in sightings if one.message is signs.OTHER_FAILURE)
         self._other_failure = None if self._found else next(failures, None)
-        hints = [*self._with_role("hint"), *lookups.inferred(sightings)]
-        self._errors = roots.errors(self._with_role("error"), hints)
+        hints = [*self._of_kind(Hint), *lookups.inferred(sightings)]
+        self._errors = roots.errors(self._of_kind(Failure), hints)
         self.findings = list(self._findings())
 
     @property
@@ -69,7 +67,7 @@ class Reading:
         if self._errors:
             later = self._later_success(self._errors[0])
             since = f", though a later run found the GPU ({later.last})" if later else ""
-            verb = "suggests" if self._errors[0].own[0].message.role == "hint" else "shows"
+            verb = "suggests" if isinstance(self._errors[0].own[0].message, Hint) else "shows"
             return f"The log {verb} that {self.findings[0].title}{since}."
         if self._other_failure:
             where = self._other_failure.first
@@ -80,12 +78,12 @@ class Reading:
             return "The log shows no GPU error, though it shows no GPU in use either."
         return "The log holds no message that is known here, so it says nothing about the GPU."
 
-    def _with_role(self, role: str) -> list[Sighting]:
-        return [one for one in self._all if one.message.role == role]
+    def _of_kind(self, kind: type[Message]) -> list[Sighting]:
+        return [one for one in self._all if isinstance(one.message, kind)]
 
     def _findings(self) -> Iterator[Finding]:
         by_code = {fault.code: fault for fault in self._errors}
-        warnings = roots.grouped(self._with_role("warning"))
+        warnings = roots.grouped(self._of_kind(Caution))
         for warning in warnings:
             if warning.code in by_code:
                 by_code[warning.code].sequels += warning.own
@@ -94,7 +92,7 @@ class Reading:
         for warning in warnings:
             if warning.code not in by_code:
                 yield self._finding(warning, "warning")
-        if noise := self._with_role("noise"):
+        if noise := self._of_kind(Noise):
             yield self._harmless(noise)
 
     def _finding(self, fault: Fault, severity: Severity) -> Finding:
@@ -102,7 +100,7 @@ class Reading:
         failed = [one for one in fault.own if one.message in loading.FAILURES]
         title = lead.title
         if lead.message in loading.FAILURES:
-            title = _libraries_title(fault.code, failed)
+            title = lead.message.title.format(file=listed(map(loading.name, failed), most=3))
         evidence = [
             *_quotes(fault.own, ""),
             *_cards(fault.own),
@@ -110,13 +108,15 @@ class Reading:
             *self._files.evidence(failed),
             *self._context(fault),
         ]
-        text = lead.message.advice or fault.code.advice
+        seen = {one.message for one in fault.own}
+        advice = next((one for one in host.COMPLAINTS if one in seen), lead.message).advice
+        text = advice or fault.code.advice
         if fault.code == Code.LIBRARY_MISSING and any(map(loading.is_of_the_driver, fault.own)):
             text = _DRIVER_LIBRARY
-        commands = [] if lead.message.advice else list(fault.code.commands)
+        commands = [] if advice else list(fault.code.commands)
         if fault.code == Code.NATIVE_CRASH:
             commands = ["%gpudoctor --deep"]
-        if lead.message.role == "hint":
+        if isinstance(lead.message, Hint):
             evidence.append("This is inferred from the two together, so it may be wrong.")
         return Finding(
             title,
@@ -139,7 +139,7 @@ class Reading:
 
     def _context(self, fault: Fault) -> Iterator[str]:
         seen = set()
-        for one in self._with_role("context"):
+        for one in self._of_kind(Context):
             if fault.code in one.message.related and one.message not in seen:
                 seen.add(one.message)
                 yield f"{one.title} ({one.first})."
@@ -183,15 +183,6 @@ class Reading:
             fix=Fix(Code.HARMLESS.advice),
             code=Code.HARMLESS,
         )
-
-
-def _libraries_title(code: Code, failed: Sequence[Sighting]) -> str:
-    files = listed(map(loading.name, failed), most=3)
-    reason = {
-        Code.LIBRARY_NOT_ON_PATH: ", though a copy exists outside the search path",
-        Code.LIBRARY_WRONG_VERSION: ", and only another version is listed",
-    }
-    return f"{files} did not load{reason.get(code, '')}"
 
 
 def _where(alike: Sequence[Sighting]) -> str:

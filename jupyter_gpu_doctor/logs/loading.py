@@ -8,16 +8,24 @@ from dataclasses import replace
 from ..model.codes import Code
 from ..model.text import listed
 from ..probe.loaders import names
+from ..probe.vendors import nvidia
 from .catalogue import libraries
-from .message import Message, Sighting
+from .message import Failure, Message, Sighting
 
-_ELSEWHERE = replace(libraries.NOT_LOADED, code=Code.LIBRARY_NOT_ON_PATH)
-_OTHER_VERSION = replace(libraries.NOT_LOADED, code=Code.LIBRARY_WRONG_VERSION)
+_ELSEWHERE = Failure(
+    Code.LIBRARY_NOT_ON_PATH,
+    "{file} did not load, though a copy exists outside the search path",
+    related=libraries.NOT_LOADED.related,
+)
+_OTHER_VERSION = Failure(
+    Code.LIBRARY_WRONG_VERSION,
+    "{file} did not load, and only another version is listed",
+    related=libraries.NOT_LOADED.related,
+)
 FAILURES = (libraries.NOT_LOADED, _ELSEWHERE, _OTHER_VERSION)
-_DRIVERS = ("libcuda", "libnvidia-ml", "nvcuda.dll", "nvml.dll")
+_DRIVERS = (*map(names.family, nvidia.VENDOR.driver_libraries), "nvcuda.dll", "nvml.dll")
 _FOLDER = re.compile(r"(?:^|\s)(/[^\s:;'\"]*)/\Z")
 _TOOLKIT = re.compile(r"cuda[-/](\d+)\.(\d+)")
-_NUMBERED_AS_THE_TOOLKIT = ("libcudart", "libcublas", "libcublasLt", "libnvrtc", "libcupti")
 
 
 def name(sighting: Sighting) -> str:
@@ -45,16 +53,16 @@ class Files:
     """The libraries that the log lists, as `ls`, `find`, `ldd` and `ldconfig -p` do."""
 
     def __init__(self, sightings: Sequence[Sighting]) -> None:
-        def of(*messages: Message) -> list[Sighting]:
+        def seen(*messages: Message) -> list[Sighting]:
             return [sighting for sighting in sightings if sighting.message in messages]
 
         self._listed: dict[str, list[tuple[Sighting, tuple[int, ...]]]] = {}  # by family
-        for one in of(libraries.LISTED, libraries.LISTED_ALONE):
+        for one in seen(libraries.LISTED, libraries.LISTED_ALONE):
             file = one.fields["library"]
             if names.version(file):
                 self._listed.setdefault(names.family(file), []).append((one, _numbers(file)))
-        self._loaded = {sighting.fields["file"]: sighting for sighting in of(libraries.LOADED)}
-        self._paths = of(libraries.SEARCH_PATH)
+        self._loaded = {one.fields["file"]: one for one in seen(libraries.LOADED)}
+        self._paths = seen(libraries.SEARCH_PATH)
 
     def _copies(self, wanted: str) -> tuple[list[Sighting], list[Sighting]]:
         """Those that would do, and those of another version."""
@@ -120,7 +128,7 @@ def _other_toolkit(path: str, wanted: Sequence[str]) -> Iterator[str]:
     on_path = {(int(major), int(minor)) for major, minor in _TOOLKIT.findall(path)}
     for file in wanted:
         need = _numbers(file)
-        if on_path and need and names.family(file) in _NUMBERED_AS_THE_TOOLKIT:
+        if on_path and need and names.family(file) in nvidia.NUMBERED_AS_THE_TOOLKIT:
             if not any(_satisfies(toolkit, need) for toolkit in on_path):
                 have = listed(f"{major}.{minor}" for major, minor in sorted(on_path))
                 yield f"That path leads to CUDA {have}, and {file} belongs to another version."

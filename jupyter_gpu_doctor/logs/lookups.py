@@ -1,41 +1,39 @@
 """Gives a meaning to the sightings of status codes and Xid lines."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 
 from ..model.codes import Code
 from ..probe.loaders import names
+from ..probe.vendors import nvidia
+from ..probe.vendors.nvidia.statuses import CUDA, NVML
 from . import xid
-from .catalogue import host, signs, statuses
-from .catalogue.status_codes import CUDA, CUDA_TEXTS, NVML, NVML_TEXTS, Status
-from .message import Message, Sighting
+from .catalogue import frameworks, host, signs, statuses
+from .message import Caution, Failure, Hint, Message, Noise, Sighting
 
 # Informational Xids that tell of wear in a card that still works.
 _WEAR = (63, 92, 93, 157, 160, 161)
-_PROGRAMS_FAULT = Message(
-    Code.HARMLESS,
+_PROGRAMS_FAULT = Noise(
     "is an application's own fault ({name}). It ends that program, and the card stays usable. "
-    "Suspect the card only if unrelated programs keep causing it",
-    role="noise",
+    "Suspect the card only if unrelated programs keep causing it"
 )
-_INFORMATION = Message(Code.HARMLESS, "is only information ({name})", role="noise")
-_NEWER_THAN_THE_DRIVER = Message(
-    Code.DRIVER_TOO_OLD, "the driver is too old for a build for CUDA {version}", role="hint"
+_INFORMATION = Noise("is only information ({name})")
+_NEWER_THAN_THE_DRIVER = Hint(
+    Code.DRIVER_TOO_OLD, "the driver is too old for a build for CUDA {version}"
 )
 _CARD_FAULTS = {
-    "hardware": Message(Code.GPU_FAULT, "{card} failed{when} with {label}: {name}"),
-    "driver": Message(
+    "hardware": Failure(Code.GPU_FAULT, "{card} failed{when} with {label}: {name}"),
+    "driver": Failure(
         Code.GPU_FAULT,
         "{card} failed{when} with {label}: {name}",
         advice="This is in the driver or the card's firmware. An admin must reset the GPU or "
         "reboot, and try a newer driver if it returns.",
     ),
-    "informational": Message(
+    "informational": Caution(
         Code.GPU_FAULT,
         "{card} reported {label}{when}: {name}",
-        role="warning",
         advice="The card may go on working. Tell the admin, who can reset it and watch for more.",
     ),
 }
@@ -44,13 +42,11 @@ _CARD_FAULTS = {
 def resolved(sightings: Iterable[Sighting]) -> Iterator[Sighting]:
     for sighting in sightings:
         found: Sighting | None = sighting
-        if sighting.message in (statuses.CUDA_STATUS, statuses.WRAPPED_CUDA_STATUS):
-            found = _status(sighting, _cuda_words(), CUDA, statuses.CUDA_MEANINGS)
-        elif sighting.message is statuses.NVML_STATUS:
-            found = _status(sighting, _nvml_words(), NVML, statuses.NVML_MEANINGS)
+        if sighting.message in statuses.MESSAGES:
+            found = _status(sighting)
         elif sighting.message is host.XID:
             found = _card_event(sighting)
-        elif "{cuda}" in sighting.message.title:
+        elif sighting.message is frameworks.OLD_FOR_PYTORCH:
             number = int(sighting.fields["number"])  # 12020 is CUDA 12.2
             found = replace(sighting, fields={"cuda": f"{number // 1000}.{number % 1000 // 10}"})
         if found:
@@ -71,37 +67,30 @@ def _letters(text: str) -> str:
     return re.sub("[^a-z]", "", text.lower())
 
 
-def _words(prefix: str, table: Mapping[int, Status], texts: Mapping[str, int]) -> dict[str, int]:
-    named = {prefix + name: number for number, status in table.items() for name in status.names}
-    longest_first = sorted([*named.items(), *texts.items()], key=lambda item: -len(item[0]))
-    return {_letters(text): number for text, number in longest_first}
-
-
 @cache
-def _cuda_words() -> dict[str, int]:
-    return _words("cudaError", CUDA, CUDA_TEXTS)
+def _numbers_by_words(of_nvml: bool) -> dict[str, int]:
+    prefix, table = ("nvmlError", NVML) if of_nvml else ("cudaError", CUDA)
+    return {
+        _letters(words): code.number
+        for code in reversed(table.values())
+        for words in (*(prefix + name for name in code.names), *code.texts)
+    }
 
 
-@cache
-def _nvml_words() -> dict[str, int]:
-    return _words("nvmlError", NVML, NVML_TEXTS)
-
-
-def _status(
-    sighting: Sighting,
-    words: Mapping[str, int],
-    table: Mapping[int, Status],
-    meanings: Mapping[tuple[int, ...], Message],
-) -> Sighting | None:
+def _status(sighting: Sighting) -> Sighting | None:
     """Words count for more than the number, since CUDA 10.1 renumbered its errors."""
+    of_nvml = sighting.message is statuses.NVML_STATUS
     said = "".join(sighting.fields.values()) or sighting.quote
-    letters, digits = _letters(said), re.search(r"\d+", said)
-    number = words.get(letters) or (int(digits[0]) if digits else 0)
-    if number not in table:
+    digits = re.search(r"\d+", said)
+    number = _numbers_by_words(of_nvml).get(_letters(said)) or (int(digits[0]) if digits else 0)
+    code = (NVML if of_nvml else CUDA).get(number)
+    if not code:
         return None
-    message = next(meaning for numbers, meaning in meanings.items() if number in numbers)
-    text = table[number].text or table[number].names[0]
-    return replace(sighting, message=message, fields={"text": text})
+    status = nvidia.VENDOR.monitor_status(number) if of_nvml else nvidia.VENDOR.status(number)
+    meanings = statuses.NVML_MEANINGS if of_nvml else statuses.CUDA_MEANINGS
+    message = next(one for keys, one in meanings.items() if code.names[0] in keys or status in keys)
+    text = (code.texts or code.names)[0]
+    return replace(sighting, message=message, fields={"text": text}, status=status)
 
 
 def _card_event(sighting: Sighting) -> Sighting | None:
@@ -112,7 +101,7 @@ def _card_event(sighting: Sighting) -> Sighting | None:
     name, blame = event.meaning
     time = xid.timestamp(sighting.before)
     if blame == "application":
-        message = _PROGRAMS_FAULT
+        message: Message = _PROGRAMS_FAULT
     elif blame == "informational" and event.number in xid.XIDS and event.number not in _WEAR:
         message = _INFORMATION
     else:

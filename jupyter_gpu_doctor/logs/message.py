@@ -1,21 +1,12 @@
-"""A kind of message, as the catalogue describes it, and a sighting of one in a log."""
+"""The kinds of message that the catalogue describes, and a sighting of one in a log."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from ..model.codes import Code
-
-Role = Literal[
-    "error",
-    "warning",
-    "hint",  # a cause, but only beside a failure that is `related` to its code
-    "noise",
-    "success",  # a program found or used the GPU
-    "context",  # evidence for findings of the `related` codes
-    "lookup",  # what it means depends on its fields
-]
+from ..probe.vendors.vendor import Status
 
 
 class Detail(IntEnum):
@@ -27,17 +18,59 @@ class Detail(IntEnum):
     OUTCOME = 3  # only says that there is no GPU
 
 
-@dataclass(frozen=True, eq=False)
 class Message:
-    code: Code
-    title: str  # may use the fields that all of its templates have
-    templates: Sequence[str] = ()  # see templates.py
-    role: Role = "error"
-    detail: Detail = Detail.SPECIFIC
-    related: Sequence[Code] = ()  # for a failure: the faults that lead to it, likeliest first
-    advice: str = ""  # in place of the code's usual fix
-    after: str = ""  # a pattern that the line must have before the message
-    unless_gpu_found: bool = False  # also printed by runs that go on to find the GPU
+    def __init__(
+        self,
+        code: Code,
+        title: str,  # may use the fields that all of its templates have
+        *templates: str,  # see templates.py
+        detail: Detail = Detail.SPECIFIC,
+        related: Sequence[Code] = (),  # for a failure: the faults that lead to it, likeliest first
+        advice: str = "",  # in place of the code's usual advice
+        after: str = "",  # a pattern that the line must have before the message
+        unless_gpu_found: bool = False,  # also printed by runs that go on to find the GPU
+    ) -> None:
+        self.code, self.title, self.templates = code, title, templates
+        self.detail, self.related, self.advice = detail, related, advice
+        self.after, self.unless_gpu_found = after, unless_gpu_found
+
+
+class Failure(Message):
+    """Reported as an error."""
+
+
+class Caution(Message):
+    """Reported as a warning."""
+
+
+class Hint(Message):
+    """A cause, but only beside a failure that is `related` to its code."""
+
+
+class _NoFault(Message):
+    def __init__(
+        self, title: str, *templates: str, related: Sequence[Code] = (), after: str = ""
+    ) -> None:
+        super().__init__(Code.HARMLESS, title, *templates, related=related, after=after)
+
+
+class Noise(_NoFault):
+    """Looks alarming. Of the messages that are no fault, only these are reported as `harmless`."""
+
+
+class Success(_NoFault):
+    """A program found or used the GPU."""
+
+
+class Context(_NoFault):
+    """Evidence for findings of the `related` codes."""
+
+
+class Record(_NoFault):
+    """Read for its fields, which decide what it means."""
+
+    def __init__(self, *templates: str, after: str = "") -> None:
+        super().__init__("", *templates, after=after)
 
 
 class Place(NamedTuple):
@@ -59,8 +92,9 @@ class Sighting:
     last: Place
     count: int
     # The rest of its first line. It may hold secrets, so only parse it.
-    before: str = ""
-    following: str = ""
+    before: str
+    following: str
+    status: Status | None = None  # where it is one of the driver's
 
     @property
     def title(self) -> str:

@@ -3,17 +3,15 @@
 import re
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from functools import cache
-from itertools import accumulate, chain
+from collections.abc import Callable, Iterable, Iterator
+from itertools import accumulate, chain, pairwise
 from typing import NamedTuple
 
-from .catalogue import MESSAGES
 from .catalogue.fields import fold
-from .message import Place, Sighting
-from .notebook import NEW_CELL
+from .message import Failure, Place, Record, Sighting
 from .templates import Finder, Template
 
+NEW_CELL = b"\x1e"  # in the text of a notebook
 MOST_VARIANTS = 400  # of one message; more would let a log fill the memory
 _LONGEST_MESSAGE = 4096
 _CONTEXT = 200
@@ -43,25 +41,13 @@ class _Hit(NamedTuple):
     end: int
 
 
-@cache
-def _finder() -> Finder:
-    return Finder(MESSAGES)
-
-
-def _text(raw: bytes) -> str:
-    try:
-        return raw.decode()
-    except UnicodeDecodeError:
-        return raw.decode("latin-1")
-
-
 def _before(text: bytes, start: int) -> bytes:
     near = text[max(0, start - _CONTEXT) : start]
     return near[max(near.rfind(b"\n"), near.rfind(b"\r")) + 1 :]
 
 
-def _hit(text: bytes, folded: bytes, match: re.Match[bytes]) -> _Hit | None:
-    template, start = _finder().template(match), match.start() + 1
+def _hit(finder: Finder, text: bytes, folded: bytes, match: re.Match[bytes]) -> _Hit | None:
+    template, start = finder.template(match), match.start() + 1
     before = _before(text, start)
     if prefix := _JOURNAL_PREFIX.match(before):
         before = before[prefix.end() :]
@@ -73,30 +59,37 @@ def _hit(text: bytes, folded: bytes, match: re.Match[bytes]) -> _Hit | None:
     return _Hit(template, template.fields(text, folded, start), start, match.end())
 
 
-def _across_wraps(text: bytes) -> Iterator[_Hit]:
+def _across_wraps(finder: Finder, text: bytes) -> Iterator[_Hit]:
     """Messages that a terminal broke in the middle of a word, found by joining the long lines."""
     pieces = _WRAPPED_LINE.split(text)
     joins = list(accumulate(map(len, pieces)))
     removed = [0, *accumulate(len(wrap) for wrap in _WRAPPED_LINE.findall(text)), 0]
     joined = b"".join(pieces)
     folded = fold(joined)
-    for match in _finder().expression.finditer(folded):
+    for match in finder.expression.finditer(folded):
         first, last = bisect_right(joins, match.start() + 1), bisect_right(joins, match.end() - 1)
-        if first != last and (hit := _hit(joined, folded, match)):
+        if first != last and (hit := _hit(finder, joined, folded, match)):
             yield hit._replace(start=hit.start + removed[first], end=hit.end + removed[last])
 
 
 class Scan:
-    def __init__(self, chunks: Iterable[bytes], count_cells: bool = False) -> None:
+    def __init__(
+        self,
+        finder: Finder,
+        chunks: Iterable[bytes],
+        count_cells: bool = False,
+        decode: Callable[[bytes], str] = lambda raw: raw.decode(errors="replace"),
+    ) -> None:
         self._seen: dict[object, Sighting] = {}
         self._variants: Counter[object] = Counter()
-        self._count_cells = count_cells
+        self._finder, self._count_cells, self._decode = finder, count_cells, decode
         self.overflowed = False
         self.lines = 0
         # `text` begins with a little of what has been searched already, as context.
         text, begin, place = b"\r", 0, Place(1, 0)
-        for index, (chunk, final) in enumerate(_marking_last(chunks)):
-            text += chunk + b"\r" * final
+        for index, (chunk, next_chunk) in enumerate(pairwise(chain(chunks, [None]))):
+            final = next_chunk is None
+            text += (chunk or b"") + (b"\r" if final else b"")
             stop = len(text) if final else max(begin, len(text) - _LONGEST_MESSAGE)
             stop = self._search(text, begin, stop, place, pasted=index == 0)
             kept = max(0, stop - _CONTEXT)
@@ -131,7 +124,7 @@ class Scan:
         for hit in rejoined:
             record(hit)
         end = stop
-        for match in _finder().expression.finditer(folded, begin):
+        for match in self._finder.expression.finditer(folded, begin):
             start = match.start()
             if start >= stop:
                 break
@@ -140,7 +133,7 @@ class Scan:
             if tally and tally[0] > _CHECKED_REPEATS:
                 tally[0] += 1
                 tally[1] = start + 1
-            elif start not in covered and (one := _hit(text, folded, match)):
+            elif start not in covered and (one := _hit(self._finder, text, folded, match)):
                 by_text[match[0]] = record(one)
         self._keep(
             text, place, [(firsts[key], times, last) for key, (times, last) in found.items()]
@@ -148,12 +141,12 @@ class Scan:
         return max(stop, end)
 
     def _rejoined(self, text: bytes, folded: bytes, stop: int) -> list[_Hit]:
-        matches = _finder().expression.finditer(folded)
-        whole = {(match.start() + 1, _finder().template(match)) for match in matches}
+        matches = self._finder.expression.finditer(folded)
+        whole = {(match.start() + 1, self._finder.template(match)) for match in matches}
         # One that is whole as it stands is not made longer, lest it take in the next line's date.
         return [
             hit
-            for hit in _across_wraps(text)
+            for hit in _across_wraps(self._finder, text)
             if hit.start <= stop and (hit.start, hit.template) not in whole
         ]
 
@@ -168,10 +161,10 @@ class Scan:
                 known.count += times
                 known.last = places[last]
             elif self._variants[message] >= MOST_VARIANTS:
-                self.overflowed |= message.role in ("error", "lookup")
+                self.overflowed |= isinstance(message, Failure | Record)
             else:
                 self._variants[message] += 1
-                fields = {name: " ".join(_text(raw).split()) for name, raw in hit.fields}
+                fields = {name: " ".join(self._decode(raw).split()) for name, raw in hit.fields}
                 following = re.split(rb"[\r\n]", text[hit.start : hit.start + _CONTEXT])[0]
                 self._seen[hit[:2]] = Sighting(
                     message,
@@ -180,18 +173,10 @@ class Scan:
                     places[hit.start],
                     places[last],
                     times,
-                    _text(_before(text, hit.start)),
-                    _text(following),
+                    self._decode(_before(text, hit.start)),
+                    self._decode(following),
                 )
 
     def _advanced(self, place: Place, text: bytes, start: int, end: int) -> Place:
         cells = text.count(NEW_CELL, start, end) if self._count_cells else 0
         return Place(place.line + text.count(b"\n", start, end), place.cell + cells)
-
-
-def _marking_last(chunks: Iterable[bytes]) -> Iterator[tuple[bytes, bool]]:
-    held = None
-    for chunk in chain(chunks, [None]):
-        if held is not None:
-            yield held, chunk is None
-        held = chunk

@@ -23,6 +23,7 @@ _WORD_END = rb"(?![a-z0-9_])"
 _WORD_START = rb"[^a-z0-9_]"
 _CHOICE = re.compile(r"\{([^{}]*\|[^{}]*)\}")
 _PART = re.compile(r" ?… ?|\{(\w+?)(\d?)\}|[^{…]+?(?= ?…|\{|$)")
+_OWN_WORD = re.compile(rb"\{\w+\}|(\w+)")  # not a field's name
 _PLAIN_START = re.compile(rb"[a-z]*(?![?*+{])")
 
 
@@ -66,6 +67,9 @@ class Template:
         assert match, self.text
         return tuple((name, text[slice(*match.span(name))]) for name in match.re.groupindex)
 
+    def could_be_in(self, folded: bytes) -> bool:
+        return all(word in folded for word in _OWN_WORD.findall(fold(self.text.encode())))
+
     def quote(self, fields: dict[str, str]) -> str:
         return self.text.format_map(fields | WORDINGS)
 
@@ -77,7 +81,8 @@ def wordings(template: str) -> Iterator[str]:
 
 
 class Finder:
-    def __init__(self, messages: Iterable[Message]) -> None:
+    def __init__(self, messages: Iterable[Message], within: bytes | None = None) -> None:
+        """Compiling every template takes long. For one short text, give it as `within`."""
         self._templates: list[Template] = []  # in the order of their groups
         every = [
             Template(message, text)
@@ -85,6 +90,8 @@ class Finder:
             for template in message.templates
             for text in wordings(template)
         ]
+        if within is not None:
+            every = [template for template in every if template.could_be_in(fold(within))]
         tree = self._tree([(template.steps(), template) for template in every], 0)
         # A quick look at two bytes spares most words the tree, in any script.
         starts = [fold(one.text.encode()) for one in every if one.text[0] != "{"]
@@ -110,4 +117,5 @@ class Finder:
         order = sorted(
             branches, key=lambda one: (one in (b"", _WORD_END), _GAP in one, len(one) > 1)
         )
-        return shared + b"(?:%b)" % b"|".join(self._tree(branches[step], depth) for step in order)
+        trees = [self._tree(branches[step], depth) for step in order]
+        return shared + b"(?:%b)" % b"|".join(trees or [b"(?!)"])

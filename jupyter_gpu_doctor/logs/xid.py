@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 Blame = Literal["hardware", "driver", "application", "informational"]
 
 
-class Meaning(NamedTuple):
+class Xid(NamedTuple):
     name: str
     blame: Blame
 
@@ -81,13 +81,13 @@ _NAMES: dict[Blame, dict[str, tuple[int, ...]]] = {
     },
 }
 XIDS = {
-    number: Meaning(name, blame)
+    number: Xid(name, blame)
     for blame, names in _NAMES.items()
     for name, numbers in names.items()
     for number in numbers
 }
-_UNLISTED = Meaning("a code that NVIDIA's catalog does not describe", "informational")
-_FAILED_ADAPTER = Meaning("the driver could not start the card", "hardware")
+_UNLISTED = Xid("a code that NVIDIA's catalog does not describe", "informational")
+_FAILED_ADAPTER = Xid("the driver could not start the card", "hardware")
 
 _PCI = r"(?:[0-9a-fA-F]{4,8}:)?[0-9a-fA-F]{2}:[0-9a-fA-F]{2}"
 _EVENT = re.compile(
@@ -116,7 +116,7 @@ class Event(NamedTuple):
     quote: str  # the matched part, without the rest of the line
 
     @property
-    def meaning(self) -> Meaning:
+    def meaning(self) -> Xid:
         return _FAILED_ADAPTER if self.number is None else XIDS.get(self.number, _UNLISTED)
 
     @property

@@ -2,10 +2,12 @@
 
 import itertools
 import json
+import random
 import shutil
 import signal
 import socket
 import ssl
+import string
 import subprocess
 import sys
 import threading
@@ -85,6 +87,15 @@ def test_a_malformed_url_is_named_and_not_repeated(url):
 )
 def test_which_addresses_are_the_hubs_own(url, is_own):
     assert bool(address.candidates("hub.test/j")[0].server_at(url)) == is_own
+
+
+def test_any_token_is_read_as_it_was_written(tmp_path):
+    file, pick = tmp_path / "token", random.Random(0)
+    for length in range(8, 100):
+        word = "".join(pick.choices(string.ascii_letters + string.digits + "-_=+/.", k=length))
+        for encoding in ("utf-8", "utf-8-sig", "utf-16"):
+            file.write_bytes(word.encode(encoding))
+            assert token.read(str(file)) == word
 
 
 def test_token_files_as_people_save_them(tmp_path, monkeypatch):

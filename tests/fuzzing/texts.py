@@ -6,8 +6,9 @@ import json
 import os
 from pathlib import Path
 
-from jupyter_gpu_doctor import DoctorError, logs
+from jupyter_gpu_doctor import DoctorError
 from jupyter_gpu_doctor.host import kernelspecs, rcfiles, trace
+from jupyter_gpu_doctor.logs import explain
 from jupyter_gpu_doctor.model import redaction, variables
 from jupyter_gpu_doctor.probe.loaders.glibc import ldcache
 
@@ -42,7 +43,7 @@ def log_seeds():
 
 def check_log(data, folder):
     try:
-        report = logs.read(io.BytesIO(data), "log")
+        report = explain.read(io.BytesIO(data), "log")
     except DoctorError:
         return False
     severities = {finding["severity"] for finding in report["findings"]}

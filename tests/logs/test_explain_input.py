@@ -18,7 +18,8 @@ from nbformat import v4
 from support.kernels import codes, errors, said
 from support.logs import SAMPLES, outcome, read, sample
 
-from jupyter_gpu_doctor import DoctorError, logs
+from jupyter_gpu_doctor import DoctorError
+from jupyter_gpu_doctor.logs import explain
 from jupyter_gpu_doctor.logs.reading import CHUNK
 
 MISSING = "ImportError: libcudnn.so.8: cannot open shared object file: No such file or directory"
@@ -108,7 +109,7 @@ def test_memory_does_not_grow_with_the_log(filler):
         stream = io.BytesIO((filler * (megabytes * 10**6 // len(filler)) + f" {MISSING}").encode())
         tracemalloc.start()
         try:
-            assert outcome(logs.read(stream, "log")) == "library-missing"
+            assert outcome(explain.read(stream, "log")) == "library-missing"
             return tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()
@@ -217,6 +218,19 @@ def test_an_error_with_no_traceback_and_a_cut_notebook_are_read():
     assert outcome(read(notebook(cell("", error)))) == "library-missing"
     text = notebook(cell("", printed(sample("library-missing/kaldi"))))
     assert outcome(read(text[: text.index("Ended")])) == "library-missing"
+
+
+def test_a_notebook_with_numbers_that_json_forbids_is_still_a_notebook():
+    odd = result("nan", **{"application/json": {"loss": [float("nan"), float("-inf")]}})
+    text = notebook(cell("", odd), cell(f"# {MISSING}", printed("CUDA available: True")))
+    assert "NaN" in text and outcome(read(text)) == "ok"
+
+
+@pytest.mark.parametrize("encoding", ["koi8-r", "cp1251", "utf-8"])
+def test_one_line_in_another_encoding_is_understood(encoding):
+    line = "libcudnn.so.8: невозможно открыть разделяемый объектный файл\n"
+    log = "步骤 12\n".encode() * 300 + line.encode(encoding)
+    assert outcome(read(log)) == "library-missing"
 
 
 @pytest.mark.parametrize("size", [600_000, CHUNK - 8, CHUNK + 4, 5 * CHUNK])

@@ -8,9 +8,10 @@ from support.logs import outcome, read
 
 from jupyter_gpu_doctor.logs import xid
 from jupyter_gpu_doctor.logs.catalogue import MESSAGES
-from jupyter_gpu_doctor.logs.catalogue.status_codes import CUDA, NVML
+from jupyter_gpu_doctor.logs.message import Failure
 from jupyter_gpu_doctor.logs.scan import Scan
-from jupyter_gpu_doctor.logs.templates import wordings
+from jupyter_gpu_doctor.logs.templates import Finder, wordings
+from jupyter_gpu_doctor.probe.vendors.nvidia.statuses import CUDA, NVML
 
 NO_DEVICE = "\nRuntimeError: No CUDA GPUs are available"
 UNKNOWN = "\nfailed call to cuInit: CUDA_ERROR_UNKNOWN: unknown error"
@@ -195,7 +196,7 @@ def test_ldconfigs_complaint_is_a_warning_and_only_about_gpu_libraries():
 def test_every_cuda_status_is_known_by_name_and_by_text():
     for number, status in CUDA.items():
         forms = [f"cudaError{status.names[0]}", f"CUDA_ERROR_{status.names[-1]}"]
-        forms += [f"CUDA error: {status.text}"] if status.text else []
+        forms += [f"CUDA error: {text}" for text in status.texts]
         reports = [read(form) for form in forms]
         assert len({tuple(codes(report)) for report in reports}) == 1, number
         assert reports[0]["findings"], number
@@ -240,11 +241,12 @@ def example_lines():
 
 
 def test_no_template_is_hidden_by_another():
+    finder = Finder(MESSAGES)
     hidden = [
         line
         for message, line in example_lines()
         if not message.after
-        if message not in [one.message for one in Scan([line.encode()]).sightings]
+        if message not in [one.message for one in Scan(finder, [line.encode()]).sightings]
     ]
     assert hidden == []
 
@@ -255,11 +257,11 @@ def test_an_error_is_never_lost_whatever_stands_beside_it():
     for message, line in pairs:
         for others in (0, 1, 6):
             report = read("\n\n".join([*pick.sample(lines, others), line]))
-            sure = message.role == "error" and not (message.after or message.unless_gpu_found)
+            sure = isinstance(message, Failure) and not (message.after or message.unless_gpu_found)
             assert report["verdict"] == "broken" or not sure, line
 
 
 def test_the_catalogue_names_only_codes_that_it_can_word():
     assert [message.code for message in MESSAGES if not message.code.advice] == []
-    failures = [message for message in MESSAGES if message.role == "error"]
+    failures = [message for message in MESSAGES if isinstance(message, Failure)]
     assert [code for message in failures for code in message.related if not code.cause] == []

@@ -5,8 +5,8 @@ import os
 from pathlib import Path
 from unittest import mock
 
-from jupyter_gpu_doctor import logs
 from jupyter_gpu_doctor.check import pipeline
+from jupyter_gpu_doctor.logs import explain
 from jupyter_gpu_doctor.render import terminal
 
 from . import cases
@@ -31,7 +31,7 @@ def of_case(path, report):
 
 
 def of_log(path):
-    report = logs.read(io.BytesIO(path.read_bytes()), path.name)
+    report = explain.read(io.BytesIO(path.read_bytes()), path.name)
     return {path.with_suffix(".json"): _as_json(report)}
 
 

@@ -3,7 +3,7 @@
 import io
 from pathlib import Path
 
-from jupyter_gpu_doctor import logs
+from jupyter_gpu_doctor.logs import explain
 
 from .kernels import sound
 
@@ -16,7 +16,7 @@ def sample(name):
 
 
 def read(log):
-    return sound(logs.read(io.BytesIO(log if isinstance(log, bytes) else log.encode()), "log"))
+    return sound(explain.read(io.BytesIO(log if isinstance(log, bytes) else log.encode()), "log"))
 
 
 def outcome(report):

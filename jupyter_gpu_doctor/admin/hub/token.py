@@ -1,8 +1,9 @@
 """Reads the API token, without ever repeating it."""
 
-import codecs
 import os
 import re
+
+from charset_normalizer import from_bytes
 
 from ... import DoctorError
 
@@ -14,7 +15,7 @@ _AS_SAVED = re.compile(rf"""(?:(?:export +)?{VARIABLE}=|token +|Bearer +)?(["']?
 def read(file: str | None, is_in_url: bool = False) -> str:
     source, text = (VARIABLE, os.environ.get(VARIABLE)) if file is None else _content(file)
     if text is None:
-        ignored = " A token or password in the URL is not used." * is_in_url
+        ignored = " A token or password in the URL is not used." if is_in_url else ""
         raise DoctorError(f"No API token was given: set {VARIABLE}, or use --token-file.{ignored}")
     if not text.strip():
         raise DoctorError(f"{source} is empty; it should hold the hub's API token.")
@@ -34,5 +35,8 @@ def _content(file: str) -> tuple[str, str]:
             data = stream.read(_MAX_FILE + 2)
     except OSError as error:
         raise DoctorError(f"{source} cannot be read: {error.strerror}.") from None
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return source, data.decode("utf-16" if wide else "utf-8-sig", "replace")
+    # A token is random letters, which the library would otherwise take for a wrong decoding.
+    text = from_bytes(data, cp_isolation=["utf_8", "utf_16"], threshold=99).best()
+    if text is None:
+        raise DoctorError(f"{source} is not text; it should hold one API token.")
+    return source, str(text)

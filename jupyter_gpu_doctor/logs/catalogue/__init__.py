@@ -1,15 +1,6 @@
 """What logs say and what it means. Data only."""
 
-from . import compilers, devices, frameworks, host, libraries, noise, signs, statuses, symptoms
+from . import devices, frameworks, host, libraries, signs, statuses, symptoms
 
-MESSAGES = (
-    *host.MESSAGES,
-    *devices.MESSAGES,
-    *libraries.MESSAGES,
-    *compilers.MESSAGES,
-    *frameworks.MESSAGES,
-    *statuses.MESSAGES,
-    *symptoms.MESSAGES,
-    *noise.MESSAGES,
-    *signs.MESSAGES,
-)
+_SUBJECTS = (host, devices, libraries, frameworks, statuses, symptoms, signs)
+MESSAGES = [message for subject in _SUBJECTS for message in subject.MESSAGES]

@@ -6,16 +6,19 @@ for the decoration of quoted mail, Markdown and tables. None may have an alterna
 
 import re
 import string
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from .languages import ENGLISH, LANGUAGES
-from .status_codes import NVML_TEXTS
+from ...probe.vendors import nvidia
+from ...probe.vendors.nvidia.statuses import NVML
+from .languages import CANNOT_OPEN, NOT_A_LINK
 
 _FOLD = bytes.maketrans(
     string.ascii_uppercase.encode() + b'"`\t\v\f>|*\\',
     string.ascii_lowercase.encode() + b"''" + b" " * 7,
 )
 SPACE = rb"[ '\r\n]{0,100}"
+# Those of glibc's locales, and of Windows. One log may mix them, so each is a spelling to look for.
+_ENCODINGS = "utf-8 cp1250 cp1251 cp1252 cp1254 iso8859-2 koi8-r gbk big5 euc-jp euc-kr shift-jis"
 
 
 def fold(text: bytes) -> bytes:
@@ -28,26 +31,27 @@ def literal(text: bytes) -> list[bytes]:
     return [SPACE if one[:1] in b" '" else re.escape(one) for one in characters]
 
 
-def _any_of(texts: Iterable[bytes]) -> bytes:
+def _any_of(texts: Iterable[str]) -> bytes:
     longest_first = sorted(set(texts), key=lambda text: (-len(text), text))
-    return b"(?:%b)" % b"|".join(b"".join(literal(text)) for text in longest_first)
+    return b"(?:%b)" % b"|".join(b"".join(literal(text.encode())) for text in longest_first)
 
 
-def _translated(phrase: str) -> bytes:
-    forms = {
-        re.escape(fold(getattr(language, phrase).encode(encoding)))
-        for language in LANGUAGES
-        for encoding in ("utf-8", *language.legacy_encodings)
-    }
-    return b"(?:%b)" % b"|".join([_any_of([getattr(ENGLISH, phrase).encode()]), *sorted(forms)])
+def _translated(phrases: Sequence[str]) -> bytes:
+    """English, which comes first, may be wrapped."""
+    forms = {text.encode(name, "replace") for text in phrases[1:] for name in _ENCODINGS.split()}
+    whole = sorted(re.escape(fold(form)) for form in forms if b"?" not in form)
+    return b"(?:%b)" % b"|".join([_any_of(phrases[:1]), *whole])
 
 
 _SO = rb"[a-z0-9_+-]{0,40}\.(?:so(?:\.\d{1,4}){0,4}|(?:\d{1,2}\.){0,3}dylib)(?![a-z0-9]|\.\d)"
-# Not libnccl-net and its like: NCCL looks for those plugins in every healthy run.
-_LIBRARY = (
-    rb"lib(?:cu(?:da(?!ta)|bla|dnn|fft|file|pti|rand|solv|spar|tensor|df|ml)|nccl(?!-)|npp"
-    rb"|nv(?:idia-|infer|onnx|jit|rtc|shmem|tools|vm|fatbin|jpeg|cuvid|rm_)|hip|amdhip|roc[bfmrst]"
-    rb"|miopen|[a-z0-9_-]{1,30}[_-]cuda)" + _SO
+# Libraries that tell of the GPU in a log, though no check loads them.
+_OTHERS = rb"cudf|cuml|nv(?:onnx|cuvid|rm_)|hip|amdhip|roc[bfmrst]|miopen|[a-z0-9_-]{1,30}[_-]cuda"
+_LIBRARY = rb"lib(?!%b)(?:%b|%b)%b" % (
+    # NCCL looks for libnccl-net and its other plugins in every healthy run.
+    _any_of(name.removeprefix("lib") for name in (*nvidia.VENDOR.lookalikes, "libnccl-")),
+    _any_of(family.name.removeprefix("lib") for family in nvidia.VENDOR.libraries),
+    _OTHERS,
+    _SO,
 )
 _DLL = rb"(?:cu[bdfprs]|nv|zlibwapi|[a-z0-9_]{1,30}[_-](?:cuda|nvrtc))[a-z0-9_]{0,40}\.dll"
 _ANSWER = rb"[)\] '\r\n:=,#-]{0,120}(?:out ?\[\d{1,5}\]:[ \r\n]{0,9}|(?:is|returns?)[ ']{1,3})?"
@@ -80,7 +84,7 @@ FIELDS = {
     "cuda_name": rb"cuda_?error_?[a-z_]{4,50}",
     "status": rb"[ :=(\[']{1,4}\d{1,3}(?=[)\]']?(?:[.,;]?[ ]?[\r\n]|[.,;] ))",
     "nvml_name": rb"nvml_?error_[a-z_]{4,40}",
-    "nvml_text": _any_of(text.encode() for text in NVML_TEXTS),
+    "nvml_text": _any_of(text for code in NVML.values() for text in code.texts),
     "mask": rb"(?:'{2}(?!\w)|[ ']{0,3}(?:-1|all)(?![\w.-])|(?= {0,9}[\r\n]))",
     "cpu_build": rb"cpu(?<=\d\+cpu)",
     "few_megabytes": rb"[12]?\d{1,2}(?!\d)",
@@ -94,15 +98,19 @@ FIELDS = {
     "a_gpu": rb"(?:a |any |the )?(?:gpus?|cuda(?: devices?)?)(?=[.,:!]| ?[\r\n])",
     "was_found": rb"(?:(?:is|are|was|were|could be) )?(?:found|detected|available|discovered)\b",
     "is_absent": rb"(?:(?:is|are|was) )?(?:not (?:available|found|detected)|unavailable)\b",
+    "not_found": rb"(?:not found|no such file|(?:[a-z]{0,6}n[o']t|unable to|failed to) "
+    rb"(?:find|locate|load|launch|open|get))",
+    "compiler": rb"(?:ptxas|libdevice|(?:lib)?nv(?:vm|rtc))",
+    "plugin": rb"\w{0,40}?(?:plugin|pjrt|ffi handler|custom.call)",
     "answer": _ANSWER,
     "end": rb"(?= {2}| ?[\r\n]|@)",
-    "cannot_open": _translated("cannot_open"),
-    "not_a_link": _translated("not_a_link"),
+    "cannot_open": _translated(CANNOT_OPEN),
+    "not_a_link": _translated(NOT_A_LINK),
 }
 # Fields that a quotation gives in these words, whatever the log had.
 WORDINGS = {
-    "cannot_open": ENGLISH.cannot_open,
-    "not_a_link": ENGLISH.not_a_link,
+    "cannot_open": CANNOT_OPEN[0],
+    "not_a_link": NOT_A_LINK[0],
     "permissive": " … permissive=1",
     "answer": " … ",
     "container_id": "…",

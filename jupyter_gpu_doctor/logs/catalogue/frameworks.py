@@ -1,183 +1,217 @@
-"""What frameworks and native programs say about their own builds, settings and memory."""
+"""What frameworks and native programs say about their compilers, builds, settings and memory."""
 
 from ...model.codes import Code
-from ..message import Detail, Message
+from ..message import Caution, Detail, Failure, Hint
+
+OLD_FOR_PYTORCH = Failure(
+    Code.DRIVER_TOO_OLD,
+    "the driver is too old for this PyTorch: it offers CUDA {cuda}",
+    "The NVIDIA driver on your system is too old (found version {number})",
+)
 
 MESSAGES = (
-    Message(
+    Failure(
+        Code.COMPILER_NOT_FOUND,
+        "the GPU was found, but not the CUDA compiler's libdevice",
+        "libdevice not found at",
+        "libdevice is required by this HLO module but was not found",
+        "Missing libdevice file",
+    ),
+    Failure(
+        Code.COMPILER_NOT_FOUND,
+        "Numba cannot find NVVM, the CUDA compiler's library",
+        "libNVVM cannot be found",
+    ),
+    Failure(
+        Code.COMPILER_NOT_FOUND,
+        "the GPU was found, but not ptxas, the CUDA assembler",
+        "No PTX compilation provider is available",
+        "Cannot find ptxas",
+        "XlaRuntimeError: … {Couldn't find a suitable version of ptxas|Couldn't invoke ptxas}",
+        "Failed to launch ptxas' If the error message",
+    ),
+    Failure(
+        Code.COMPILER_NOT_FOUND,
+        "the ptxas that was found knows PTX {version2}, and the build needs {version}",
+        "Unsupported .version {version}; current version is '{version2}",
+        related=(Code.DRIVER_TOO_OLD,),
+    ),
+    Failure(
+        Code.DRIVER_TOO_OLD,
+        "the driver knows PTX {version2}, and this code was compiled to {version}",
+        "ptx input, line … Unsupported .version {version}; current version is '{version2}",
+    ),
+    Caution(
+        Code.COMPILER_NOT_FOUND,
+        "XLA misses ptxas or libdevice, which some operations need",
+        "Can't find libdevice directory",
+        "Couldn't {get ptxas version string|get ptxas/nvlink version string|invoke ptxas}",
+        "Couldn't find a suitable version of ptxas",
+        "Failed to launch ptxas",
+        "Relying on driver to perform ptx compilation",
+    ),
+    Failure(
+        Code.COMPILER_NOT_FOUND,
+        "no CUDA compiler was found to build an extension with",
+        "CUDA_HOME environment variable is not set",
+        "CUDA_HOME does not exist, unable to compile CUDA op",
+        "No such file or directory: '{folder}nvcc",
+        detail=Detail.WRAPPER,
+    ),
+    Failure(
+        Code.TOOLKIT_MISMATCH,
+        "nvcc is of CUDA {version} and PyTorch of {version2}, so the extension was not built",
+        "The detected CUDA version ({version}) mismatches the version that was used to compile "
+        "PyTorch ({version2})",
+        "Installed CUDA version {version} does not match the version torch was compiled with "
+        "{version2}",
+    ),
+    Failure(
         Code.CPU_ONLY_BUILD,
         "this PyTorch was built without CUDA",
-        [
-            "Torch not compiled with CUDA enabled",
-            "PyTorch is not linked with support for cuda devices",
-            "Cannot initialize CUDA without ATen_cuda library",
-            "torch._C' has no attribute '_cuda_setDevice",
-        ],
+        "Torch not compiled with CUDA enabled",
+        "PyTorch is not linked with support for cuda devices",
+        "Cannot initialize CUDA without ATen_cuda library",
+        "torch._C' has no attribute '_cuda_setDevice",
     ),
-    Message(
+    Failure(
         Code.CPU_ONLY_BUILD,
         "this ONNX Runtime is the CPU package, or was overwritten by it",
-        ["Specified provider 'CUDAExecutionProvider' is not in available provider names"],
+        "Specified provider 'CUDAExecutionProvider' is not in available provider names",
         advice="Uninstall both onnxruntime and onnxruntime-gpu, which own the same files. Then "
         "install onnxruntime-gpu alone, and restart the kernel.",
     ),
-    Message(
+    Failure(
         Code.CPU_ONLY_BUILD,
         "JAX has no working CUDA plugin",
-        [
-            "CUDA-enabled jaxlib is not installed",
-            "Unable to initialize backend 'cuda': module … has no attribute 'GpuAllocatorConfig",
-            "Could not find registered platform with name: 'cuda",
-        ],
+        "CUDA-enabled jaxlib is not installed",
+        "Unable to initialize backend 'cuda': module … has no attribute 'GpuAllocatorConfig",
+        "Could not find registered platform with name: 'cuda",
         detail=Detail.GUESS,
         advice='Install "jax[cuda12]" or "jax[cuda13]" into the kernel\'s own environment. If '
         "JAX was only imported by another package, and you do not use it, ignore this.",
     ),
-    Message(
+    Failure(
         Code.CPU_ONLY_BUILD,
         "the program was built without GPU support",
-        [
-            "you have not compiled Kaldi with CUDA",
-            "CUDA {was|is|has} not {been |}compiled in",
-            "{GPU|CUDA} Tree Learner was not enabled in this build",
-            "not {compiled|built|build} with {GPU|GPU offload|CUDA} {support|enabled}",
-            "{compiled|built} without {CUDA|GPU} support",
-            "Cannot use GPU in CPU-only Caffe",
-            "Please compile with CUDA enabled",
-            "Compile with USE_CUDA=1 to enable GPU usage",
-            "PaddlePaddle is not compiled with CUDA",
-        ],
+        "you have not compiled Kaldi with CUDA",
+        "CUDA {was|is|has} not {been |}compiled in",
+        "{GPU|CUDA} Tree Learner was not enabled in this build",
+        "not {compiled|built|build} with {GPU|GPU offload|CUDA} {support|enabled}",
+        "{compiled|built} without {CUDA|GPU} support",
+        "Cannot use GPU in CPU-only Caffe",
+        "Please compile with CUDA enabled",
+        "Compile with USE_CUDA=1 to enable GPU usage",
+        "PaddlePaddle is not compiled with CUDA",
     ),
-    Message(
+    Failure(
         Code.CPU_ONLY_BUILD,
         "bitsandbytes loaded its CPU build, as it does whenever it finds no CUDA",
-        ["bitsandbytes was compiled without GPU support"],
+        "bitsandbytes was compiled without GPU support",
         detail=Detail.GUESS,
     ),
-    Message(
+    Hint(
         Code.CPU_ONLY_BUILD,
         "the installed framework is a CPU-only build",
-        [
-            "{cpu_build}",
-            "CUDA used to build PyTorch: {None|Could not collect}",
-            "is_built_with_cuda(){answer}False",
-            "{Built with CUDA|is_cuda_build}{answer}False",
-            "torch.version.cuda{answer}None",
-        ],
-        role="hint",
+        "{cpu_build}",
+        "CUDA used to build PyTorch: {None|Could not collect}",
+        "is_built_with_cuda(){answer}False",
+        "{Built with CUDA|is_cuda_build}{answer}False",
+        "torch.version.cuda{answer}None",
     ),
-    Message(
+    Hint(
         Code.CPU_ONLY_BUILD,
         "conda installed its CPU build of the framework",
-        ["{tensorflow|pytorch|jaxlib} {version} {cpu_variant}"],
-        role="hint",
+        "{tensorflow|pytorch|jaxlib} {version} {cpu_variant}",
     ),
-    Message(
+    Hint(
         Code.PACKAGE_CONFLICT,
         "tensorflow, a CPU build, shares its files with tensorflow-gpu",
-        ["tensorflow{ |==| (}{split_release} … tensorflow-gpu"],
-        role="hint",
+        "tensorflow{ |==| (}{split_release} … tensorflow-gpu",
     ),
-    Message(
+    Caution(
         Code.PACKAGE_CONFLICT,
         "several CuPy packages are installed over each other",
-        ["multiple CuPy packages are installed"],
-        role="warning",
+        "multiple CuPy packages are installed",
     ),
-    Message(
+    Failure(
         Code.PACKAGE_CONFLICT,
         "PyTorch and a companion package were built for different CUDA versions",
-        ["Detected that PyTorch and {torchvision|TorchAudio} were compiled with different CUDA"],
+        "Detected that PyTorch and {torchvision|TorchAudio} were compiled with different CUDA",
         advice="Install torch, torchvision and torchaudio together, in one command.",
     ),
-    Message(
+    Failure(
         Code.FRAMEWORK_FORCED_CPU,
         "Numba's CUDA support is switched off",
-        ["CUDA is disabled due to setting NUMBA_DISABLE_CUDA=1"],
+        "CUDA is disabled due to setting NUMBA_DISABLE_CUDA=1",
     ),
-    Message(
+    Caution(
         Code.FRAMEWORK_FORCED_CPU,
         "Lightning found the GPU, and was not told to use it",
-        ["GPU available but not used"],
-        role="warning",
+        "GPU available but not used",
         advice="Pass accelerator='gpu' to the Trainer.",
     ),
-    Message(
+    Hint(
         Code.FRAMEWORK_FORCED_CPU,
         "JAX is told to use only the CPU",
-        ["JAX_{PLATFORMS|PLATFORM_NAME}{=|'] = |', }cpu{end}"],
-        role="hint",
+        "JAX_{PLATFORMS|PLATFORM_NAME}{=|'] = |', }cpu{end}",
         after=r"\A[^#]*\Z",
     ),
-    Message(
-        Code.DRIVER_TOO_OLD,
-        "the driver is too old for this PyTorch: it offers CUDA {cuda}",
-        ["The NVIDIA driver on your system is too old (found version {number})"],
-    ),
-    Message(
+    OLD_FOR_PYTORCH,
+    Failure(
         Code.DRIVER_TOO_OLD,
         "the driver may be too old for this cuDNN",
-        ["Possibly insufficient driver version: {version}"],
+        "Possibly insufficient driver version: {version}",
         detail=Detail.GUESS,
     ),
-    Message(
+    Failure(
         Code.GPU_ARCHITECTURE_UNSUPPORTED,
         "the build has no code for this GPU ({architecture})",
-        [
-            "with CUDA capability {architecture} is not compatible with the current PyTorch",
-            "Value '{architecture}' is not defined for option",
-            "Unsupported gpu architecture '{architecture}",
-        ],
+        "with CUDA capability {architecture} is not compatible with the current PyTorch",
+        "Value '{architecture}' is not defined for option",
+        "Unsupported gpu architecture '{architecture}",
     ),
-    Message(
+    Failure(
         Code.GPU_ARCHITECTURE_UNSUPPORTED,
         "the build has no code for this GPU",
-        [
-            "PyTorch no longer supports this GPU because it is too old",
-            "Minimum and Maximum cuda capability supported by this version of PyTorch",
-            "The following list shows the CCs this version of PyTorch was built for",
-            "The minimum required Cuda capability is {version}",
-            "invalid value for --gpu-architecture",
-            "CU{DNN|BLAS}_STATUS_ARCH_MISMATCH",
-        ],
+        "PyTorch no longer supports this GPU because it is too old",
+        "Minimum and Maximum cuda capability supported by this version of PyTorch",
+        "The following list shows the CCs this version of PyTorch was built for",
+        "The minimum required Cuda capability is {version}",
+        "invalid value for --gpu-architecture",
+        "CU{DNN|BLAS}_STATUS_ARCH_MISMATCH",
     ),
-    Message(
+    Caution(
         Code.GPU_ARCHITECTURE_UNSUPPORTED,
         "TensorFlow has no ready code for compute capability {version}, and compiles it slowly",
-        ["not built with CUDA kernel binaries compatible with compute capability {version}"],
-        role="warning",
+        "not built with CUDA kernel binaries compatible with compute capability {version}",
     ),
-    Message(
+    Failure(
         Code.GPU_BUSY,
         "the GPU's memory is full",
-        [
-            "CUDA out of memory",
-            "CU{BLAS|DNN|SOLVER|SPARSE}_STATUS_ALLOC_FAILED",
-            "OOM when allocating tensor with shape … GPU",
-            "RESOURCE_EXHAUSTED: Out of memory while trying to allocate",
-            "cupy.cuda.memory.OutOfMemoryError",
-            "cudaMalloc failed: out of memory",
-        ],
+        "CUDA out of memory",
+        "CU{BLAS|DNN|SOLVER|SPARSE}_STATUS_ALLOC_FAILED",
+        "OOM when allocating tensor with shape … GPU",
+        "RESOURCE_EXHAUSTED: Out of memory while trying to allocate",
+        "cupy.cuda.memory.OutOfMemoryError",
+        "cudaMalloc failed: out of memory",
     ),
-    Message(
+    Caution(
         Code.GPU_BUSY,
         "TensorFlow got less of the GPU's memory than it asked for",
-        ["failed to allocate … from device: {|RESOURCE_EXHAUSTED: : }CUDA_ERROR_OUT_OF_MEMORY"],
-        role="warning",
+        "failed to allocate … from device: {|RESOURCE_EXHAUSTED: : }CUDA_ERROR_OUT_OF_MEMORY",
     ),
-    Message(
+    Failure(
         Code.GPU_BUSY,
         "Kaldi found no GPU that is free",
-        ["Failed to create CUDA context, no more unused GPUs?"],
+        "Failed to create CUDA context, no more unused GPUs?",
         detail=Detail.GUESS,
     ),
-    Message(
+    Failure(
         Code.RESTART_NEEDED,
         "CUDA was started in this process before it forked",
-        [
-            "Cannot re-initialize CUDA in forked subprocess",
-            "CUDA has been initialized before the 'notebook_launcher",
-        ],
+        "Cannot re-initialize CUDA in forked subprocess",
+        "CUDA has been initialized before the 'notebook_launcher",
         advice="Restart the kernel, and start the workers before anything touches CUDA, or use "
         "the 'spawn' start method.",
     ),

@@ -1,115 +1,144 @@
-"""Signs of health, and facts that bear on a failure elsewhere in the log."""
+"""Noise, signs of health, and facts that bear on a failure elsewhere in the log."""
 
 from ...model.codes import Code
-from ..message import Message
+from ..message import Context, Hint, Noise, Success
 from . import causes
 
-GPU_FOUND = Message(
-    Code.HARMLESS,
+# Lines that alarm people, and that healthy runs print too.
+_NOISE = {
+    "is a duplicate registration, logged as an error while the GPU works": [
+        "Unable to register {component} factory",
+        "computation placer already registered",
+    ],
+    "is about memory layout, and shows that the driver saw a GPU": [
+        "successful NUMA node read from SysFS had negative value",
+        "could not open file to read NUMA node",
+        "Could not identify NUMA node of",
+        "Your kernel may have been built without NUMA support",
+    ],
+    "is about TensorRT, which is optional": [
+        "TF-TRT Warning: Could not find TensorRT",
+        "Cannot dlopen some TensorRT libraries",
+    ],
+    "is about tuning for the CPU, and does not mean a CPU-only build": [
+        "Your CPU supports instructions that this TensorFlow binary was not compiled to use",
+        "This TensorFlow binary is optimized {to use available CPU|with oneAPI|with Intel(R)}",
+        "The TensorFlow library wasn't compiled to use",
+        "oneDNN custom operations are on",
+    ],
+    "is a note about logging": ["All log messages before absl::InitializeLog() is called"],
+    "is a note about an optional compiler pass": [
+        "Not creating XLA devices, tf_xla_enable_xla_devices not set",
+        "None of the MLIR optimization passes are enabled",
+        "is not a recognized feature for this target",
+        "Skipping the delay kernel, measurement accuracy will be reduced",
+    ],
+    "only makes compiling slower": [
+        "The NVIDIA driver's CUDA version is {version} which is older than the",
+    ],
+    "is JAX trying hardware that you do not have": [
+        "Unable to initialize backend '{tpu|tpu_driver|rocm|plugin}",
+    ],
+    "is a query that may fail while the GPU works": [
+        "Failed to determine cuDNN version (Note that … {library_status}",
+        "NVML library doesn't have required functions",
+        "CUPTI_ERROR_INSUFFICIENT_PRIVILEGES",
+    ],
+    "is a slower way being chosen, not a failure": [
+        "The caller indicates that this is not a failure",
+        "Plan failed with a cudnnException: … {library_status}",
+        "Some nodes were not assigned to the preferred execution providers",
+        "will likely result in GPU under-utilization",
+    ],
+    "is Kaldi's advice for shared machines": ["Not in compute-exclusive mode"],
+    "comes from a conda folder on LD_LIBRARY_PATH, and does not concern the GPU": [
+        "libtinfo.so.{number}: no version information available",
+    ],
+    "is printed whenever the driver's module loads": [
+        "nvidia: {loading out-of-tree module taints kernel|module license 'NVIDIA' taints kernel}",
+        "nvidia: module verification failed",
+    ],
+    "is how WSL2 installs its driver": ["usr/lib/wsl/lib/{library} {not_a_link}"],
+    "is about a package's name, and changes nothing": ["The pynvml package is deprecated"],
+}
+GPU_FOUND = Success(
     "a program found the GPU",
-    [
-        "Created {TensorFlow |}device {(|}/{job:localhost/replica:0/task:0/|}device:GPU:{number}",
-        "Creating TensorFlow device (/{device:|}gpu:{number}",
-        "Adding visible gpu devices: {number}",
-        "PhysicalDevice(name='/physical_device:GPU:{number}",
-        "name: '/device:GPU:{number}",
-        "Found GPU at: /device:GPU:{number}",
-        "Loaded cuDNN version {version}",
-        "{Num GPUs|Num GPUs Available|GPUs Available|Number of GPUs}{answer}{positive}",
-        "cuda.is_available(){answer}True",
-        "{CUDA|GPU} {is |}available{?|}{answer}True",
-        "is_gpu_available(){answer}True",
-        "{CudaDevice|GpuDevice|cuda|gpu}(id={number}",
-        "device='cuda:{number}')",
-        "The active GPU is [{number}]",
-        "found {positive} CUDA devices",
-        "Detected {positive} CUDA Capable device",
-    ],
-    role="success",
+    "Created {TensorFlow |}device {(|}/{job:localhost/replica:0/task:0/|}device:GPU:{number}",
+    "Creating TensorFlow device (/{device:|}gpu:{number}",
+    "Adding visible gpu devices: {number}",
+    "PhysicalDevice(name='/physical_device:GPU:{number}",
+    "name: '/device:GPU:{number}",
+    "Found GPU at: /device:GPU:{number}",
+    "Loaded cuDNN version {version}",
+    "{Num GPUs|Num GPUs Available|GPUs Available|Number of GPUs}{answer}{positive}",
+    "cuda.is_available(){answer}True",
+    "{CUDA|GPU} {is |}available{?|}{answer}True",
+    "is_gpu_available(){answer}True",
+    "{CudaDevice|GpuDevice|cuda|gpu}(id={number}",
+    "device='cuda:{number}')",
+    "The active GPU is [{number}]",
+    "found {positive} CUDA devices",
+    "Detected {positive} CUDA Capable device",
 )
-DRIVER_WORKS = Message(
-    Code.HARMLESS,
+DRIVER_WORKS = Success(
     "nvidia-smi reached driver {version}",
-    [
-        "NVIDIA-SMI {version3} Driver Version: {version}",
-        "NVIDIA-SMI {version3} Driver Version: {version} CUDA Version: {version2}",
-    ],
-    role="success",
+    "NVIDIA-SMI {version3} Driver Version: {version}",
+    "NVIDIA-SMI {version3} Driver Version: {version} CUDA Version: {version2}",
 )
-BUILT_FOR = Message(
-    Code.HARMLESS,
+BUILT_FOR = Context(
     "PyTorch is built for CUDA {version}",
-    ["torch.version.cuda{answer}{version}", "CUDA used to build PyTorch: {version}"],
-    role="context",
+    "torch.version.cuda{answer}{version}",
+    "CUDA used to build PyTorch: {version}",
 )
-OTHER_FAILURE = Message(
-    Code.HARMLESS,
-    "",
-    ["Traceback (most recent call last)", "terminate called after throwing"],
-    role="context",
-)
+OTHER_FAILURE = Context("", "Traceback (most recent call last)", "terminate called after throwing")
 _IN_A_CONTAINER = (*causes.NO_ACCESS, Code.DEVICES_HIDDEN, Code.DRIVER_NOT_LOADED, Code.UNEXPLAINED)
 
 MESSAGES = (
+    *(Noise(why, *templates) for why, templates in _NOISE.items()),
     GPU_FOUND,
     DRIVER_WORKS,
     BUILT_FOR,
     OTHER_FAILURE,
-    Message(
+    Hint(
         Code.GPU_BUSY,
         "TensorFlow found only {few_megabytes} MB free on the GPU",
-        ["with {few_megabytes} MB memory{)|:} -> {physical GPU|device}"],
-        role="hint",
+        "with {few_megabytes} MB memory{)|:} -> {physical GPU|device}",
     ),
-    Message(
-        Code.HARMLESS, "nvidia-smi listed a GPU", ["GPU {number}: … (UUID: GPU-"], role="success"
-    ),
-    Message(
-        Code.HARMLESS,
+    Success("nvidia-smi listed a GPU", "GPU {number}: … (UUID: GPU-"),
+    Success(
         "the driver's module {version} was loaded",
-        ["NVRM: loading NVIDIA UNIX … Module {for x86_64 |for aarch64 |}{version}"],
-        role="success",
+        "NVRM: loading NVIDIA UNIX … Module {for x86_64 |for aarch64 |}{version}",
     ),
-    Message(
-        Code.HARMLESS,
+    Context(
         "The driver did list a GPU, so the card and the driver are not at fault",
-        ["Found device {number} with properties"],
-        role="context",
+        "Found device {number} with properties",
         related=causes.LOAD_FAILS,
     ),
-    Message(
-        Code.HARMLESS,
+    Context(
         "The installed toolkit is CUDA {version}",
-        ["Cuda compilation tools, release {version}"],
-        role="context",
+        "Cuda compilation tools, release {version}",
         related=(*causes.LOAD_FAILS, Code.COMPILER_NOT_FOUND, Code.DRIVER_TOO_OLD),
     ),
-    Message(
-        Code.HARMLESS,
+    Context(
         "This seems to run in a container, which has a GPU only if it was started with one",
-        ["{docker|podman} run", "root@{container_id}", "hostname: {container_id}"],
-        role="context",
+        "{docker|podman} run",
+        "root@{container_id}",
+        "hostname: {container_id}",
         related=_IN_A_CONTAINER,
     ),
-    Message(
-        Code.HARMLESS,
+    Context(
         "The log mentions turning SELinux's labels off. If that helps, SELinux is the cause",
-        ["security-opt{=| }label{=|:}disable"],
-        role="context",
+        "security-opt{=| }label{=|:}disable",
         related=(Code.DEVICE_PERMISSION,),
     ),
-    Message(
-        Code.HARMLESS,
+    Context(
         "Python was in {symbol}, at {python_file}:{number}",
-        ["most recent call first): File '{folder}{python_file}', line {number} in {symbol}"],
-        role="context",
+        "most recent call first): File '{folder}{python_file}', line {number} in {symbol}",
         related=(Code.NATIVE_CRASH,),
     ),
-    Message(
-        Code.HARMLESS,
+    Context(
         "The crash was in {library}",
-        ["from {folder}{library}"],
-        role="context",
+        "from {folder}{library}",
         related=(Code.NATIVE_CRASH,),
         after=r"#\d+ ",
     ),

@@ -40,6 +40,7 @@ _LIBRARIES = (
 # These have releases of their own, apart from the toolkit's.
 _SEPARATE = ("libcudnn", "libcusparseLt", "libnccl")
 _ALWAYS_SUFFIXED = (*_SEPARATE, "libcudss", "libnvshmem_host")
+NUMBERED_AS_THE_TOOLKIT = ("libcudart", "libcublas", "libcublasLt", "libnvrtc", "libcupti")
 
 _CUDA_STATUSES = {
     2: Status.OUT_OF_MEMORY,
@@ -53,7 +54,7 @@ _CUDA_STATUSES = {
     802: Status.FABRIC_NOT_READY,
     803: Status.MISMATCH,
     804: Status.COMPAT_REFUSED,
-    **dict.fromkeys(range(805, 810), Status.SHARING_REFUSED),  # MPS
+    **dict.fromkeys(range(805, 811), Status.SHARING_REFUSED),  # MPS
     999: Status.UNKNOWN_ERROR,
 }
 _NVML_STATUSES = {

@@ -1,9 +1,11 @@
-"""The status codes of CUDA 13's driver and runtime, and of NVML: number, names and text.
+"""The status codes of CUDA 13's driver and runtime, and of NVML: number, names and texts.
 
 The names lack their prefix (cudaError, CUDA_ERROR_, NVML_ERROR_). The driver's is given where it
 differs from the runtime's in more than spelling.
 """
 # ruff: noqa: E501
+
+from __future__ import annotations
 
 from typing import NamedTuple
 
@@ -41,7 +43,7 @@ _CUDA = """
 43 DuplicateVariableName duplicate global variable looked up by string name
 44 DuplicateTextureName duplicate texture looked up by string name
 45 DuplicateSurfaceName duplicate surface looked up by string name
-46 DevicesUnavailable/DEVICE_UNAVAILABLE CUDA-capable device(s) is/are busy or unavailable
+46 DevicesUnavailable/DEVICE_UNAVAILABLE CUDA-capable device(s) is/are busy or unavailable | all CUDA-capable devices are busy or unavailable
 49 IncompatibleDriverContext incompatible driver context
 52 MissingConfiguration __global__ function call is not configured
 53 PriorLaunchFailure unspecified launch failure in prior launch
@@ -144,11 +146,6 @@ _CUDA = """
 917 STREAM_DETACHED
 999 Unknown unknown error
 """
-# Wordings of the driver, and of older runtimes.
-_OTHER_CUDA_TEXTS = {
-    "all CUDA-capable devices are busy or unavailable": 46,
-}
-
 _NVML = """
 1 UNINITIALIZED Uninitialized
 2 INVALID_ARGUMENT Invalid Argument
@@ -165,9 +162,9 @@ _NVML = """
 13 FUNCTION_NOT_FOUND Function Not Found
 14 CORRUPTED_INFOROM Corrupted infoROM
 15 GPU_IS_LOST GPU is lost
-16 RESET_REQUIRED GPU requires reset
-17 OPERATING_SYSTEM GPU access blocked by the operating system
-18 LIB_RM_VERSION_MISMATCH Driver/library version mismatch
+16 RESET_REQUIRED GPU requires reset | GPU requires restart
+17 OPERATING_SYSTEM GPU access blocked by the operating system | Generic operating system error
+18 LIB_RM_VERSION_MISMATCH Driver/library version mismatch | RM has detected an NVML/RM version mismatch
 19 IN_USE In use by another client
 20 MEMORY Insufficient Memory
 21 NO_DATA No data
@@ -182,27 +179,21 @@ _NVML = """
 30 RESET_TYPE_NOT_SUPPORTED
 999 UNKNOWN Unknown Error
 """
-_OTHER_NVML_TEXTS = {
-    "GPU requires restart": 16,
-    "Generic operating system error": 17,
-    "RM has detected an NVML/RM version mismatch": 18,
-}
 
 
-class Status(NamedTuple):
+class StatusCode(NamedTuple):
+    number: int
     names: list[str]
-    text: str
+    texts: list[str]  # today's, then those of the driver and of older releases
 
 
-def _table(rows: str) -> dict[int, Status]:
-    split = (f"{row} ".split(" ", 2) for row in rows.strip().splitlines())
-    return {int(number): Status(names.split("/"), text.strip()) for number, names, text in split}
-
-
-def _texts(table: dict[int, Status]) -> dict[str, int]:
-    return {status.text: number for number, status in reversed(table.items()) if status.text}
+def _table(rows: str) -> dict[int, StatusCode]:
+    table = {}
+    for row in rows.strip().splitlines():
+        number, names, *rest = row.split(" ", 2)
+        texts = rest[0].split(" | ") if rest else []
+        table[int(number)] = StatusCode(int(number), names.split("/"), texts)
+    return table
 
 
 CUDA, NVML = _table(_CUDA), _table(_NVML)
-CUDA_TEXTS = _texts(CUDA) | _OTHER_CUDA_TEXTS
-NVML_TEXTS = _texts(NVML) | _OTHER_NVML_TEXTS
