@@ -8,8 +8,8 @@ import sys
 from contextlib import suppress
 
 from . import commands
-from .commands import Json
 from .host.importing import standard_library_first
+from .model.report import Report, SweepJson
 from .model.text import printable
 from .render import terminal
 
@@ -32,11 +32,11 @@ def _width() -> int:
     return min(shutil.get_terminal_size().columns, 140) if sys.stdout.isatty() else 120
 
 
-def _show(report: Json, verbose: bool) -> None:
+def _show(report: Report, verbose: bool) -> None:
     print(terminal.render(report, verbose, _width(), _colour()))
 
 
-def _show_sweep(sweep: Json, verbose: bool) -> None:
+def _show_sweep(sweep: SweepJson, verbose: bool) -> None:
     from .render import sweeps
 
     print(sweeps.as_text(sweep, verbose, _width(), _colour()))

@@ -13,7 +13,7 @@ from .host.importing import standard_library_first
 # The rest is imported once the magic runs, out of reach of the user's own modules.
 if TYPE_CHECKING:
     from .model.options import Options
-    from .model.report import Report
+    from .model.report import Report, SweepJson
 
 
 def _show(report: "Report", verbose: bool) -> None:
@@ -26,7 +26,7 @@ def _show(report: "Report", verbose: bool) -> None:
     publish_display_data(views)  # type: ignore[no-untyped-call]
 
 
-def _show_sweep(sweep: "Report", verbose: bool) -> None:
+def _show_sweep(sweep: "SweepJson", verbose: bool) -> None:
     from .render import sweeps
 
     views = {"text/html": sweeps.as_html(sweep), "text/plain": sweeps.as_text(sweep, verbose)}

@@ -26,8 +26,8 @@ class ReportWidget:
             label: self._button(label, action)
             for label, action in (
                 ("Re-check", self._recheck),
-                ("Fix", self._propose),
-                ("Apply", self._apply),
+                ("Fix", lambda: self._fix(dry_run=True)),
+                ("Apply", lambda: self._fix(dry_run=False)),
                 ("Copy", self._copy),
             )
         }
@@ -47,15 +47,16 @@ class ReportWidget:
             finally:
                 self._refresh(keep_text=True)
 
-        button = widgets.Button(description=label, button_style="primary" * (label == "Apply"))
+        style = "primary" if label == "Apply" else ""
+        button = widgets.Button(description=label, button_style=style)
         button.on_click(clicked)
         return button
 
     def _refresh(self, keep_text: bool = False) -> None:
         self.view.value = html.render(self.report, self.verbose)
-        first = self.report["findings"][0] if self.report["verdict"] == "broken" else {}
+        fix = self.report["findings"][0]["fix"] if self.report["verdict"] == "broken" else None
         for label, button in self.buttons.items():
-            button.disabled = label == "Fix" and not (first.get("fix") or {}).get("automatic")
+            button.disabled = label == "Fix" and not (fix and fix["automatic"])
         self.buttons["Apply"].layout.display = None if self.proposed else "none"
         if not keep_text:
             self.text.layout.display = "none"
@@ -82,12 +83,6 @@ class ReportWidget:
             self._say(clean["proposal"]["title"], "", *clean["proposal"]["diff"])
         else:
             self._say(clean["summary"], *clean["notes"])
-
-    def _propose(self) -> None:
-        self._fix(dry_run=True)
-
-    def _apply(self) -> None:
-        self._fix(dry_run=False)
 
     def _copy(self) -> None:
         """Browsers may refuse the clipboard, so the text is shown as well."""

@@ -3,17 +3,10 @@
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from ..model import report
-from ..model.report import Report
-from ..model.text import capitalised, map_strings, printable
-
-
-class IdleServer(NamedTuple):
-    user: str
-    server: str  # empty for the default one
-    idle_seconds: int
+from ..model.report import IdleJson, Report
+from ..model.text import map_strings, printable
 
 
 @dataclass
@@ -26,7 +19,7 @@ class Sweep:
     limits: list[str] = field(default_factory=list)  # sentences about the sweep as a whole
     complete: bool = True  # False where kernels may be missing, which is never "ok"
     unit: str = "kernel"  # what is counted
-    idle: list[IdleServer] = field(default_factory=list)  # left alone, so they have no verdict
+    idle: list[IdleJson] = field(default_factory=list)  # left alone, so they have no verdict
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def add(self, found: Report, **target: object) -> None:
@@ -38,7 +31,7 @@ class Sweep:
 
 def unchecked(name: str, reason: str, pid: int | None = None) -> Report:
     """The row of a kernel or a server that could not be checked. Equal reasons form a group."""
-    summary = f"{capitalised(name)} could not be checked: {reason.rstrip('.')}."
-    target = {"name": name, "pid": pid, "kernelspec": None, "launcher": None}
-    found = report.assemble("unknown", summary, [], partial=True, target=target)
+    found = report.unchecked(
+        {"name": name, "pid": pid, "kernelspec": None, "launcher": None}, reason
+    )
     return report.redacted(found, "", set())

@@ -20,7 +20,9 @@ from ..model.report import Report
 from ..model.target import KernelSpec
 from ..model.text import printable, shell_word
 from ..probe.runtime.ownership import user_name
-from . import received, unchecked, vetting
+from ..remedies import advice
+from . import received, unchecked
+from .vetting import Vetter
 
 _TIME_TO_ANSWER = 5.0
 _MAX_SAID = 500
@@ -70,18 +72,15 @@ def vetted(
 ) -> Report:
     """Raises `received.Rubbish`."""
     options = request["options"]
-    named = [("--against", options["against"]), *(("--needs", it) for it in options["needs"])]
-    asked = "".join(f" {flag} {shell_word(value)}" for flag, value in named if value)
-    return vetting.vetted(
-        received.checked(answer), None, roots if held.has_our_files else (), asked
-    )
+    asked = advice.file_options(options["against"], options["needs"])
+    return Vetter(None, roots if held.has_our_files else (), asked).vetted(received.checked(answer))
 
 
 def refused(pid: int, reason: str) -> Report:
     if confinement.hides_gpu_nodes(pid):
         reason += ", and its /dev lacks the GPUs that the host has"
     found = unchecked(f"kernel {pid}", reason, pid)
-    return found | {"limits": ["Run %gpudoctor in the notebook, or `hub` against its JupyterHub."]}
+    return {**found, "limits": ["Run %gpudoctor in the notebook, or `hub` against its JupyterHub."]}
 
 
 @dataclass(frozen=True)
@@ -149,7 +148,7 @@ class Delegated:
         except (as_owner.Failed, received.Rubbish) as reason:
             noun = f"the kernel '{self.spec.name}'" if self.spec else self.options.python or ""
             found = refused(self.pid, str(reason)) if self.pid else unchecked(noun, str(reason))
-        found["target"] |= {"pid": self.pid, "user": printable(self.user)}
+        found["target"].update({"pid": self.pid, "user": printable(self.user)})
         return found
 
     def snapshot(self) -> str:

@@ -4,9 +4,9 @@ import json
 import re
 import sys
 from collections.abc import Collection
-from typing import Any
+from contextlib import suppress
+from typing import Any, cast, get_args, get_origin, is_typeddict
 
-from ..model import report as shape
 from ..model import shapes
 from ..model.redaction import HIDDEN, redactor
 from ..model.report import Report
@@ -15,6 +15,7 @@ from ..model.text import printable
 MAX_REPORT = 1 << 20
 MAX_TEXT = 8192
 _CODE = re.compile(r"[a-z][a-z-]{0,39}")
+_ESSENTIAL = ("schema", "verdict", "findings", "code", "severity")
 
 
 class Rubbish(Exception):
@@ -28,7 +29,29 @@ def parsed(data: bytes | str, secrets: Collection[str] = ()) -> Report:
         value = json.loads(data)
     except (ValueError, RecursionError):
         raise Rubbish("its answer is not JSON") from None
-    return checked(value, secrets)
+    try:
+        return checked(value, secrets)
+    except Rubbish:  # its sender may run another release, whose report lacks fields that ours has
+        with suppress(RecursionError, Rubbish):
+            return checked(_filled(value, Report), secrets)
+        raise
+
+
+def _filled(value: Any, kind: Any) -> Any:
+    """What is absent becomes empty. What is there stays, to be judged."""
+    arguments, origin = get_args(kind), get_origin(kind) or kind
+    if type(None) in arguments:
+        return None if value is None else _filled(value, arguments[0])
+    if is_typeddict(kind) and isinstance(value, dict | None):
+        given = value or {}
+        return {
+            name: _filled(given.get(name), inner)
+            for name, inner in shapes.fields_of(kind).items()
+            if name in given or (name in kind.__required_keys__ and name not in _ESSENTIAL)
+        }
+    if origin is list and isinstance(value, list):
+        return [_filled(item, arguments[0]) for item in value]
+    return origin() if value is None and origin in (list, dict, str, bool, int) else value
 
 
 def checked(value: Any, secrets: Collection[str] = ()) -> Report:
@@ -36,7 +59,7 @@ def checked(value: Any, secrets: Collection[str] = ()) -> Report:
     if too_much := shapes.excess(value):
         raise Rubbish(f"its answer is no report ({too_much})")
     try:
-        found: Report = shapes.checked(value, shape.ReportJson, "the report")
+        found: Report = shapes.checked(value, Report, "the report")
     except ValueError as error:
         raise Rubbish(f"its answer is no report ({error})") from None
     has_error = any(finding["severity"] == "error" for finding in found["findings"])
@@ -44,6 +67,8 @@ def checked(value: Any, secrets: Collection[str] = ()) -> Report:
         _CODE.fullmatch(finding["code"]) for finding in found["findings"]
     ):
         raise Rubbish("its answer is no report (the findings do not fit)")
+    for ours_to_say in ("user", "hub_user", "server", "kernel_id"):
+        cast(dict[str, Any], found["target"]).pop(ours_to_say, None)
 
     redact = redactor("", ())  # its sender may be an older release, which hid less
 

@@ -19,7 +19,7 @@ from ..model.report import Report
 from ..model.target import Target
 from ..probe import vendors
 from ..probe.packages import PACKAGES
-from . import hangs, unchecked
+from . import unchecked
 from .delegated import Delegated
 
 AFTER_A_HANG = "the driver hung for an earlier kernel, so no more were probed"
@@ -59,10 +59,8 @@ class Round:
             found = self._check(replace(self.options, pid=pid), opened)
         except _Alike as alike:
             return pipeline.concluded(alike.case).report
-        except DoctorError as error:
-            return unchecked(f"kernel {pid}", _clause(error), pid) if processes.read(pid) else None
         except Exception as error:  # one odd kernel must not cost the admin the others
-            return unchecked(f"kernel {pid}", f"the check failed ({type(error).__name__})", pid)
+            return unchecked(f"kernel {pid}", _clause(error), pid) if processes.read(pid) else None
         # Who holds an exclusive GPU is the one thing in which like kernels differ.
         if found.case and all(finding.code != Code.GPU_BUSY for finding in found.findings):
             self._cases[likeness[0]] = found.case
@@ -76,23 +74,23 @@ class Round:
         try:
             if trust.is_root() and (delegate := Delegated.where_needed(options)):
                 found = delegate.check(lambda text: None)
-                self.hung = hangs.in_report(found)
+                self.hung = bool(found["driver_hung"])
                 return found
             return self._check(options, targets.opened).report
-        except DoctorError as error:
-            return unchecked(noun, _clause(error))
         except Exception as error:
-            return unchecked(noun, f"the check failed ({type(error).__name__})")
+            return unchecked(noun, _clause(error))
 
     def _check(self, options: Options, opener: targets.Opener) -> pipeline.Diagnosis:
         found = pipeline.run_check(options, opener=opener, shared_login=self.log_in)
         if found.case:
-            self.hung |= hangs.in_case(found.case)
+            self.hung |= bool(found.report["driver_hung"])
             self.driver_answered |= found.case.gpu_within_reach and not self.hung
         return found
 
 
-def _clause(error: DoctorError) -> str:
+def _clause(error: Exception) -> str:
+    if not isinstance(error, DoctorError):
+        return f"the check failed ({type(error).__name__})"
     text = home_shortener(os.path.expanduser("~"))(str(error))
     return text[:1].lower() + text[1:]
 
@@ -103,8 +101,7 @@ def _likeness(target: Target) -> Hashable:
     entries = [
         entry for name in _LISTS_OF_FILES for entry in variables.entries(name, env.get(name))
     ]
-    catalogue = PACKAGES
-    marks = [f"/{folder}/" for framework in catalogue for folder in framework.native_folders]
+    marks = [f"/{folder}/" for framework in PACKAGES for folder in framework.native_folders]
     pid = target.pid or 0
     return (
         *target.python,

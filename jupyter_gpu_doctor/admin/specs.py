@@ -34,11 +34,8 @@ def run(sweep: Sweep, options: Options, as_service: bool) -> None:
         found = kernels.installed(label)
         checked_as = found["target"].get("user", user)
         sweep.add(found, user=checked_as, kernelspec={"name": label, "file": shorten(file)})
-        sweep.limits += [
-            line.replace("It was", "Each was", 1)
-            for line in found["limits"]
-            if line.startswith("It was started")
-        ][:1]
+        if whose := found["target"].get("started_with"):
+            sweep.limits.append(f"Each was started for this check, with {whose}.")
     if not choices:
         sweep.complete = False  # an image with no kernel is not ready
     elif trust.is_root():

@@ -2,27 +2,25 @@
 
 from collections import Counter
 from collections.abc import Hashable
-from typing import Any
+from operator import itemgetter
 
 from .. import __version__
+from ..model import report
 from ..model.codes import Code
-from ..model.report import SCHEMA, Report
-from ..model.text import agree, capitalised, count, listed, map_strings, printable
-from ..probe.vendors import nvidia
-from ..rules.nvidia.busy import forget_notebooks
+from ..model.report import SCHEMA, FindingJson, GroupFixJson, GroupJson, Report, SweepJson
+from ..model.text import agree, count, listed, map_strings, printable
+from ..probe.vendors import VENDORS
 from . import Sweep
-
-Json = dict[str, Any]
 
 _NO_GRANT = (Code.JOB_WITHOUT_GPU, Code.CONTAINER_WITHOUT_GPU)
 _KINDS = ("broken", "unknown", "no-grant", "ok")
 
 
-def summarised(sweep: Sweep) -> Json:
+def summarised(sweep: Sweep) -> SweepJson:
     reports = sorted(sweep.reports, key=_place)
     members: dict[Hashable, list[int]] = {}
     for index, found in enumerate(reports):
-        forget_notebooks(found)
+        report.forget_notebooks(found)
         members.setdefault(_likeness(found), []).append(index)
     groups = [_group(indices, [reports[i] for i in indices]) for indices in members.values()]
     groups.sort(key=lambda it: (_KINDS.index(it["kind"]), not it["code"], -len(it["reports"])))
@@ -35,7 +33,7 @@ def summarised(sweep: Sweep) -> Json:
         "summary": printable(_sentence(sweep, totals)),
         "complete": sweep.complete,
         "groups": groups,
-        "idle": [map_strings(server._asdict(), printable) for server in sorted(sweep.idle)],
+        "idle": map_strings(sorted(sweep.idle, key=itemgetter("user", "server")), printable),
         "limits": [printable(line) for line in dict.fromkeys(sweep.limits)],
         "reports": reports,
         "doctor_version": __version__,
@@ -47,7 +45,7 @@ def _place(found: Report) -> tuple[str, str, int, str]:
     return target.get("user") or "", target.get("server") or "", target["pid"] or 0, target["name"]
 
 
-def _cause(found: Report) -> Json | None:
+def _cause(found: Report) -> FindingJson | None:
     """Findings come root cause first."""
     return next((item for item in found["findings"] if item["severity"] != "note"), None)
 
@@ -55,12 +53,12 @@ def _cause(found: Report) -> Json | None:
 def _kind(found: Report) -> str:
     cause = _cause(found)
     refused = cause and cause["code"] in _NO_GRANT and found["verdict"] == "broken"
-    return "no-grant" if refused else str(found["verdict"])
+    return "no-grant" if refused else found["verdict"]
 
 
 def _reason(found: Report) -> str:
-    summary: str = found["summary"]
-    return (summary.partition(": ")[2] or summary).rstrip(".")
+    """An older release gives it only as a part of its summary."""
+    return found["reason"] or found["summary"].rstrip(".")
 
 
 def _likeness(found: Report) -> Hashable:
@@ -75,7 +73,7 @@ def _likeness(found: Report) -> Hashable:
     return kind, cause["code"], cause["title"], *by_hand
 
 
-def _group(indices: list[int], reports: list[Report]) -> Json:
+def _group(indices: list[int], reports: list[Report]) -> GroupJson:
     kind, causes = _kind(reports[0]), [*filter(None, map(_cause, reports))]
     title = "these can use a GPU" if kind == "ok" else _reason(reports[0])
     # The commonest wording, so that no single user speaks for the group.
@@ -84,51 +82,50 @@ def _group(indices: list[int], reports: list[Report]) -> Json:
     origins = [item["origin"] for item in causes]
     origin = origins[0] if origins and origins.count(origins[0]) == len(reports) else None
     if origin:  # it is read by an admin
-        origin = origin | {"text": origin["text"].replace("your shell", "the user's shell")}
+        origin = {**origin, "text": origin["text"].replace("your shell", "the user's shell")}
     return {
         "kind": kind,
-        "code": cause and cause["code"],
-        "severity": cause and cause["severity"],
+        "code": cause["code"] if cause else None,
+        "severity": cause["severity"] if cause else None,
         "title": cause["title"] if cause else title,
         "origin": origin,
         "proven": bool(causes) and all(item["proven"] for item in causes),
-        "proof": cause and cause["proof"],
-        "fix": _fix(reports, causes) if cause and cause["fix"] else None,
+        "proof": cause["proof"] if cause else None,
+        "fix": _fix(reports, causes) if cause else None,
         "reports": indices,
     }
 
 
-def _fix(reports: list[Report], causes: list[Json]) -> Json:
+def _fix(reports: list[Report], causes: list[FindingJson]) -> GroupFixJson | None:
     """The cure at the source comes first, since that is the one which an admin can make."""
     fix = causes[0]["fix"]
+    if fix is None:
+        return None
     if fix["lasting"] or not fix["automatic"]:
         advice = fix["lasting"] or fix
-        text = advice["text"]
-        if text.startswith("Or "):  # in a report it follows the fix for one kernel
-            text = capitalised(text.removeprefix("Or "))
-        return {"text": text, "commands": advice["commands"]}
+        standalone = advice["remedy"]["standalone"] if advice["remedy"] else None
+        return {"text": standalone or advice["text"], "commands": advice["commands"]}
     by_kernelspec: dict[Hashable, list[str]] = {}
     for found, cause in zip(reports, causes, strict=True):
-        spec = found["target"]["kernelspec"] or {}
+        spec = found["target"]["kernelspec"]
         commands = cause["fix"]["commands"] if cause["fix"] else []
-        by_kernelspec.setdefault((found["target"].get("user"), spec.get("file")), commands)
+        by_kernelspec.setdefault((found["target"].get("user"), spec and spec["file"]), commands)
     return {
         "text": "Each kernel's owner runs this, which shows a change to its kernel.json and asks:",
         "commands": [command for commands in by_kernelspec.values() for command in commands],
     }
 
 
-def _doubt_a_missing_driver(groups: list[Json], reports: list[Report]) -> None:
+def _doubt_a_missing_driver(groups: list[GroupJson], reports: list[Report]) -> None:
     """One check knows only its user's folders, and would have the driver installed again."""
     sides = (side for found in reports for side in (found["kernel"], found["shell"]) if side)
     if not any(side["gpus"] for side in sides):
         return
+    drivers = [[vendor.driver] for vendor in VENDORS]
     for group in groups:
-        if (
-            group["code"] == Code.LIBRARY_MISSING
-            and nvidia.DRIVER in group["title"]
-            and group["fix"]
-        ):
+        cause = _cause(reports[group["reports"][0]])
+        missing = cause and cause["code"] == Code.LIBRARY_MISSING and cause["rows"]
+        if missing and [row["label"] for row in missing] in drivers and group["fix"]:
             group["fix"]["text"] = (
                 "Other checks of this sweep did find it, so where they share these files, it is "
                 f"only off the path: compare with them first. Otherwise: {group['fix']['text']}"

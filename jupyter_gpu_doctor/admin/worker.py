@@ -25,6 +25,7 @@ _named_by_root: dict[str, str] = {}  # our copy of a snapshot, and the name that
 def _say(*event: object) -> None:
     text = json.dumps(event)
     for copy, name in _named_by_root.items():
+        text = text.replace(f'"{copy}"', json.dumps(name))  # as a command's argument
         text = text.replace(copy, json.dumps(shell_word(name))[1:-1])
     os.write(1, f"\n{MARK}{text}\n".encode())
 

@@ -72,10 +72,10 @@ def run_check(
             return unchecked
     except (Overdue, OSError) as error:
         failure = error
-    from . import verdict
+    from . import reporting, verdict
 
     if failure and not found:  # or else only the tidying up went wrong
-        return Diagnosis(verdict.given_up(noun, options.pid, failure, children), None, [])
+        return Diagnosis(reporting.given_up(noun, options.pid, failure, children), None, [])
     case, session = found[0]
     case = replace(case, stuck=sorted(set(children.stuck)))
     if options.deep:
@@ -101,24 +101,18 @@ def _investigate(
 
 
 def _not_checked(target: Target, reason: str) -> Diagnosis:
-    from . import reporting, verdict
+    from . import reporting
 
-    return Diagnosis(
-        verdict.written(partial(reporting.not_checked, reason=reason), target), None, []
-    )
+    return Diagnosis(reporting.not_checked(target, reason), None, [])
 
 
 def concluded(case: Case) -> Diagnosis:
     from .. import rules
-    from . import reporting, verdict
+    from . import reporting
 
     findings, failures = rules.judge(case)
-
-    def build(target: Target) -> Report:
-        seen = case if target is case.target else replace(case, target=target)
-        return reporting.build_report(seen, findings, [*failures, *case.unchecked])
-
-    return Diagnosis(verdict.written(build, case.target), case, findings)
+    report = reporting.build_report(case, findings, [*failures, *case.unchecked])
+    return Diagnosis(report, case, findings)
 
 
 def take_snapshot(options: Options, opener: targets.Opener = targets.opened) -> str:

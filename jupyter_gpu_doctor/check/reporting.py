@@ -1,72 +1,88 @@
 """Makes the report of a case."""
 
+import os
 from collections.abc import Sequence
-from typing import Any
+from typing import cast
 
-from ..model import assess, phrases, variables
+from ..host.deadline import Deadline, is_still_silent
+from ..model import assess, phrases, report, variables
 from ..model.assess import Subject
 from ..model.case import Case
 from ..model.facts import Side
 from ..model.finding import Finding
-from ..model.report import Report, assemble, redacted, rows_as_json
+from ..model.redaction import home_shortener
+from ..model.report import LibraryJson, Report, SideJson, TargetJson
 from ..model.target import Target
-from ..model.text import capitalised
+from ..model.text import map_strings
 from ..remedies import launchers
 from . import comparison
-from .verdict import limits_of, ruled_out, summary_of, verdict_of
+from .verdict import driver_hung, limits_of, reason, ruled_out, summary_of, verdict_of, why_unknown
 
 
 def build_report(case: Case, findings: Sequence[Finding], failures: Sequence[str]) -> Report:
     verdict = verdict_of(case, findings)
     target, launcher = case.target, launchers.recognise(case.target)
     witness = [case.witness.label] if case.witness and case.shell else []
-    kernel = _side(case.kernel, case.subjects, case.lead)
-    kernel["library_path"]["now"] = variables.library_path(target.env)
-    shell = None
-    if case.shell:
-        theirs = assess.subjects(case.shell)
-        shell = _side(case.shell, theirs, case.in_shell(case.lead) or theirs[0])
-    report = assemble(
+    found = report.assemble(
         verdict,
         summary_of(case, verdict),
         findings,
+        {**_target(target), "launcher": launcher.name if launcher else None},
         partial=bool(target.kind == "pid" or target.stand_in or failures),
-        target=_target(target) | {"launcher": launcher.name if launcher else None},
-        kernel=kernel,
-        shell=shell,
-        ruled_out=ruled_out(case) if verdict == "broken" else [],
         limits=[*limits_of(case), *failures],
-        columns=["kernel", *["server"] * (case.server is not None), *witness],
-        comparison=[
-            {"title": title, "rows": rows_as_json(rows)}
-            for title, rows in comparison.sections(case).items()
-        ],
+        home=target.home,
     )
-    for finding in report["findings"]:
+    found["reason"] = why_unknown(case) if verdict == "unknown" else None
+    found["driver_hung"] = driver_hung(case)
+    found["kernel"] = kernel = _side(case.kernel, case.subjects, case.lead)
+    kernel["library_path"]["now"] = variables.library_path(target.env)
+    if case.shell:
+        theirs = assess.subjects(case.shell)
+        found["shell"] = _side(case.shell, theirs, case.in_shell(case.lead) or theirs[0])
+    found["ruled_out"] = ruled_out(case) if verdict == "broken" else []
+    found["columns"] = ["kernel", *(["server"] if case.server else []), *witness]
+    for title, rows in comparison.sections(case).items():
+        found["comparison"].append({"title": title, "rows": report.rows_as_json(rows)})
+    for finding in found["findings"]:
         finding["columns"] = ["kernel", *witness]
-    return redacted(report, target.home, case.all_secrets)
+    return _redacted(found, target.home, case.all_secrets, is_still_silent(target.home))
 
 
 def not_checked(target: Target, reason: str) -> Report:
-    summary = f"{capitalised(target.noun)} cannot be checked from here: {reason}."
-    limits = ["Run %gpudoctor in the notebook itself."]
-    report = assemble("unknown", summary, [], partial=True, target=_target(target), limits=limits)
-    return redacted(report, target.home, target.secrets)
+    found = report.unchecked(_target(target), reason, "cannot be checked from here")
+    found["limits"] = ["Run %gpudoctor in the notebook itself."]
+    return _redacted(found, target.home, target.secrets, is_still_silent(target.home))
 
 
-def _target(target: Target) -> dict[str, Any]:
+def given_up(noun: str, pid: int | None, error: Exception, check: Deadline) -> Report:
+    found = report.unchecked({"name": noun, "pid": pid, "kernelspec": None}, reason(error, check))
+    if not isinstance(error, OSError):
+        hint = "A dead network mount can cause this; --timeout allows a slow one more time."
+        found["limits"] = [hint]
+    return _redacted(found, os.path.expanduser("~"), set(), may_hang=True)
+
+
+def _redacted(found: Report, home: str, secrets: set[str], may_hang: bool) -> Report:
+    """Redaction looks up where the home really lies, which a dead home would never tell."""
+    if not may_hang:
+        return report.redacted(found, home, secrets)
+    shortened: Report = map_strings(report.redacted(found, "", secrets), home_shortener(home))
+    return shortened
+
+
+def _target(target: Target) -> TargetJson:
     spec = target.spec
     return {
         "name": target.noun,
         "pid": None if target.kind == "kernelspec" else target.pid,
         "kernelspec": {"name": spec.name, "file": spec.file} if spec else None,
+        "started_with": target.started_with,
     }
 
 
-def _side(side: Side, subjects: Sequence[Subject], lead: Subject) -> dict[str, Any]:
+def _side(side: Side, subjects: Sequence[Subject], lead: Subject) -> SideJson:
     interpreter = side["interpreter"]
     entries = [entry["text"] for entry in side["library_path"]]
-    shown = ("name", "needed_by", "path", "rule", "problem", "error")
     return {
         "gpus": lead.gpus,
         "nvml_gpus": side["monitor"]["gpus"] if side["monitor"] else None,
@@ -83,11 +99,11 @@ def _side(side: Side, subjects: Sequence[Subject], lead: Subject) -> dict[str, A
             if subject.framework
         ],
         "python": interpreter
-        and {key: dict(interpreter)[key] for key in ("executable", "version")},
+        and {"executable": interpreter["executable"], "version": interpreter["version"]},
         "library_path": {"at_exec": entries, "now": entries},
         "search_order": (lead.framework and lead.framework["search_order"]) or side["search_order"],
         "libraries": [
-            {key: dict(library)[key] for key in shown}
+            cast(LibraryJson, {key: dict(library)[key] for key in LibraryJson.__annotations__})
             for library in comparison.libraries_of(side).values()
         ],
         "variables": side["variables"],

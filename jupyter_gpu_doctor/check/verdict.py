@@ -2,25 +2,43 @@
 
 import os
 import sys
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 
-from ..host.deadline import Deadline, is_still_silent
-from ..model import library_causes, phrases, report
+from ..host.deadline import Deadline
+from ..model import library_causes, phrases
 from ..model.case import Case
 from ..model.finding import Finding
-from ..model.redaction import home_shortener
-from ..model.report import Report
+from ..model.report import Verdict
 from ..model.target import Target
-from ..model.text import agree, capitalised, count, listed, map_strings, printable
-from ..probe.runtime.steps import worded
+from ..model.text import agree, capitalised, count, listed
+from ..probe.runtime.steps import Action, worded
 from . import experiment
 
 
-def verdict_of(case: Case, findings: Sequence[Finding]) -> str:
+def verdict_of(case: Case, findings: Sequence[Finding]) -> Verdict:
     if any(finding.severity == "error" for finding in findings):
         return "broken"
     return "ok" if all(subject.usable for subject in case.deciding) else "unknown"
+
+
+def why_unknown(case: Case) -> str:
+    return case.lead.unknown or "a rule of the check failed"
+
+
+def driver_hung(case: Case) -> bool:
+    """In any probe, so that each further one would be stuck in the same module.
+
+    A dead mount or a slow Python is one kernel's trouble, though it is a `driver-hang` too.
+    """
+    # A kernel that cannot find the driver leaves the hang to its shell, or to an experiment.
+    shell = [case.shell] if case.shell and case.witness and case.witness.live else []
+    # Once the driver has answered, a run that was cut short only began too late.
+    others = [] if case.gpu_within_reach else [*shell, *case.experiments.trials]
+    return any(
+        failure["kind"] == "hang" and failure["step"]["action"] == Action.CALL_DRIVER
+        for side in (case.kernel, *others)
+        for failure in side["failures"]
+    )
 
 
 def summary_of(case: Case, verdict: str) -> str:
@@ -30,7 +48,7 @@ def summary_of(case: Case, verdict: str) -> str:
         who = (
             f"{lead.title} can use the GPU in {noun}" if lead.framework else f"{noun} can use a GPU"
         )
-        return f"It is not known whether {who}: {lead.unknown or 'a rule of the check failed'}."
+        return f"It is not known whether {who}: {why_unknown(case)}."
     programs = [subject.title for subject in case.deciding if subject.is_program]
     also = (
         f" {listed(programs)} {agree(programs, 'finds its', 'find their')} libraries."
@@ -148,26 +166,3 @@ def reason(error: Exception, check: Deadline) -> str:
         return f"the system refused a step: {error.strerror or error}{where}"
     what = listed(_outermost(check.silent), 4) or "a file or a process"
     return f"no answer came in {check.seconds:g} s from {what}"
-
-
-def given_up(noun: str, pid: int | None, error: Exception, check: Deadline) -> Report:
-    summary = f"{capitalised(noun)} could not be checked: {reason(error, check)}."
-    hint = "A dead network mount can cause this; --timeout allows a slow one more time."
-    limits = [] if isinstance(error, OSError) else [hint]
-    target = {"name": noun, "pid": pid, "kernelspec": None}
-    found = report.assemble("unknown", summary, [], partial=True, target=target, limits=limits)
-    return _without_home(found, os.path.expanduser("~"))
-
-
-def written(write: Callable[[Target], Report], target: Target) -> Report:
-    """Redaction looks up where the home really lies, which a dead home would never tell."""
-    if not is_still_silent(target.home):
-        return write(target)
-    homeless = replace(target, exec_env={**target.exec_env, "HOME": os.sep})
-    return _without_home(write(homeless), target.home)
-
-
-def _without_home(found: Report, home: str) -> Report:
-    shorten = home_shortener(home)
-    result: Report = map_strings(found, lambda text: printable(shorten(text)))
-    return result

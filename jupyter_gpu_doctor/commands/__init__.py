@@ -2,15 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from importlib import import_module
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from .. import DoctorError
 from ..host.importing import without_collections
 from ..model.options import Options
+from ..model.report import Report, SweepJson
 from ..model.text import printable
 from . import arguments
-
-Json = dict[str, Any]
 
 OK, BROKEN, UNKNOWN = 0, 1, 2
 STATUS = {"ok": OK, "broken": BROKEN, "unknown": UNKNOWN}
@@ -29,8 +28,8 @@ _MODULES = {
 class FrontEnd(NamedTuple):
     program: str
     in_notebook: bool  # where the target, unless one is named, is the process that we run in
-    show: Callable[[Json, bool], None]  # a report, in its own best form; the flag is --verbose
-    show_sweep: Callable[[Json, bool], None]
+    show: Callable[[Report, bool], None]  # a report, in its own best form; the flag is --verbose
+    show_sweep: Callable[[SweepJson, bool], None]
     write: Callable[[str], None]
     complain: Callable[[str], None]
     ask: Callable[[str], str | None]  # None where nobody can answer

@@ -10,8 +10,9 @@ from .. import DoctorError
 from ..check import pipeline
 from ..host import kernelspecs, trust
 from ..model.options import Options
+from ..model.report import SCHEMA, Report
 from ..model.text import printable
-from . import OK, STATUS, FrontEnd, Json, arguments
+from . import OK, STATUS, FrontEnd, arguments
 
 if TYPE_CHECKING:
     from ..admin.delegated import Delegated
@@ -33,7 +34,7 @@ def delegate_for(options: Options) -> "Delegated | None":
     return Delegated.where_needed(options)
 
 
-def report_on(options: Options, progress: Callable[[str], None] = lambda text: None) -> Json:
+def report_on(options: Options, progress: Callable[[str], None] = lambda text: None) -> Report:
     if delegate := delegate_for(options):
         return delegate.check(progress)
     return pipeline.run_check(options, progress).report
@@ -49,7 +50,7 @@ def check(parsed: Namespace, front: FrontEnd) -> int:
     return OK
 
 
-def _present(report: Json, parsed: Namespace, front: FrontEnd) -> int:
+def _present(report: Report, parsed: Namespace, front: FrontEnd) -> int:
     if parsed.form == "json":
         front.write(json.dumps(report, indent=2))
     elif parsed.form == "markdown":
@@ -81,7 +82,6 @@ def snapshot(parsed: Namespace, front: FrontEnd) -> int:
 
 def explain(parsed: Namespace, front: FrontEnd) -> int:
     from ..logs.explain import explain as answer_to
-    from ..model.report import SCHEMA
 
     answer = answer_to(parsed.what, front.in_notebook)
     if not isinstance(answer, str):

@@ -11,7 +11,7 @@ from ..host import deadline
 from ..model import variables
 from ..model.redaction import redactor
 from ..model.text import printable
-from ..render import repairs
+from ..render import terminal
 from . import BROKEN, OK, FrontEnd, arguments
 from .checking import delegate_for, options_with_target
 
@@ -44,7 +44,7 @@ def _converse(parsed: Namespace, front: FrontEnd, work: Callable[[Dialogue], Res
         return printable(redact(text))
 
     def show(proposal: Proposal) -> None:
-        text = repairs.proposal(proposal.title, proposal.diff, clean, front.colour)
+        text = terminal.proposal(proposal.title, proposal.diff, clean, front.colour)
         (front.complain if parsed.json else front.write)(text)
 
     def confirm() -> bool | None:

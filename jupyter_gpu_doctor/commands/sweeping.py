@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterator
 
 from .. import DoctorError
 from ..admin import Sweep, summary
+from ..model.report import SweepJson
 from ..render import html, sweeps
-from . import STATUS, FrontEnd, Json, arguments
+from . import STATUS, FrontEnd, arguments
 
 
 def kernels(parsed: Namespace, front: FrontEnd) -> int:
@@ -59,10 +60,10 @@ def _sweep(parsed: Namespace, front: FrontEnd, where: str, work: Callable[[Sweep
     return STATUS[found["verdict"]]
 
 
-def _in_pieces(found: Json) -> Iterator[str]:
+def _in_pieces(found: SweepJson) -> Iterator[str]:
     """JSON with a line for each report. In one piece, it would take more memory than the sweep."""
     reports, rest = found["reports"], {key: it for key, it in found.items() if key != "reports"}
     yield json.dumps(rest, indent=2).removesuffix("\n}") + ',\n  "reports": ['
     for number, report in enumerate(reports, 1):
-        yield f"    {json.dumps(report)}{',' * (number < len(reports))}"
+        yield f"    {json.dumps(report)}{',' if number < len(reports) else ''}"
     yield "  ]\n}"

@@ -1,17 +1,22 @@
-"""`fix` and `undo`."""
+"""`fix` and `undo`: what they ask the user, and what they tell them."""
 
 import hashlib
 import os
+import socket
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 from ..model import variables
-from ..model.report import SCHEMA, redacted
+from ..model.case import Case
+from ..model.finding import Finding
+from ..model.remedy import Remedy
+from ..model.report import SCHEMA, advice_as_json, redacted
 
 Status = Literal[
     "fixed", "undone", "not-needed", "already-fixed", "shown", "declined", "refused", "rolled-back"
 ]
+_INDENT = "    "
 
 
 @dataclass(frozen=True)
@@ -35,11 +40,12 @@ class Result:
     kernelspec: str | None = None  # the one to start next
 
     def as_json(self) -> dict[str, Any]:
-        return redacted(
-            {"schema": SCHEMA, **asdict(self)},
-            os.path.expanduser("~"),
-            variables.secrets(os.environ),
-        )
+        content = {"schema": SCHEMA, **asdict(self)}
+        return redacted(content, os.path.expanduser("~"), variables.secrets(os.environ))
+
+
+def refused(reason: str, notes: Sequence[str] = ()) -> Result:
+    return Result("refused", f"Nothing was changed, because {reason}.", notes)
 
 
 @dataclass(frozen=True)
@@ -59,3 +65,45 @@ class Dialogue:
             return None
         hint = "; add --yes to go ahead" if answer is None else ""
         return Result("declined", f"Nothing was changed{hint}.", (), proposal)
+
+
+def next_kernel(display_name: str, is_new: bool) -> list[str]:
+    """A restart reuses the kernel.json that the server read when it first started the kernel."""
+    if is_new:
+        return [
+            "To use it (the notebook's variables will be lost):",
+            "1. Reload the browser's page.",
+            f'2. Choose Kernel > Change Kernel, and select "{display_name}".',
+        ]
+    return [
+        "A running kernel does not have it, and Restart does not re-read kernel.json. So:",
+        "1. Choose Kernel > Shut Down Kernel (the notebook's variables will be lost).",
+        f'2. Choose Kernel > Change Kernel, and select "{display_name}".',
+    ]
+
+
+def _spelled_out(remedy: Remedy, finding: Finding, case: Case) -> list[str]:
+    said = advice_as_json(remedy, case.target.home)
+    text, commands = said["text"], [_INDENT + line for line in said["commands"]]
+    if remedy.actor != "admin":
+        return [text, *commands]
+    user = case.target.exec_env.get("USER") or case.target.exec_env.get("LOGNAME")
+    place = f"{user}@{socket.gethostname()}" if user else socket.gethostname()
+    message = [
+        f"My Jupyter kernels ({place}) get no GPU.",
+        f"jupyter-gpu-doctor reports {finding.code}: {finding.title}.",
+        *finding.evidence[:2],
+        f"It advises: {text}",
+        *commands,
+    ]
+    return [text, *commands, "A message to send to your admin:", *(_INDENT + it for it in message)]
+
+
+def at_the_source(finding: Finding, case: Case) -> list[str]:
+    remedy = finding.fix.lasting if finding.fix else None
+    return _spelled_out(remedy, finding, case) if remedy else []
+
+
+def by_hand(finding: Finding, case: Case) -> list[str]:
+    lines = _spelled_out(finding.fix, finding, case) if finding.fix else []
+    return [f"The cause ({finding.code}): {finding.title}.", *lines, *at_the_source(finding, case)]

@@ -1,20 +1,78 @@
-"""From a kernel.json and proven changes to the new kernel.json. Nothing here touches a file."""
+"""From a kernel.json and proven changes to the new one, and their diff. Nothing here has I/O.
+
+An inline shell script edits the inherited environment each time the kernel starts. It depends on
+nothing but the shell, so the kernel still starts once a folder, a hook or this package is gone.
+"""
 
 import copy
 import json
 import os
 import re
+import shlex
 from collections.abc import Sequence
+from difflib import SequenceMatcher
 from typing import Any
 
 from ..host import kernelspecs
 from ..model import variables
 from ..model.case import Case
-from ..model.changes import Change, applied
+from ..model.changes import Change, activation_script, applied
+from ..model.redaction import redactor
+from ..model.target import SCHEDULERS
 from ..remedies import fixability
-from . import launch_script
 
 Content = dict[str, Any]
+
+MARKER = "gpudoctor-fix"  # the script's $0, by which it is recognised
+_LAST_LINE = 'exec "$@"'  # the kernel keeps the pid, so interrupts and shutdowns reach it
+_LENGTH = 4  # of the wrapper: shell, -c, script, marker
+
+
+def _quoted(text: str) -> str:
+    """Jupyter would replace {prefix} and the like, even inside quotes."""
+    return shlex.quote(text).replace("{", "{''")
+
+
+def script_line(change: Change, current: str | None) -> str:
+    """`current` is the value that an "unset" objects to."""
+    name, value = change.variable, _quoted(change.value)
+    if change.action == "activate":
+        return activation_script(change).replace(shlex.quote(change.value), value)
+    if change.action == "append":
+        return f'export {name}="${{{name}:+${name}:}}"{value}'
+    if change.action == "prepend":
+        return f'export {name}={value}"${{{name}:+:${name}}}"'
+    if change.action == "remove":
+        stop = "[:\\ ]" if name == variables.PRELOAD else "[:\\;]"
+        unwanted = _quoted(change.value.rstrip("/"))
+        return (
+            f'_rest=${name}: _kept=; while [ -n "$_rest" ]; do '
+            f"_entry=${{_rest%%{stop}*}} _rest=${{_rest#*{stop}}}; "
+            f'[ "${{_entry%/}}" = {unwanted} ] || _kept=$_kept:$_entry; '
+            f'done; export {name}="${{_kept#:}}"'
+        )
+    if change.action == "set":
+        return f"export {name}={value}"
+    if name not in variables.SHOWN or current is None:
+        return f"unset {name}"
+    test = f'[ "${name}" = {_quoted(current)} ]'
+    if name in variables.MASKS:  # the same value in a job would be a grant
+        test += f' && [ -z "{"".join("$" + sign for sign in SCHEDULERS)}" ]'
+    return f"{test} && unset {name}"
+
+
+def _split(argv: Sequence[str]) -> tuple[list[str], list[str], list[str]] | None:
+    """What comes before our wrapper, its lines, and what it starts."""
+    for at in range(len(argv) - _LENGTH + 1):
+        _, flag, script, marker = argv[at : at + _LENGTH]
+        if (flag, marker) == ("-c", MARKER) and script.endswith("\n" + _LAST_LINE):
+            return list(argv[:at]), script.split("\n")[:-1], list(argv[at + _LENGTH :])
+    return None
+
+
+def wrapper(lines: Sequence[str]) -> list[str]:
+    needs_bash = any(re.match(r"activate\(\)", line) for line in lines)
+    return ["bash" if needs_bash else "/bin/sh", "-c", "\n".join([*lines, _LAST_LINE]), MARKER]
 
 
 def edited(content: Content, changes: Sequence[Change], case: Case, python: str) -> Content:
@@ -36,7 +94,7 @@ def edited(content: Content, changes: Sequence[Change], case: Case, python: str)
             _remove_entry(own, change)
             if applied(inherited, [change]) == inherited:
                 continue
-        lines.append(launch_script.line_for(change, current))
+        lines.append(script_line(change, current))
     if content.get("env") and not own:
         del result["env"]
     if lines:
@@ -68,16 +126,16 @@ def _goes_inside(changes: Sequence[Change], case: Case) -> bool:
 
 
 def _wrapped(argv: list[str], lines: list[str], python: str, inside: bool) -> list[str]:
-    if parts := launch_script.split(argv):
+    if parts := _split(argv):
         before, existing, after = parts
         lines = existing + [line for line in lines if line not in existing]
-        return [*before, *launch_script.wrapper(lines), *after]
+        return [*before, *wrapper(lines), *after]
     argv = with_absolute_python(argv, python)
     interpreters = [
         at for at, word in enumerate(argv) if re.match("python", os.path.basename(word))
     ]
     at = interpreters[-1] if inside and interpreters else 0
-    return [*argv[:at], *launch_script.wrapper(lines), *argv[at:]]
+    return [*argv[:at], *wrapper(lines), *argv[at:]]
 
 
 def with_absolute_python(argv: list[str], python: str) -> list[str]:
@@ -91,3 +149,79 @@ def serialised(content: Content, like: bytes) -> bytes:
     text = json.dumps(content, indent=indented[1].decode() if indented else 1, ensure_ascii=False)
     data = (text + "\n").encode(errors="backslashreplace")
     return data.replace(b"\n", b"\r\n") if b"\r\n" in like else data
+
+
+_SECRET_FLAG = re.compile(r"(?i)^-.*(token|secret|pass|key)")
+# What starts a kernel: paths, placeholders, flags, and the usual programs. Others may be passwords.
+_HARMLESS = re.compile(rf"[/{{].*|-\w|--[\w-]+|python[\d.]*|(?:ba)?sh|env|ipykernel\w*|{MARKER}")
+
+
+def diff(old: Content, new: Content) -> list[str]:
+    """Of the keys in which they differ. The rest may hold secrets."""
+    lines = []
+    for key in dict.fromkeys([*old, *new]):
+        before, after = old.get(key), new.get(key)
+        if before == after:
+            continue
+        if key == "argv" and all(isinstance(value or [], list) for value in (before, after)):
+            lines += ['  "argv":', *_of_argv(before or [], after or [])]
+        elif key == "env" and all(isinstance(value or {}, dict) for value in (before, after)):
+            lines += ['  "env":', *_of_env(before or {}, after or {})]
+        else:
+            shown = key in ("display_name", "language", "interrupt_mode")
+            for sign, content in (("-", old), ("+", new)):
+                if key in content:
+                    lines.append(f"{sign} {_json(key)}: {_json(content[key]) if shown else '…'}")
+    return list(map(redactor("", _secrets(old) | _secrets(new)), lines))
+
+
+def _secrets(content: dict[str, Any]) -> set[str]:
+    env, argv = content.get("env"), content.get("argv")
+    return variables.secrets(
+        {name: str(value) for name, value in env.items()} if isinstance(env, dict) else {},
+        list(map(str, argv)) if isinstance(argv, list) else [],
+    )
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _of_env(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
+    return [
+        f"{sign}   {_json(name)}: {_json(env[name]) if name in variables.SHOWN else '…'}"
+        for name in dict.fromkeys([*old, *new])
+        if old.get(name) != new.get(name)
+        for sign, env in (("-", old), ("+", new))
+        if name in env
+    ]
+
+
+def _shown(argv: list[Any]) -> list[tuple[str, str]]:
+    """Each word and how to show it. Our own script gets a row for each of its lines."""
+    words = list(map(str, argv))
+    parts = _split(words)
+    script = words[len(parts[0]) + 2] if parts else None
+    rows = []
+    for before, word in zip(["", *words], words, strict=False):
+        name, equals, _ = word.partition("=")
+        if word == script:
+            rows += [(line, f"  {line}") for line in word.split("\n")]
+        elif equals and name not in variables.SHOWN:
+            rows.append((word, _json(name.split()[-1] + "=…" if name.split() else "…")))
+        else:
+            safe = (equals or _HARMLESS.fullmatch(word)) and not _SECRET_FLAG.match(before)
+            rows.append((word, _json(word) if safe else "…"))
+    return rows
+
+
+def _of_argv(old: list[Any], new: list[Any]) -> list[str]:
+    before, after = _shown(old), _shown(new)
+    lines = []
+    for tag, start, end, new_start, new_end in SequenceMatcher(None, before, after).get_opcodes():
+        if tag == "equal":
+            lines.append("    … (as before)")
+        else:
+            lines += [f"-   {shown}" for _, shown in before[start:end]]
+            lines += [f"+   {shown}" for _, shown in after[new_start:new_end]]
+    return lines

@@ -1,20 +1,34 @@
 """`fix`: diagnose, show the change, make it, try it, and take it back if it does not help."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
+from .. import DoctorError
 from ..check import pipeline
 from ..host import kernelspecs, server_api, targets, undo_record, userfiles
 from ..model.assess import Subject
 from ..model.case import Case
-from ..model.codes import Code
 from ..model.finding import Finding
 from ..model.options import Options
 from ..model.redaction import redactor
-from ..remedies import fixability
-from . import Dialogue, Proposal, Result, guidance, live, planning, storage, verifying
+from ..model.text import count
+from . import (
+    Dialogue,
+    Proposal,
+    Result,
+    at_the_source,
+    by_hand,
+    live,
+    next_kernel,
+    planning,
+    refused,
+    storage,
+)
 from .planning import Plan
+
+_SECONDS = 240.0  # a framework's first import from a network disk is slow
 
 
 def fix(
@@ -55,13 +69,10 @@ def _fix(found: pipeline.Diagnosis, options: Options, dialogue: Dialogue, in_pla
         return earlier
     plan = _plan(case, finding)
     if isinstance(plan, str):
-        return Result(
-            "refused", f"Nothing was changed, because {plan}.", guidance.by_hand(finding, case)
-        )
+        return refused(plan, by_hand(finding, case))
     if plan.after == plan.before:
-        notes = guidance.next_kernel(plan.display_name, is_new=False)
-        return Result(
-            "already-fixed", f"{plan.file} has this change already.", notes, None, plan.name
+        return _already(
+            f"{plan.file} has this change already.", plan.name, plan.display_name, False
         )
     if objection := dialogue.objection(plan.proposal):
         return objection
@@ -69,34 +80,23 @@ def _fix(found: pipeline.Diagnosis, options: Options, dialogue: Dialogue, in_pla
         storage.forget_unfinished()
         meanwhile = undo_record.in_force(plan.source)
         if meanwhile and meanwhile.after == plan.after:
-            notes = guidance.next_kernel(plan.display_name, plan.before is None)
-            return Result(
-                "already-fixed", "Another fix has just done this.", notes, None, plan.name
-            )
+            is_new = plan.before is None
+            return _already("Another fix has just done this.", plan.name, plan.display_name, is_new)
         return _apply(plan, case, finding, subjects, options, dialogue)
 
 
 def _plan(case: Case, finding: Finding) -> Plan | str:
     """Or why there is none."""
-    spec, cure = case.target.spec, case.experiments.cure
-    if finding.proof is None:
+    spec, remedy = case.target.spec, finding.fix
+    if finding.proof is None or remedy is None:
         return "no experiment found a change of the kernel's environment that helps"
-    other = case.alternative if finding.code == Code.DIFFERENT_INTERPRETER else None
-    changes = (other.changes if other else cure and cure.changes) or ()
-    if not other and (not changes or finding.code == Code.RESTART_NEEDED):
-        return "the kernelspec is not at fault"
-    reason = fixability.obstacle(case.target, changes)
-    if reason or spec is None:
-        return reason or ""
-    if not other and (line := fixability.overruling(case.target, case.settings, changes)):
-        return (
-            f"{line.file} sets {line.variable} after kernel.json has been read, and starts Python"
-        )
-    if other:
-        if not other.has_ipykernel:
-            return f"{other.python} has no ipykernel, and fix installs nothing"
-        return planning.for_interpreter(case, spec, other)
-    return planning.for_changes(case, spec, changes)
+    if remedy.obstacle:
+        return remedy.obstacle
+    if spec and remedy.python and case.alternative:
+        return planning.for_interpreter(case, spec, case.alternative)
+    if spec and remedy.changes:
+        return planning.for_changes(case, spec, remedy.changes)
+    return "the kernelspec is not at fault"
 
 
 def _earlier_fix(
@@ -107,13 +107,15 @@ def _earlier_fix(
     if entry is None:
         return None
     progress("A fix was made for this kernel before. Trying it in a fresh kernel ...")
-    if not verifying.fresh_kernel(entry.file, case, subjects, options).works:
+    if not _in_fresh_kernel(entry.file, case, subjects, options).works:
         return None
     label = userfiles.parse_object(entry.after, entry.file, "kernelspec").get("display_name")
-    notes = guidance.next_kernel(str(label or entry.name), is_new=entry.before is None)
-    return Result(
-        "already-fixed", f"{entry.file} has a fix already, and it works.", notes, None, entry.name
-    )
+    summary = f"{entry.file} has a fix already, and it works."
+    return _already(summary, entry.name, str(label or entry.name), is_new=entry.before is None)
+
+
+def _already(summary: str, name: str, display_name: str, is_new: bool) -> Result:
+    return Result("already-fixed", summary, next_kernel(display_name, is_new), None, name)
 
 
 def _apply(
@@ -127,23 +129,19 @@ def _apply(
     entry, verdict = storage.make(plan), None
     try:
         dialogue.progress("Starting a fresh kernel to try it ...")
-        verdict = verifying.fresh_kernel(plan.file, case, subjects, options)
+        verdict = _in_fresh_kernel(plan.file, case, subjects, options)
         if verdict.works and plan.before is None and not _is_offered(plan, case):
-            verdict = verifying.Verification(
-                False, "the Jupyter server does not offer the new kernel"
-            )
+            verdict = Verification(False, "the Jupyter server does not offer the new kernel")
     finally:
         if not (verdict and verdict.works) and entry.current() == entry.after:
             storage.take_back(entry)
     if not verdict.works:
         summary = f"The change was taken back, since a fresh kernel was no better: {verdict.text}."
         notes = ["Check with --deep to see what the framework itself says."]
-        return Result(
-            "rolled-back", summary, notes + guidance.lasting(finding, case), plan.proposal
-        )
-    notes = guidance.next_kernel(plan.display_name, is_new=plan.before is None)
+        return Result("rolled-back", summary, notes + at_the_source(finding, case), plan.proposal)
+    notes = next_kernel(plan.display_name, is_new=plan.before is None)
     undo = "%gpudoctor" if case.target.kind == "self" else "jupyter gpudoctor"
-    notes += [f"To take it back: {undo} undo", *guidance.lasting(finding, case)]
+    notes += [f"To take it back: {undo} undo", *at_the_source(finding, case)]
     return Result(
         "fixed", f"Fixed: in a fresh kernel, {verdict.text}.", notes, plan.proposal, plan.name
     )
@@ -155,7 +153,47 @@ def _is_offered(plan: Plan, case: Case) -> bool:
     names = server_api.kernelspec_names(target.server) if target.server else None
     if names is not None:
         return plan.name in names
-    found = kernelspecs.installed(target.inherited_env, planning.server_python(target)).get(
-        plan.name
-    )
-    return found is not None and os.path.samefile(found, plan.file)
+    found = kernelspecs.installed(target.inherited_env, planning.server_python(target))
+    return plan.name in found and os.path.samefile(found[plan.name], plan.file)
+
+
+class Verification(NamedTuple):
+    works: bool
+    text: str
+
+
+def _in_fresh_kernel(
+    file: str, case: Case, subjects: Sequence[Subject], options: Options
+) -> Verification:
+    """Starts one from the kernelspec, and asks the real framework there for its GPUs."""
+    from ..host import kernel_launch  # it needs jupyter_client, which only showing a fix does not
+
+    target, seconds = case.target, options.timeout or _SECONDS
+    said = []
+    try:
+        spec, env = kernelspecs.read(file), target.inherited_env
+        with kernel_launch.started(
+            spec, env, planning.server_python(target), seconds, target.cwd
+        ) as kernel:
+            askable = [s for s in subjects if kernel.speaks_python and live.counting_code(s)]
+            if len(askable) < len(subjects) and kernel.pid:
+                outside = replace(
+                    options, pid=kernel.pid, kernel=None, python=None, as_service=False
+                )
+                check = pipeline.run_check(replace(outside, shell=False, setup=None, against=None))
+                if check.report["verdict"] != "ok":
+                    cause = check.findings[0].title if check.findings else check.report["summary"]
+                    return Verification(False, cause)
+                seen = check.report["kernel"]
+                said.append(f"the driver lists {count(len(seen['gpus']) if seen else 0, 'GPU')}")
+            for subject in askable:
+                code = live.counting_code(subject) or ""
+                gpus = kernel.talk.evaluate(code, "gpus", seconds, case.all_secrets)
+                # With no version: the fix may have uncovered another installation.
+                title = subject.framework["title"] if subject.framework else subject.title
+                if not gpus:
+                    return Verification(False, f"{title} finds no GPU")
+                said.append(f"{title} finds {count(gpus, 'GPU')}")
+    except DoctorError as error:
+        return Verification(False, str(error).rstrip("."))
+    return Verification(bool(said), ", and ".join(said) or "it could not be asked")

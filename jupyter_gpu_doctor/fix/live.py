@@ -6,17 +6,16 @@ from collections.abc import Sequence
 from ..model import assess, variables
 from ..model.assess import Subject
 from ..model.case import Case, Cure
-from ..model.codes import Code
 from ..model.finding import Finding
 from ..model.options import Options
 from ..probe import vendors
 from ..probe.loaders import names
 from ..probe.loaders.glibc import native
+from ..probe.packages import PACKAGES
 from ..probe.runtime import files, forking
 from ..probe.vendors.vendor import Vendor
 from ..remedies import fixability
-from . import Dialogue, Proposal, Result, guidance
-from .verifying import counting_code
+from . import Dialogue, Proposal, Result, by_hand, refused
 
 _SECONDS = 120.0
 _INSTEAD = "Run %gpudoctor fix without --live, which works for a new kernel."
@@ -25,15 +24,12 @@ _INSTEAD = "Run %gpudoctor fix without --live, which works for a new kernel."
 def fix(
     case: Case, finding: Finding, subjects: Sequence[Subject], dialogue: Dialogue, options: Options
 ) -> Result:
-    def refused(reason: str, notes: Sequence[str]) -> Result:
-        return Result("refused", f"Nothing was changed, because {reason}.", notes)
-
-    cure, by_hand = case.cure_for(finding.explains), guidance.by_hand(finding, case)
-    if cure is None or not cure.changes or finding.code == Code.DIFFERENT_INTERPRETER:
-        return refused("no proven change can be made to a running kernel", by_hand)
+    cure, notes = case.cure_for(finding.explains), by_hand(finding, case)
+    if cure is None or not cure.changes or (finding.fix and finding.fix.python):
+        return refused("no proven change can be made to a running kernel", notes)
     for change in cure.changes:
         if reason := fixability.against_changing(case.target, change):
-            return refused(reason, by_hand)
+            return refused(reason, notes)
     if any(subject.is_program for subject in subjects):
         return refused("--live does not repair programs that the kernel starts", [_INSTEAD])
     needed, settings = _libraries(cure, subjects), _variables(case, cure)
@@ -119,6 +115,11 @@ def _load(paths: list[str]) -> None:
     while paths:
         failed = [path for path in paths if not native.load(path, os.RTLD_NOW)[0]]
         paths = failed if len(failed) < len(paths) else []
+
+
+def counting_code(subject: Subject) -> str | None:
+    """Python that leaves the framework's own number of GPUs in `gpus`."""
+    return next((item.counting for item in PACKAGES if item.name == subject.name), None)
 
 
 def _count(subject: Subject, vendor: Vendor) -> int:

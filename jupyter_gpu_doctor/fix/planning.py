@@ -15,7 +15,7 @@ from ..model.changes import Change, described
 from ..model.target import KernelSpec, Target
 from ..model.text import kernelspec_name
 from ..probe.runtime import files
-from . import Proposal, differences, editing, launch_script
+from . import Proposal, editing
 
 _SYSTEM_WIDE = ("/usr/", "/etc/")
 
@@ -88,7 +88,7 @@ def for_changes(case: Case, spec: KernelSpec, changes: Sequence[Change]) -> Plan
         after = before if new == content else editing.serialised(new, before)
         proposal = Proposal(
             f"To start the kernel with {described(changes)}, edit {spec.file}:",
-            differences.between(content, new) + made,
+            editing.diff(content, new) + made,
         )
         label = str(content.get("display_name", spec.name))
         return Plan(
@@ -104,7 +104,7 @@ def for_changes(case: Case, spec: KernelSpec, changes: Sequence[Change]) -> Plan
         f"{spec.file} {reason}. To start a kernel with {described(changes)}, "
         f"add a copy named '{name}', in {file}:"
     )
-    proposal = Proposal(title, differences.between(content, new) + made)
+    proposal = Proposal(title, editing.diff(content, new) + made)
     after, resources = editing.serialised(new, before), _resources(spec)
     return Plan(name, label, file, spec.file, None, after, changes, proposal, resources, links)
 
@@ -113,13 +113,13 @@ def for_interpreter(case: Case, spec: KernelSpec, other: Alternative) -> Plan:
     python, environment, changes = other.python, other.environment, other.changes or ()
     plain, links = _with_link_folders(case, changes)
     argv = [python, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
-    if lines := [launch_script.line_for(c, case.target.exec_env.get(c.variable)) for c in plain]:
-        argv = launch_script.wrapper(lines) + argv
+    if lines := [editing.script_line(c, case.target.exec_env.get(c.variable)) for c in plain]:
+        argv = editing.wrapper(lines) + argv
     label = f"Python ({environment}, GPU)"
     new = {"argv": argv, "display_name": label, "language": "python"}
     name, file = _free_place(case.target, environment)
     proposal = Proposal(
-        f"Add your shell's Python as the kernel '{name}', in {file}:", differences.between({}, new)
+        f"Add your shell's Python as the kernel '{name}', in {file}:", editing.diff({}, new)
     )
     after = editing.serialised(new, b"")
     return Plan(

@@ -7,7 +7,7 @@ from ..host import targets, undo_record, userfiles
 from ..host.children import Children
 from ..host.undo_record import UndoEntry
 from ..model.options import Options
-from . import Dialogue, Proposal, Result, differences, storage
+from . import Dialogue, Proposal, Result, editing, refused, storage
 
 
 def undo(options: Options, dialogue: Dialogue, in_notebook: bool) -> Result:
@@ -73,7 +73,7 @@ def _last(name: str | None) -> UndoEntry | None:
 
 def _difference(entry: UndoEntry, old: bytes, new: bytes) -> list[str]:
     contents = (userfiles.parse_object(data, entry.file, "kernelspec") for data in (old, new))
-    return differences.between(*contents)
+    return editing.diff(*contents)
 
 
 def _proposal(entry: UndoEntry) -> Proposal:
@@ -91,4 +91,4 @@ def _edited_since(entry: UndoEntry, current: bytes) -> Result:
     if entry.before is not None:
         notes += ["To undo the fix by hand, make this change:"]
         notes += [f"    {line}" for line in _difference(entry, entry.after, entry.before)]
-    return Result("refused", f"Nothing was changed, because {entry.file} has been edited.", notes)
+    return refused(f"{entry.file} has been edited", notes)

@@ -18,6 +18,10 @@ from ..model.redaction import last_words
 from . import deadline, tasks
 
 
+class KernelError(DoctorError):
+    """Our code failed in the kernel. The text quotes the kernel."""
+
+
 def request(code: str, expression: str) -> dict[str, Any]:
     """The content of an execute_request. A failure of ours must not abort the user's queue."""
     silent = {"silent": True, "store_history": False, "allow_stdin": False, "stop_on_error": False}
@@ -30,7 +34,7 @@ def answer_in(reply: Mapping[str, Any], secrets: Iterable[str] = ()) -> Any:
     if answer.get("status") != "ok":
         said = str(answer.get("evalue", answer.get("status")))
         complaint = last_words(said, {*secrets, *variables.secrets(os.environ)})
-        raise DoctorError(f"{answer.get('ename', 'the kernel says')}: {complaint}")
+        raise KernelError(f"{answer.get('ename', 'the kernel says')}: {complaint}")
     try:
         return ast.literal_eval(answer["data"]["text/plain"])
     except (KeyError, ValueError, SyntaxError):

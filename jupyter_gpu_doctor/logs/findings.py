@@ -4,7 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ..model.codes import Code
-from ..model.finding import Finding, Fix, Origin, Severity
+from ..model.finding import Finding, Origin, Severity
+from ..model.remedy import Command, Remedy
+from ..model.report import Verdict
 from ..model.text import capitalised, count, listed
 from . import loading, lookups, roots
 from .catalogue import host, signs, symptoms
@@ -55,7 +57,7 @@ class Conclusions:
         self.findings = list(self._findings())
 
     @property
-    def verdict(self) -> str:
+    def verdict(self) -> Verdict:
         if self._errors:
             return "broken"
         if self._other_failure:
@@ -115,7 +117,7 @@ class Conclusions:
             text = _DRIVER_LIBRARY
         commands = [] if advice else list(fault.code.commands)
         if fault.code == Code.NATIVE_CRASH:
-            commands = ["%gpudoctor --deep"]
+            commands = [Command.DEEP_MAGIC]
         if isinstance(lead.message, Hint):
             evidence.append("This is inferred from the two together, so it may be wrong.")
         return Finding(
@@ -123,7 +125,7 @@ class Conclusions:
             evidence,
             severity=severity,
             origin=self._origin(lead),
-            fix=Fix(f"{_CHECK_LIVE} {text}" if commands else f"{text} {_CHECK_LIVE}", commands),
+            fix=Remedy(f"{_CHECK_LIVE} {text}" if commands else f"{text} {_CHECK_LIVE}", commands),
             code=fault.code,
         )
 
@@ -180,7 +182,7 @@ class Conclusions:
             evidence,
             severity="note",
             origin=self._origin(noise[0]),
-            fix=Fix(Code.HARMLESS.advice),
+            fix=Remedy(Code.HARMLESS.advice),
             code=Code.HARMLESS,
         )
 

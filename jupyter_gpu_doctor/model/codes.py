@@ -4,6 +4,8 @@ import inspect
 from collections.abc import Sequence
 from enum import Enum
 
+from .remedy import Call, Command
+
 
 class Code(str, Enum):
     """Its value is the name in reports, which can never change."""
@@ -11,10 +13,10 @@ class Code(str, Enum):
     page: str  # of the manual: what it means, why it happens, and what to do
     cause: str  # how a list of likely causes words it
     advice: str  # for a log, where no look at the machine can help
-    commands: Sequence[str]
+    commands: Sequence[Command | Call]
 
     def __new__(
-        cls, name: str, page: str = "", cause: str = "", advice: str = "", *commands: str
+        cls, name: str, page: str = "", cause: str = "", advice: str = "", *commands: Command | Call
     ) -> "Code":
         code = str.__new__(cls, name)
         code._value_, code.page, code.cause = name, inspect.cleandoc(page), cause
@@ -93,7 +95,7 @@ class Code(str, Enum):
         Start Jupyter on a machine with a GPU, or attach one to this virtual machine.""",
         "the machine has no NVIDIA card",
         "Move to a machine, node or cloud runtime that has an NVIDIA GPU. This lists the cards:",
-        "lspci -d 10de:",
+        Command.LIST_CARDS,
     )
     GPU_FAULT = (
         "gpu-fault",
@@ -109,8 +111,8 @@ class Code(str, Enum):
         "the card has failed",
         "This takes an admin: save the driver's report, then power the machine off and on. If the "
         "fault returns, check the card's power, cooling and seating, or have it replaced.",
-        "sudo dmesg -T | grep -E 'NVRM|Xid'",
-        "sudo nvidia-bug-report.sh",
+        Command.KERNEL_LOG,
+        Command.BUG_REPORT,
     )
     DRIVER_NOT_LOADED = (
         "driver-not-loaded",
@@ -124,10 +126,9 @@ class Code(str, Enum):
         "the driver's module is not loaded",
         "If the machine has an NVIDIA card, an admin must install the driver's module or load it. "
         "After a kernel update it needs rebuilding, and under Secure Boot a signature.",
-        "lspci -d 10de:",
-        "sudo modprobe nvidia",
-        "dkms status",
-        "mokutil --sb-state",
+        Command.LIST_CARDS,
+        Command.LOAD_MODULE,
+        Command.MODULE_STATE,
     )
     DEVICES_HIDDEN = (
         "devices-hidden",
@@ -142,7 +143,7 @@ class Code(str, Enum):
         "Give the process the devices: start a container with --gpus all, or turn off "
         "PrivateDevices (isolate_devices in SystemdSpawner) for a service. On a host where the "
         "nodes were never made, running nvidia-smi once makes them.",
-        "ls -l /dev/nvidia*",
+        Command.LIST_NODES,
     )
     DEVICE_PERMISSION = (
         "device-permission",
@@ -157,9 +158,7 @@ class Code(str, Enum):
         "Join the group that owns the devices, often video, and start Jupyter anew. Rootless "
         "Podman needs --group-add keep-groups. If the modes already allow access, as in a "
         "container they often do, SELinux is refusing it: see `explain selinux-denied`.",
-        "ls -lZ /dev/nvidia*",
-        "id",
-        "getenforce",
+        Command.NODE_PERMISSIONS,
     )
     SELINUX_DENIED = (
         "selinux-denied",
@@ -173,8 +172,8 @@ class Code(str, Enum):
         "SELinux refuses the devices",
         "For a container, have an admin allow the devices (on policy from before May 2024, the "
         "switch is container_use_devices). For anything else, show the admin the denials.",
-        "sudo setsebool -P container_use_xserver_devices on",
-        "sudo ausearch -m avc -ts recent",
+        Command.SET_SELINUX_BOOLEAN(boolean="container_use_xserver_devices"),
+        Command.DENIALS,
     )
     DEVICE_ACCESS_REVOKED = (
         "device-access-revoked",
@@ -216,8 +215,7 @@ class Code(str, Enum):
         "the driver's library and module are of different versions",
         "Reboot, if the driver was upgraded under the running system. If that does not help, or "
         "in a container, look for a second libcuda, such as one in a `compat` folder.",
-        "cat /proc/driver/nvidia/version",
-        "ldconfig -p | grep libcuda.so",
+        Command.DRIVER_VERSIONS,
     )
     UVM_UNAVAILABLE = (
         "uvm-unavailable",
@@ -230,7 +228,7 @@ class Code(str, Enum):
         An admin runs `sudo nvidia-modprobe -u -c=0`, and has that done at every boot.""",
         "the nvidia-uvm module or its device is missing",
         "Have the module loaded and its device made, on the host if this is a container.",
-        "sudo nvidia-modprobe -u -c 0",
+        Command.LOAD_UVM,
     )
     DRIVER_NEEDS_RESET = (
         "driver-needs-reset",
@@ -243,7 +241,7 @@ class Code(str, Enum):
         does.""",
         "the driver is stuck after a suspend",
         "End every program that uses the GPU and reload nvidia-uvm, or reboot.",
-        "sudo rmmod nvidia_uvm && sudo modprobe nvidia_uvm",
+        Command.RELOAD_UVM,
     )
     FABRIC_NOT_READY = (
         "fabric-not-ready",
@@ -255,7 +253,7 @@ class Code(str, Enum):
         An admin installs the Fabric Manager that matches the driver, and starts it.""",
         "the fabric manager is not running",
         "An admin must start the fabric manager, in exactly the driver's version.",
-        "sudo systemctl enable --now nvidia-fabricmanager",
+        Command.START_FABRIC_MANAGER,
     )
     MIG_MISCONFIGURED = (
         "mig-misconfigured",
@@ -268,7 +266,7 @@ class Code(str, Enum):
         An admin creates instances, or turns MIG off.""",
         "MIG is on with no usable instance",
         "An admin must create a MIG instance or turn MIG off. This lists the instances:",
-        "nvidia-smi -L",
+        Command.LIST_GPUS,
     )
     GPU_BUSY = (
         "gpu-busy",
@@ -284,7 +282,7 @@ class Code(str, Enum):
         "another process holds the GPU or its memory",
         "Shut down the other kernels that hold the GPU, which nvidia-smi lists. If this program "
         "is the only one, it needs smaller batches or a smaller model.",
-        "nvidia-smi",
+        Command.SMI,
     )
     DEVICES_MASKED = (
         "devices-masked",
@@ -379,7 +377,7 @@ class Code(str, Enum):
         "the build has no code for this GPU",
         "Install a build that has code for this GPU: a newer one for a new card, an older one for "
         "an old card.",
-        "nvidia-smi --query-gpu=name,compute_cap --format=csv",
+        Command.LIST_CAPABILITIES,
     )
     PATH_SET_TOO_LATE = (
         "path-set-too-late",

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from .codes import Code
+from .remedy import Remedy
 from .symptoms import Symptom
 
 Severity = Literal["error", "warning", "note"]
@@ -27,18 +28,6 @@ class Origin(NamedTuple):
     quote: str | None = None
 
 
-class Advice(NamedTuple):
-    text: str
-    commands: Sequence[str] = ()
-
-
-class Fix(NamedTuple):
-    text: str
-    commands: Sequence[str] = ()
-    lasting: Advice | None = None  # the cure at the source, which often takes an admin
-    automatic: bool = False  # `fix` can do it
-
-
 @dataclass(frozen=True)
 class Finding:
     title: str
@@ -50,5 +39,5 @@ class Finding:
     rows: Sequence[Row] = ()
     origin: Origin | None = None
     proof: str | None = None
-    fix: Fix | None = None
+    fix: Remedy | None = None
     code: Code = Code.UNEXPLAINED  # filled in from the rule

@@ -1,13 +1,20 @@
 """The report: one JSON object, redacted, from which every view is drawn."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, TypedDict
+from typing import Literal, TypedDict, TypeVar, cast
 
 from .. import __version__
-from .facts import Gpu, SearchStop
-from .finding import Finding, Row
+from .codes import Code
+from .facts import Gpu, Holder, SearchStop
+from .finding import Finding, Row, Severity
 from .redaction import redactor
-from .text import map_strings, printable
+from .remedy import Call, Remedy
+from .text import capitalised, map_strings, printable
+
+SCHEMA: Literal[1] = 1
+Verdict = Literal["ok", "broken", "unknown"]
+_Json = TypeVar("_Json")
+_TELLING = 200  # characters of a notebook's name
 
 
 class RowJson(TypedDict):
@@ -28,9 +35,24 @@ class OriginJson(TypedDict):
     quote: str | None
 
 
+class CallJson(TypedDict):
+    command: str
+    arguments: dict[str, list[str]]
+    variables: dict[str, str | None]
+
+
+class RemedyJson(TypedDict):
+    actor: str  # open to a later release's values
+    calls: list[CallJson]
+    cited: list[CallJson]
+    file: str | None
+    standalone: str | None  # for a text that begins with "Or"
+
+
 class AdviceJson(TypedDict):
     text: str
     commands: list[str]
+    remedy: RemedyJson | None
 
 
 class FixJson(AdviceJson):
@@ -40,7 +62,7 @@ class FixJson(AdviceJson):
 
 class FindingJson(TypedDict):
     code: str
-    severity: Literal["error", "warning", "note"]
+    severity: Severity
     title: str
     evidence: list[str]
     columns: list[str]
@@ -93,12 +115,21 @@ class _Named(TypedDict):
 
 class TargetJson(_Named, total=False):
     launcher: str | None
+    started_with: str | None  # whose environment it got, where it was started for the check
+    lines: int  # of a log
+    # A sweep adds these.
+    user: str | None
+    hub_user: str
+    server: str
+    kernel_id: str | None
 
 
-class ReportJson(TypedDict):
+class Report(TypedDict):
     schema: Literal[1]
-    verdict: Literal["ok", "broken", "unknown"]
+    verdict: Verdict
     summary: str
+    reason: str | None  # why the verdict is unknown
+    driver_hung: bool | None  # None where that was not looked at
     partial: bool
     target: TargetJson
     kernel: SideJson | None
@@ -111,55 +142,148 @@ class ReportJson(TypedDict):
     doctor_version: str
 
 
-SCHEMA = 1
-Report = dict[str, Any]
+class GroupFixJson(TypedDict):
+    text: str
+    commands: list[str]
 
 
-def assemble(verdict: str, summary: str, findings: Sequence[Finding], **fields: Any) -> Report:
+class GroupJson(TypedDict):
+    kind: str
+    code: str | None
+    severity: Severity | None
+    title: str
+    origin: OriginJson | None
+    proven: bool
+    proof: str | None
+    fix: GroupFixJson | None
+    reports: list[int]
+
+
+class IdleJson(TypedDict):
+    user: str
+    server: str  # empty for the default one
+    idle_seconds: int
+
+
+class SweepJson(TypedDict):
+    schema: Literal[1]
+    verdict: Verdict
+    summary: str
+    complete: bool
+    groups: list[GroupJson]
+    idle: list[IdleJson]
+    limits: list[str]
+    reports: list[Report]
+    doctor_version: str
+
+
+def assemble(
+    verdict: Verdict,
+    summary: str,
+    findings: Sequence[Finding],
+    target: TargetJson,
+    partial: bool = False,
+    limits: Sequence[str] = (),
+    home: str = "",
+) -> Report:
     return {
         "schema": SCHEMA,
         "verdict": verdict,
         "summary": summary,
-        "partial": False,
-        "target": None,
+        "reason": None,
+        "driver_hung": None,
+        "partial": partial,
+        "target": target,
         "kernel": None,
         "shell": None,
-        "findings": [_finding(finding) for finding in findings],
+        "findings": [_finding(finding, home) for finding in findings],
         "ruled_out": [],
-        "limits": [],
+        "limits": list(limits),
         "columns": [],
         "comparison": [],
         "doctor_version": __version__,
-    } | fields
+    }
 
 
-def redacted(report: Report, home: str, secrets: set[str]) -> Report:
+def unchecked(target: TargetJson, reason: str, how: str = "could not be checked") -> Report:
+    reason = reason.rstrip(".")
+    summary = f"{capitalised(target['name'])} {how}: {reason}."
+    return {**assemble("unknown", summary, [], target, partial=True), "reason": reason}
+
+
+def redacted(content: _Json, home: str, secrets: set[str]) -> _Json:
     redact = redactor(home, secrets)
-    result: Report = map_strings(report, lambda text: printable(redact(text)))
+    result: _Json = map_strings(content, lambda text: printable(redact(text)))
     return result
 
 
-def rows_as_json(rows: Sequence[Row]) -> list[dict[str, Any]]:
-    return [row._asdict() for row in rows]
+def rows_as_json(rows: Sequence[Row]) -> list[RowJson]:
+    return [{"label": row.label, "cells": [*row.cells], "differs": row.differs} for row in rows]
 
 
-def _finding(finding: Finding) -> dict[str, Any]:
-    fix = finding.fix
+def _finding(finding: Finding, home: str) -> FindingJson:
+    fix, origin = finding.fix, finding.origin
     return {
         "code": finding.code.value,
         "severity": finding.severity,
         "title": finding.title,
-        "evidence": finding.evidence,
+        "evidence": list(finding.evidence),
         "columns": [],
         "rows": rows_as_json(finding.rows),
-        "origin": finding.origin._asdict() if finding.origin else None,
+        "origin": cast(OriginJson, origin._asdict()) if origin else None,
         "proven": finding.proof is not None,
         "proof": finding.proof,
-        "fix": fix
-        and {
-            "text": fix.text,
-            "commands": fix.commands,
+        "fix": {
+            **advice_as_json(fix, home),
             "automatic": fix.automatic,
-            "lasting": fix.lasting._asdict() if fix.lasting else None,
+            "lasting": advice_as_json(fix.lasting, home) if fix.lasting else None,
+        }
+        if fix
+        else None,
+    }
+
+
+def advice_as_json(remedy: Remedy, home: str = "") -> AdviceJson:
+    text = remedy.text
+    return {
+        "text": f"Or {text[:1].lower()}{text[1:]}" if remedy.is_alternative else text,
+        "commands": remedy.lines(home),
+        "remedy": {
+            "actor": remedy.actor,
+            "calls": [*map(_call, remedy.calls)],
+            "cited": [*map(_call, remedy.cited)],
+            "file": remedy.file,
+            "standalone": text if remedy.is_alternative else None,
         },
     }
+
+
+def _call(call: Call) -> CallJson:
+    command, arguments, variables = call
+    return {"command": command.name, "arguments": {**arguments}, "variables": {**variables}}
+
+
+def holder_name(holder: Holder) -> str:
+    if holder["notebook"]:
+        return f"the kernel of {holder['notebook']}"
+    return "a Jupyter kernel" if holder["is_kernel"] else holder["name"] or ""
+
+
+def forget_notebooks(report: Report) -> None:
+    """For a report that others will read. It may have been made elsewhere, so it is edited."""
+    sides = [side for side in (report["kernel"], report["shell"]) if side]
+    gpus = [gpu for side in sides for gpu in (*side["gpus"], *(side["nvml_gpus"] or ()))]
+    holders = [it for gpu in gpus if "usage" in gpu for it in gpu["usage"]["others"]]
+    busy = [finding for finding in report["findings"] if finding["code"] == Code.GPU_BUSY]
+    for holder in sorted(holders, key=lambda it: -len(it["notebook"] or "")):
+        named, holder["notebook"] = holder_name(holder), None
+        for finding in busy:
+            finding["evidence"] = [
+                _replaced(line, named, holder_name(holder)) for line in finding["evidence"]
+            ]
+
+
+def _replaced(line: str, old: str, new: str) -> str:
+    """A very long name may have been cut, and the rest of the line with it."""
+    before, found, _ = line.partition(old[:_TELLING])
+    return before + new if found and old not in line else line.replace(old, new)

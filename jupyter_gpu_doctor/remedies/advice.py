@@ -1,19 +1,18 @@
 """Turns a proven cure into its proof and its fix."""
 
-import json
 import os
 from collections.abc import Mapping, Sequence
 
 from ..model import assess, phrases, variables
 from ..model.case import Case, Cure
 from ..model.changes import CONDA_PREFIX, Change, applied, described
-from ..model.finding import Advice, Fix
+from ..model.remedy import Call, Command, Remedy, Values, by_admin
 from ..model.target import Setting, Target
-from ..model.text import count, shell_word
-from . import fixability, launch_settings, launchers, origins
+from ..model.text import agree, count
+from . import fixability, launchers, origins
 
 NEW_KERNEL = "shut the kernel down and select it again (Restart does not re-read kernel.json)"
-RESTART = "Restart the kernel (Kernel > Restart Kernel) and run your cells again."
+RESTART = Remedy("Restart the kernel (Kernel > Restart Kernel) and run your cells again.")
 
 
 def proof(case: Case, cure: Cure | None) -> str | None:
@@ -44,75 +43,96 @@ def unproven(case: Case) -> list[str]:
     return []
 
 
-def fix(case: Case, changes: Sequence[Change], proven: bool = True) -> Fix:
+def fix(case: Case, changes: Sequence[Change], proven: bool = True) -> Remedy:
     """How to start the kernel with these changes."""
     if not changes:
-        return Fix(RESTART)
+        return RESTART
+    line = fixability.overruling(case.target, case.settings, changes)
+    obstacle = fixability.obstacle(case.target, changes)
+    if line and not obstacle:
+        obstacle = (
+            f"{line.file} sets {line.variable} after kernel.json has been read, and starts Python"
+        )
+    remedy = _unusual(case, changes, proven) or (line and _in_script(case, line, changes))
+    if not remedy:
+        remedy = _by_hand(case, changes)
+        if proven and not obstacle:
+            by_fix = automatic(case, "changes this kernel's kernel.json")
+            remedy = by_fix._replace(lasting=remedy.lasting)
+    return remedy._replace(changes=changes, obstacle=obstacle)
+
+
+def reworded(case: Case, cure: Cure | None, remedy: Remedy) -> Remedy:
+    """A rule's own words for a cure. `fix` must still know the changes, and what bars them."""
+    usual = fix(case, cure.changes if cure else ())
+    return remedy._replace(changes=usual.changes, obstacle=usual.obstacle)
+
+
+def _unusual(case: Case, changes: Sequence[Change], proven: bool) -> Remedy | None:
     for action, variable, value in changes:
         if action == "remove" and not proven and origins.preloaded_for_all(case, variable, value):
-            return Fix(f"An admin takes {value} out of {origins.SYSTEM_PRELOADS}. {RESTART}")
+            text = f"An admin takes {value} out of {origins.SYSTEM_PRELOADS}. {RESTART.text}"
+            return by_admin(text)
     if any(change.action == "set" and change.variable not in variables.SHOWN for change in changes):
-        return Fix(f"Start the kernel with {described(changes)}, for example in its kernel.json.")
-    if set(map(str, changes)) <= set(case.fixed_by):
-        return Fix(
+        return Remedy(
+            f"Start the kernel with {described(changes)}, for example in its kernel.json."
+        )
+    if set(map(str, changes)) <= set(case.fixed_by):  # the undo record has them in words
+        return Remedy(
             "A fix is in place already, and this kernel is from before it. Shut it down, and "
             "select the fixed one in Kernel > Change Kernel. Restart is not enough."
         )
-    if line := fixability.overruling(case.target, case.settings, changes):
-        return _in_script(case, line, changes)
-    manual = _by_hand(case, changes)
-    if not proven or fixability.obstacle(case.target, changes):
-        return manual
-    return automatic(case, "changes this kernel's kernel.json")._replace(lasting=manual.lasting)
+    return None
 
 
-def automatic(case: Case, what_it_does: str) -> Fix:
+def automatic(case: Case, what_it_does: str) -> Remedy:
     """The `fix` command that repeats this check."""
-    target, options = case.target, case.options
-    words = ["%gpudoctor fix"] if target.in_notebook else ["jupyter gpudoctor fix"]
+    target, options, words = case.target, case.options, []
     if target.kind == "kernelspec" and target.spec:
-        words += ["--kernel", shell_word(target.spec.name), *["--as-service"] * target.as_service]
+        words += ["--kernel", target.spec.name, *(["--as-service"] if target.as_service else [])]
     elif not target.in_notebook:
         words += ["--pid", str(target.pid)]
     cure = case.experiments.cure
     cured = [s.name for s in case.subjects if cure and s.symptoms & cure.symptoms and s.framework]
     only_second = cured and cure and not cure.symptoms & case.decisive_symptoms
-    named = [
-        ("--framework", cured[0] if only_second else options.framework),
-        ("--against", options.against),
-    ]
-    for flag, value in [*named, *(("--needs", path) for path in options.needs)]:
-        words += [flag, shell_word(value, target.home)] if value else []
+    if framework := cured[0] if only_second else options.framework:
+        words += ["--framework", framework]
+    words += file_options(options.against, options.needs)
     setup = " Give it the same --setup." if options.setup else ""
     text = f"This {what_it_does}. It shows the change and asks first; undo takes it back.{setup}"
-    return Fix(text, [" ".join(words)], automatic=True)
+    command = Command.FIX_MAGIC if target.in_notebook else Command.FIX
+    return Remedy(text, [command(options=words)], automatic=True)
 
 
-def _with_links(case: Case, changes: Sequence[Change]) -> tuple[list[str], list[Change]]:
+def file_options(against: str | None, needs: Sequence[str]) -> list[str]:
+    """Those with which a `fix` command ends."""
+    named = [("--against", against), *(("--needs", path) for path in needs)]
+    return [word for flag, path in named if path for word in (flag, path)]
+
+
+def _with_links(case: Case, changes: Sequence[Change]) -> tuple[list[Call], list[Change]]:
     """The commands that make a folder of links, and the changes in terms of that folder."""
-    home, preparation, plain = case.target.home, [], []
+    preparation, plain = [], []
     for change in changes:
         if change.action == "link":
-            folder = os.path.join(home, "gpu-libraries")
+            folder = os.path.join(case.target.home, "gpu-libraries")
             wanted = case.survey["general_folders"][change.value] if case.survey else []
-            sources = " ".join(shell_word(f"{change.value}/{name}", home) for name in wanted)
-            place = shell_word(folder, home)
-            preparation.append(f"mkdir -p {place} && ln -sf {sources} {place}")
+            paths = [f"{change.value}/{name}" for name in wanted]
+            preparation.append(Command.LINK_INTO_FOLDER(own_folder=folder, paths=paths))
             change = Change("prepend", change.variable, folder)
         plain.append(change)
     return preparation, plain
 
 
-def _in_script(case: Case, line: Setting, changes: Sequence[Change]) -> Fix:
+def _in_script(case: Case, line: Setting, changes: Sequence[Change]) -> Remedy:
     preparation, plain = _with_links(case, changes)
-    exports = launch_settings.exports(_values(case.target.exec_env, plain))
-    return Fix(
+    return Remedy(
         f"In {line.file}, put this before the line that starts Python, then restart the kernel:",
-        [*preparation, *exports],
+        [*preparation, Command.SHELL_VARIABLES(_values(case.target.exec_env, plain))],
     )
 
 
-def _by_hand(case: Case, changes: Sequence[Change]) -> Fix:
+def _by_hand(case: Case, changes: Sequence[Change]) -> Remedy:
     target = case.target
     if changes[0].action == "activate":
         return _with_activation(case, changes)
@@ -123,36 +143,34 @@ def _by_hand(case: Case, changes: Sequence[Change]) -> Fix:
     at_the_source = inherited and not preparation and not any(c.variable in own for c in plain)
     lasting = _at_the_launcher(target, launcher, inherited) if launcher and at_the_source else None
     if target.spec:
-        advice = _in_kernelspec(target, target.spec.file, plain)
-    elif launcher and launcher.name == "VS Code":
-        advice, lasting = _at_the_launcher(target, launcher, inherited), None
+        remedy = _in_kernelspec(target, target.spec.file, plain)
+    elif launcher and launcher.name == launchers.VS_CODE.name:
+        remedy, lasting = _at_the_launcher(target, launcher, inherited), None
     else:
         what = "Python" if target.kind == "python" else "Jupyter"
-        exports = launch_settings.exports(_values(target.exec_env, plain))
-        advice = Advice(f"Run this in the terminal, then start {what} from it:", exports)
-    first = "Make a folder of links with the first command. " if preparation else ""
-    return Fix(first + advice.text, [*preparation, *advice.commands], lasting)
+        exports = Command.SHELL_VARIABLES(_values(target.exec_env, plain))
+        remedy = Remedy(f"Run this in the terminal, then start {what} from it:", [exports])
+    if preparation:
+        remedy = remedy.after("Make a folder of links with the first command.")
+    return remedy._replace(commands=[*preparation, *remedy.commands], lasting=lasting)
 
 
-def _at_the_launcher(
-    target: Target, launcher: launchers.Launcher, values: launch_settings.Values
-) -> Advice:
-    advice = launcher.configure(values)
-    if target.home.strip("/") and any(target.home + "/" in line for line in advice.commands):
+def _at_the_launcher(target: Target, launcher: launchers.Launcher, values: Values) -> Remedy:
+    remedy = launcher.configure(values)
+    if target.home.strip("/") and any(target.home + "/" in line for line in remedy.lines()):
         # The report shows the home as ~, which no launcher expands.
-        return advice._replace(text=f"{advice.text.rstrip(':')} (write ~ out in full):")
-    return advice
+        return remedy._replace(text=f"{remedy.text.rstrip(':')} (write ~ out in full):")
+    return remedy
 
 
-def _with_activation(case: Case, changes: Sequence[Change]) -> Fix:
-    rest = _by_hand(case, changes[1:]) if changes[1:] else None
-    prefix = shell_word(changes[0].value, case.target.home)
+def _with_activation(case: Case, changes: Sequence[Change]) -> Remedy:
     text = "Activate the environment in the terminal, then start Jupyter from it."
     is_conda = changes[0].variable == CONDA_PREFIX
-    command = f"conda activate {prefix}" if is_conda else f". {prefix}/bin/activate"
-    if rest:
-        text += f" Also: {rest.text}"
-    return Fix(text, [command, *(rest.commands if rest else ())])
+    call = (Command.CONDA_ACTIVATE if is_conda else Command.VENV_ACTIVATE)(prefix=changes[0].value)
+    if not changes[1:]:
+        return Remedy(text, [call])
+    rest = _by_hand(case, changes[1:])
+    return Remedy(f"{text} Also: {rest.text}", [call, *rest.commands])
 
 
 def _values(env: Mapping[str, str], changes: Sequence[Change]) -> dict[str, str | None]:
@@ -161,9 +179,9 @@ def _values(env: Mapping[str, str], changes: Sequence[Change]) -> dict[str, str 
     return {name: after.get(name) for name in names if after.get(name) != env.get(name)}
 
 
-def _in_kernelspec(target: Target, file: str, changes: Sequence[Change]) -> Advice:
+def _in_kernelspec(target: Target, file: str, changes: Sequence[Change]) -> Remedy:
     own, inherited = target.spec.env if target.spec else {}, target.inherited_env
-    steps, lines = [], []
+    steps, values = [], {}
     for name in dict.fromkeys(change.variable for change in changes):
         mine = [change for change in changes if change.variable == name]
         only_adds = all(change.adds_folder for change in mine)
@@ -177,21 +195,21 @@ def _in_kernelspec(target: Target, file: str, changes: Sequence[Change]) -> Advi
             name in inherited and name in (variables.LIBRARY_PATH, variables.PRELOAD)
         ):
             home = target.home.rstrip("/") + "/"
-            value = (value or "").replace(home, "${HOME}/") if home != "/" else value or ""
-            lines.append(f"{json.dumps(name)}: {json.dumps(value, ensure_ascii=False)}")
+            values[name] = (value or "").replace(home, "${HOME}/") if home != "/" else value or ""
         elif name in inherited:
             steps.append(f'put "env", "-u", "{name}" at the start of "argv"')
         elif name in own:
             steps.append(f'delete "{name}" from "env"')
         else:
             steps.append(f'take {name} out of "argv", or of the script that it names')
-    if lines:
-        steps.append(
-            'put the line below inside "env": { }'
-            if len(lines) == 1
-            else 'put the lines below inside "env": { }'
-        )
-    return Advice(
-        f"In {file}, {', and '.join(steps)}. Then {NEW_KERNEL}.",
-        [line + "," for line in lines[:-1]] + lines[-1:],
-    )
+    return kernelspec_edit(file, values, steps)
+
+
+def kernelspec_edit(file: str, values: Values, steps: Sequence[str] = ()) -> Remedy:
+    if values:
+        steps = [
+            *steps,
+            f'put the {agree(list(values), "line", "lines")} below inside "env": {{ }}',
+        ]
+    text = f"In {file}, {', and '.join(steps)}. Then {NEW_KERNEL}."
+    return Remedy(text, [Command.KERNELSPEC_VARIABLES(values)] if values else [], file=file)

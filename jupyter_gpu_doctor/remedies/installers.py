@@ -11,17 +11,21 @@ from collections.abc import Sequence
 from ..model.assess import Subject
 from ..model.case import Case
 from ..model.facts import Framework, Library
-from ..model.finding import Fix
-from ..model.text import agree, listed, shell_word
+from ..model.remedy import Call, Command, Remedy, by_admin
+from ..model.text import agree, listed
 from ..probe import packages, vendors
 from ..probe.loaders import names
 from ..probe.loaders.names import numbers
-from ..probe.packages.package import BuildRequirements, Recipe
+from ..probe.packages.package import BuildRequirements
 from ..probe.vendors import nvidia
 from ..probe.vendors.nvidia.builds import OLDEST_GPU
 from ..probe.vendors.vendor import Family
 
 _CONDAS = ("conda", "mamba", "micromamba")
+_ABOUT_ITS_PLACE = {
+    "PYTHONPATH": "This copy comes from PYTHONPATH: take its folder off, or it will still win.",
+    "source": "This copy runs from a source folder: build that anew, or give it up as follows.",
+}
 
 
 def name_in(requirement: str) -> str:
@@ -35,30 +39,33 @@ def from_conda(framework: Framework) -> bool:
     return managed and bool(specs) and all(package["from_conda"] for package in specs)
 
 
-def _line(case: Case, *words: str) -> str:
-    return " ".join(shell_word(word, case.target.home) for word in words)
-
-
-def pip(case: Case, action: str, *words: str) -> str:
+def pip(case: Case, action: str, *words: str) -> Call:
     """`action` is install or uninstall. uv's environments have no pip of their own."""
     interpreter = case.kernel["interpreter"]
     python = interpreter["executable"] if interpreter else "python"
     if any(f["installation"]["manager"].startswith("uv") for f in case.kernel["frameworks"]):
-        return _line(case, "uv", "pip", action, "--python", python, *words)
-    return _line(case, python, "-m", "pip", action, *["-y"] * (action == "uninstall"), *words)
+        return Command.UV_PIP(action=action, python=python, packages=[*words])
+    flags = ["-y"] if action == "uninstall" else []
+    return Command.PIP(python=python, action=action, packages=[*flags, *words])
 
 
-def conda(case: Case, framework: Framework, *specs: str, again: bool = False) -> list[str]:
-    installation, interpreter = framework["installation"], case.kernel["interpreter"]
-    if installation["manager"] == "pixi":
-        project = ["--manifest-path", installation["project"] or os.curdir]
-        reinstall = [_line(case, "pixi", "reinstall", *project)] * again
-        return [_line(case, "pixi", "add", *project, *specs), *reinstall]
-    ours = installation["manager"] in _CONDAS and interpreter
-    program = installation["manager"] if ours else "conda"
-    where = ["-p", interpreter["prefix"]] if ours and interpreter else []
-    flags = ["--force-reinstall"] * again
-    return [_line(case, program, "install", *where, "-c", "conda-forge", *flags, *specs)]
+def _in_project(framework: Framework, action: str, *words: str) -> Call:
+    installation = framework["installation"]
+    command = Command.PIXI if installation["manager"] == "pixi" else Command.UV
+    return command(action=action, path=installation["project"] or os.curdir, packages=[*words])
+
+
+def conda(case: Case, framework: Framework, *specs: str, again: bool = False) -> list[Call]:
+    manager, interpreter = framework["installation"]["manager"], case.kernel["interpreter"]
+    if manager == "pixi":
+        add = _in_project(framework, "add", *specs)
+        return [add, _in_project(framework, "reinstall")] if again else [add]
+    words = ["-c", "conda-forge", *(["--force-reinstall"] if again else []), *specs]
+    if manager in _CONDAS and interpreter:
+        return [
+            Command.CONDA_INSTALL(conda=manager, packages=["-p", interpreter["prefix"], *words])
+        ]
+    return [Command.CONDA_INSTALL(conda="conda", packages=words)]
 
 
 def pypi(
@@ -67,30 +74,25 @@ def pypi(
     requirements: Sequence[str],
     removed: Sequence[str] = (),
     index_url: str | None = None,
-) -> list[str]:
+) -> list[Call]:
     """Install these. What is in `removed` goes first, even if it is to come back."""
     installation = framework["installation"]
-    manager, project = installation["manager"], installation["project"] or os.curdir
-    staying = [name_in(requirement) for requirement in requirements]
-    dropped = [n for n in installation["declared"] if n in removed and n not in staying]
-    if manager == "uv-project":
-        where = ["--project", project]
-        index = ["--index", f"{framework['name']}={index_url}"] if index_url else []
-        lines = [["uv", "remove", *where, *dropped]] if dropped else []
-        lines.append(["uv", "add", *where, *requirements, *index])
-        lines += [["uv", "sync", *where, "--reinstall"]] if removed else []
-    elif manager == "pixi":
-        where = ["--manifest-path", project]
-        index = ["--index", index_url] if index_url else []
-        lines = [["pixi", "remove", *where, "--pypi", *dropped]] if dropped else []
-        lines.append(["pixi", "add", *where, "--pypi", *requirements, *index])
-        lines += [["pixi", "reinstall", *where]] if removed else []
-    else:
+    manager = installation["manager"]
+    if manager not in ("uv-project", "pixi"):
         flags = ["--user"] if installation["place"] == "user" and manager != "uv" else []
         flags += ["--index-url", index_url] if index_url else []
         first = [pip(case, "uninstall", *dict.fromkeys(removed))] if removed else []
         return [*first, pip(case, "install", *requirements, *flags)]
-    return [_line(case, *words) for words in lines]
+    if manager == "pixi":
+        flags, index, again = ["--pypi"], f"{index_url}", ["reinstall"]
+    else:
+        flags, index, again = [], f"{framework['name']}={index_url}", ["sync", "--reinstall"]
+    staying = [name_in(requirement) for requirement in requirements]
+    dropped = [n for n in installation["declared"] if n in removed and n not in staying]
+    steps = [["remove", *flags, *dropped]] if dropped else []
+    steps.append(["add", *flags, *requirements, *(["--index", index] if index_url else [])])
+    steps += [again] if removed else []
+    return [_in_project(framework, *words) for words in steps]
 
 
 _ASSUMED_CUDA = (12, 9)
@@ -114,7 +116,7 @@ def _requirements(case: Case, subject: Subject, keep: str | None) -> BuildRequir
 
 def replace_build(
     case: Case, subject: Subject, opening: str, keep: str | None = None
-) -> Fix | None:
+) -> Remedy | None:
     """Replace all that claim the framework's folder. None where no build suits this machine."""
     framework = subject.framework
     if framework is None or case.kernel["platform"] == "darwin":
@@ -124,61 +126,49 @@ def replace_build(
     if recipe is None:
         return None
     installation = framework["installation"]
-    remarks = (
-        []
-        if subject.compute and subject.compute["version"]
-        else ["This assumes a driver for CUDA 12."]
-    )
+    knows_driver = subject.compute and subject.compute["version"]
+    remarks, cited = [] if knows_driver else ["This assumes a driver for CUDA 12."], []
     if from_conda(framework):
         spoilt = framework["build"] == "incomplete"
         limit = f"cuda-version<{needs.cuda[0] + 1}"
         commands = conda(case, framework, recipe.conda, limit, again=spoilt)
         if installation["manager"] == "pixi":
-            remarks.append(
-                f'The manifest needs cuda = "{needs.cuda[0]}" under [system-requirements].'
-            )
+            cited.append(Command.PIXI_CUDA(number=needs.cuda[0]))
+            setting = next(cited[0].lines())
+            remarks.append(f"The manifest needs {setting} under [system-requirements].")
     else:
         companions = installation["companions"]
         removed = [package["name"] for package in installation["packages"]] + companions
         # Those from a special index have to come back from it. The others are its dependencies.
         wanted = [recipe.pip, *(companions if recipe.index_url else ())]
         commands = pypi(case, framework, wanted, removed, recipe.index_url)
-        remarks += [recipe.remark, _about_indirect_rivals(framework, recipe)]
-    remarks.append(_about_its_place(framework))
-    return Fix(" ".join(filter(None, [*remarks, f"{opening}, then restart the kernel:"])), commands)
+        remarks.append(recipe.remark)
+        settled = {*installation["declared"], name_in(recipe.pip)}
+        rivals = [p["name"] for p in installation["packages"] if p["name"] not in settled]
+        if installation["manager"] == "uv-project" and rivals:  # uv would put it back
+            cited.append(Command.UV_OVERRIDE(name=rivals[0]))
+            remarks.append(
+                f"Another package depends on {rivals[0]}, so first add "
+                f"{next(cited[0].lines())} under [tool.uv]."
+            )
+    remarks += [
+        _ABOUT_ITS_PLACE.get(installation["place"], ""),
+        f"{opening}, then restart the kernel:",
+    ]
+    return Remedy(" ".join(filter(None, remarks)), commands, cited=cited)
 
 
-def _about_indirect_rivals(framework: Framework, recipe: Recipe) -> str:
-    """uv puts back whatever another package depends on."""
-    installation = framework["installation"]
-    settled = {*installation["declared"], name_in(recipe.pip)}
-    rivals = [p["name"] for p in installation["packages"] if p["name"] not in settled]
-    if installation["manager"] != "uv-project" or not rivals:
-        return ""
-    return (
-        f"Another package depends on {rivals[0]}, so first add "
-        f"""override-dependencies = ["{rivals[0]}; sys_platform == 'never'"] under [tool.uv]."""
-    )
-
-
-def _about_its_place(framework: Framework) -> str:
-    return {
-        "PYTHONPATH": "This copy comes from PYTHONPATH: take its folder off, or it will still win.",
-        "source": "This copy runs from a source folder: build that anew, or give it up as follows.",
-    }.get(framework["installation"]["place"], "")
-
-
-def _driver(case: Case, verb: str) -> Fix:
+def _driver(case: Case, verb: str) -> Remedy:
     host = case.kernel["host"]
     module, maker = host["module_version"] if host else None, case.vendor.maker
     what = f"the libraries of {maker}'s driver {module}" if module else f"{maker}'s driver"
-    return Fix(
+    return by_admin(
         f"An admin {verb} {what} with the system's package manager; pip and conda cannot. "
         "Then restart the kernel."
     )
 
 
-def install_missing(case: Case, subject: Subject, libraries: Sequence[Library]) -> Fix:
+def install_missing(case: Case, subject: Subject, libraries: Sequence[Library]) -> Remedy:
     wanted = [library["name"] for library in libraries]
     framework = subject.framework
     if (
@@ -188,7 +178,7 @@ def install_missing(case: Case, subject: Subject, libraries: Sequence[Library]) 
     ):
         return _driver(case, "installs")
     if not any(map(vendors.is_gpu_library, wanted)):
-        return Fix(
+        return Remedy(
             f"Install the system package that provides {listed(wanted)}, in a recent version."
         )
     cuda, listed_wheels = framework["toolkit_version"], _listed_wheels(framework, libraries)
@@ -198,19 +188,19 @@ def install_missing(case: Case, subject: Subject, libraries: Sequence[Library]) 
         text = "Install the CUDA libraries that go with it, then restart the kernel"
         if call := packages.named(subject.name).wheel_loader:
             text += f" and call {call} before making a session"
-        return Fix(text + ":", pypi(case, framework, [framework["with_toolkit"]]))
+        return Remedy(text + ":", pypi(case, framework, [framework["with_toolkit"]]))
     if case.vendor is nvidia.VENDOR and cuda and not packages.named(subject.name).brings_wheels:
         cudnn = [names.version(i["name"]) for i in subject.libraries if "libcudnn." in i["name"]]
         only_cudnn = all(names.family(name) == "libcudnn" for name in wanted)
         if only_cudnn and cudnn and (wheels := _wheels_for(framework, libraries)):
-            return Fix(
+            return Remedy(
                 "Install cuDNN, then check again: its folder may still have to go on the path.",
                 pypi(case, framework, [f"{wheels[0]}=={cudnn[0]}.*"]),
             )
         toolkit = "cudatoolkit" if names.numbers(cuda) < (12,) else "cuda-libraries"
         specs = [f"{toolkit}={cuda}", *(f"cudnn={number}" for number in cudnn[:1])]
-        return Fix(
-            f"Install CUDA {cuda}{' and its cuDNN' * bool(cudnn)}, which can sit beside other "
+        return Remedy(
+            f"Install CUDA {cuda}{' and its cuDNN' if cudnn else ''}, which can sit beside other "
             f"versions, or move to a release of {framework['title']} that suits the installed "
             "ones. Then check again, since its folder may have to go on the path. With conda:",
             conda(case, framework, *specs),
@@ -248,7 +238,7 @@ def own_requirement(framework: Framework) -> str | None:
     return framework["with_toolkit"]
 
 
-def install_again(case: Case, subject: Subject, libraries: Sequence[Library]) -> Fix:
+def install_again(case: Case, subject: Subject, libraries: Sequence[Library]) -> Remedy:
     """For files that a package should have provided."""
     framework = subject.framework
     if framework is None or any(item["name"] in case.vendor.driver_libraries for item in libraries):
@@ -257,7 +247,7 @@ def install_again(case: Case, subject: Subject, libraries: Sequence[Library]) ->
     cuda = names.numbers(framework["toolkit_version"] or "")
     if from_conda(framework) and cuda and families:
         specs = dict.fromkeys(nvidia.conda_package_of(family, cuda[0]) for family in families)
-        return Fix(
+        return Remedy(
             "Install them into the environment again, then restart the kernel:",
             conda(case, framework, *specs, f"cuda-version={cuda[0]}", again=True),
         )
@@ -271,6 +261,6 @@ def install_again(case: Case, subject: Subject, libraries: Sequence[Library]) ->
                 "another version, or without the files, as after removing a twin for another "
                 "CUDA. " + text
             )
-        return Fix(text, pypi(case, framework, [requirement], wheels))
+        return Remedy(text, pypi(case, framework, [requirement], wheels))
     paths = listed(library["path"] or library["name"] for library in libraries)
-    return Fix(f"Install the package that provides {paths} again, then restart the kernel.")
+    return Remedy(f"Install the package that provides {paths} again, then restart the kernel.")

@@ -1,214 +1,460 @@
-"""What started Jupyter, why the shell's settings do not reach it, and how to give it some."""
+"""What started Jupyter, and how to have it pass on variables, GPUs and access to them."""
 
 import os
 import re
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from ..model.finding import Advice
-from ..model.target import Process, Target
-from ..model.variables import MASKS
-from . import launch_settings as settings
-from . import sites
-from .launch_settings import Values, exports
-
-_SHELLS = re.compile(r"-?(bash|zsh|fish|t?csh|dash|ksh|sh)")
-_JOB_HABITS = {
-    "Slurm": "It has the variables of the shell that submitted it, as they were then,",
-    "PBS": "It has none of the submitting shell's variables without `qsub -V`,",
-    "LSF": "It has the variables of the shell that submitted it, as they were then,",
-    "SGE": "It has none of the submitting shell's variables without `qsub -V`,",
-}
+from ..model.remedy import Call, Command, Remedy, Values, by_admin
+from ..model.target import Target
+from ..model.text import listed
+from ..model.variables import LIBRARY_PATH, MASKS, entries
 
 
 class Launcher(NamedTuple):
     name: str
     habit: str  # a sentence: why a shell's settings are not there
-    configure: Callable[[Values], Advice]
+    remedy: Remedy  # its last command takes the variables
+    source: str = ""  # where a variable must be taken out, since that command cannot unset one
+    in_job: bool = False
+
+    def configure(self, values: Values) -> Remedy:
+        if self.in_job:
+            values = {name: value for name, value in values.items() if name not in MASKS}
+            if not values:
+                return Remedy("Leave the choice of GPUs to the scheduler.")
+        if self.name in _HOSTED:
+            return self._in_the_loaders_cache(entries(LIBRARY_PATH, values.get(LIBRARY_PATH)))
+        *first, last = self.remedy.calls
+        remedy = self.remedy._replace(commands=[*first, last._replace(variables=values)])
+        unset = [name for name, value in values.items() if value is None]
+        if not (unset and self.source):
+            return remedy
+        removal = f"Take {listed(unset)} out of {self.source}."
+        if len(unset) == len(values):
+            return Remedy(removal, actor=remedy.actor)
+        return remedy.after(removal)
+
+    def _in_the_loaders_cache(self, folders: list[str]) -> Remedy:
+        """A hosted kernel's environment is the provider's, but the user is root there."""
+        if folders:
+            return self.remedy._replace(commands=[Command.LDCONFIG_IN_CELL(folders=folders)])
+        return Remedy(
+            f"Delete the {self.name} session and start a new one, which resets its settings."
+        )
+
+
+class Scheduler(NamedTuple):
+    habit: str
+    spawner: str
+    # Each asks for a GPU.
+    directive: Command
+    job: Command
+    in_ondemand: Command
+    in_spawner: Command | None = None  # PBSSpawner's own script has a select line already
+
+
+class Container(NamedTuple):
+    variables: Remedy
+    source: str  # as for a launcher
+    gpus: Remedy
+    spawner: str = "Spawner"
+    group: Remedy | None = None  # its command may take the gid
+    mig: Remedy | None = None
+    noun: str = "container"
+
+
+class HostedService(NamedTuple):
+    signs: Sequence[str]
+    gpu_setting: str
+
+
+_INHERITS = "It has the variables of the shell that submitted it, as they were then,"
+_STARTS_BARE = "It has none of the submitting shell's variables without `qsub -V`,"
+_SCHEDULERS = {
+    "Slurm": Scheduler(
+        _INHERITS,
+        "SlurmSpawner",
+        Command.SLURM_DIRECTIVE,
+        Command.SLURM_JOB,
+        Command.SLURM_ONDEMAND,
+        Command.SLURM_SPAWNER_GPU,
+    ),
+    "PBS": Scheduler(
+        _STARTS_BARE, "PBSSpawner", Command.PBS_DIRECTIVE, Command.PBS_JOB, Command.PBS_ONDEMAND
+    ),
+    "LSF": Scheduler(
+        _INHERITS, "LsfSpawner", Command.LSF_DIRECTIVE, Command.LSF_JOB, Command.LSF_ONDEMAND
+    ),
+    "SGE": Scheduler(
+        _STARTS_BARE,
+        "GridengineSpawner",
+        Command.SGE_DIRECTIVE,
+        Command.SGE_JOB,
+        Command.SGE_ONDEMAND,
+        Command.SGE_SPAWNER_GPU,
+    ),
+}
+_TORQUE = _SCHEDULERS["PBS"]._replace(
+    directive=Command.TORQUE_DIRECTIVE, job=Command.TORQUE_JOB, in_ondemand=Command.TORQUE_ONDEMAND
+)
+
+_IN_THE_IMAGE = "For every kernel, put it in the image with ENV, or start the container with:"
+CONTAINERS = {
+    "Docker": Container(
+        Remedy(_IN_THE_IMAGE, [Command.DOCKER_VARIABLES]),
+        "the run command, or the image's ENV",
+        Remedy(
+            "Start a new container with the GPUs; restarting this one keeps its options. "
+            "The host needs NVIDIA's Container Toolkit. In a Compose file, it is `gpus: all`.",
+            [Command.DOCKER_GPUS],
+        ),
+        "DockerSpawner",
+        Remedy("Start a new container with the group:", [Command.DOCKER_GROUP]),
+        Remedy("For the first:", [Command.DOCKER_MIG]),
+    ),
+    "Podman": Container(
+        Remedy(_IN_THE_IMAGE, [Command.PODMAN_VARIABLES]),
+        "the run command, or the image's ENV",
+        by_admin(
+            "On the host, which needs NVIDIA's Container Toolkit, describe the GPUs once and start "
+            "a new container with them (Podman 5 also takes --gpus all):",
+            [Command.GENERATE_CDI, Command.PODMAN_GPUS],
+        ),
+        "DockerSpawner",
+        Remedy(
+            "On the host, join the group that owns /dev/nvidiactl, and start a new container that "
+            "keeps your groups:",
+            [Command.PODMAN_GROUPS],
+        ),
+        Remedy("For the first:", [Command.PODMAN_MIG]),
+    ),
+    "Kubernetes": Container(
+        Remedy(
+            "For every kernel, add this to the container in the pod's manifest:",
+            [Command.POD_VARIABLES],
+        ),
+        "the manifest's env, or the image",
+        Remedy(
+            "Add this to the container in the pod's manifest. Where NVIDIA's runtime is not the "
+            f"nodes' default, the pod's spec also needs `{Command.POD_RUNTIME.value}`.",
+            [Command.POD_GPU],
+        ),
+        "KubeSpawner",
+        Remedy("Add the group to the pod's spec:", [Command.POD_GROUP]),
+        Remedy("Ask for one, such as:", [Command.POD_MIG]),
+        "pod",
+    ),
+    "Apptainer": Container(
+        Remedy(
+            "For every kernel, run this before `apptainer exec`:", [Command.APPTAINER_VARIABLES]
+        ),
+        "the calling shell, or the image's %environment",
+        Remedy("Start the container again with --nv:", [Command.APPTAINER_GPUS]),
+    ),
+    "LXC": Container(
+        Remedy(
+            "For every kernel, start Jupyter in the container like this:", [Command.ENV_VARIABLES]
+        ),
+        "",
+        Remedy(
+            "On the host, give it the GPU and the driver's libraries. With LXD or Incus:",
+            [Command.LXC_GPUS],
+        ),
+    ),
+}
+
+_HOSTED = {  # Kaggle's image is built on Colab's, so it comes first
+    "Kaggle": HostedService(["KAGGLE_KERNEL_RUN_TYPE"], "Settings > Accelerator"),
+    "Colab": HostedService(["COLAB_RELEASE_TAG", "COLAB_GPU"], "Runtime > Change runtime type"),
+}
+
+_SERVICE = Launcher(
+    "a service",
+    "It was started as systemd or a hub would start it, and they read no rc file.",
+    Remedy("Add this to the service's unit file:", [Command.UNIT_VARIABLES], is_alternative=True),
+)
+_SUDO = Launcher(
+    "sudo",
+    "Jupyter was started through sudo, which drops every LD_ variable.",
+    by_admin(
+        "For every kernel, start Jupyter without sudo, or set it after sudo:",
+        [Command.SUDO_VARIABLES],
+    ),
+)
+_SUDO_IN_DOCKER_STACKS = _SUDO._replace(
+    remedy=by_admin(
+        "For every kernel, use a Jupyter Docker Stacks image from August 2023 or later, or do "
+        "not start the container as root. Or set it after sudo, in the container's command:",
+        [Command.DOCKER_STACKS_VARIABLES],
+    )
+)
+VS_CODE = Launcher(
+    "VS Code",
+    "VS Code started this kernel, with the environment that it had when it was opened.",
+    Remedy(
+        "In VS Code, put this in the workspace's .env file and restart the kernel:",
+        [Command.FILE_VARIABLES],
+    ),
+    "the workspace's .env file, or the shell that opens VS Code",
+)
+_ONDEMAND = Launcher(
+    "Open OnDemand",
+    "Open OnDemand started Jupyter from its app's script, which chooses its own modules.",
+    by_admin(
+        "Put this in the form's field for environment setup, if it has one. For every user, "
+        "the admin puts it in the app's template/script.sh.erb, before Jupyter starts:",
+        [Command.SHELL_VARIABLES],
+    ),
+)
+_TERMINAL = Launcher(
+    "a terminal",
+    "Jupyter was started from a terminal, and keeps the variables that it had then.",
+    Remedy(
+        "For every kernel, stop Jupyter, run this in its terminal, and start it again:",
+        [Command.SHELL_VARIABLES],
+    ),
+)
+_CRON = Launcher(
+    "cron",
+    "cron started Jupyter and reads no rc file.",
+    Remedy(
+        "For every kernel, add this above Jupyter's line in `crontab -e`:", [Command.FILE_VARIABLES]
+    ),
+    "the crontab",
+)
+_WSL = Launcher(
+    "WSL",
+    "Windows started Jupyter through wsl.exe, which reads no interactive rc file.",
+    Remedy("For every kernel, start it from Windows like this:", [Command.WSL_VARIABLES]),
+)
+
+HUB_CONFIG = "jupyterhub_config.py"
+TLJH_CONFIG = "a .py file in /opt/tljh/config/jupyterhub_config.d"
+_ON_THE_HUB = "Stop your server and start it again with a GPU, if the hub offers that choice."
+_SHELLS = re.compile(r"-?(bash|zsh|fish|t?csh|dash|ksh|sh)")
+_ONDEMANDS_NAMES = re.compile(r"/batch_connect/|(^|/)sys/dashboard/(sys|dev|usr)/")
 
 
 def recognise(target: Target) -> Launcher | None:
     """The last thing that shaped the environment on its way to the kernel."""
-    for detect in _NEAREST_FIRST:
-        if launcher := detect(target):
-            keep_grant = partial(_without_the_mask, launcher.configure)
-            return launcher._replace(configure=keep_grant) if target.scheduler else launcher
-    return None
+    launcher = _nearest(target)
+    return launcher._replace(in_job=True) if launcher and target.scheduler else launcher
 
 
-def _without_the_mask(configure: Callable[[Values], Advice], values: Values) -> Advice:
-    rest = {name: value for name, value in values.items() if name not in MASKS}
-    return configure(rest) if rest else Advice("Leave the choice of GPUs to the scheduler.")
-
-
-def _ancestor(target: Target, pattern: str) -> Process | None:
-    return next((p for p in target.ancestors if re.fullmatch(pattern, p.name)), None)
-
-
-def _trial_service(target: Target) -> Launcher | None:
-    if not target.as_service:
-        return None
-    return Launcher(
-        "a service",
-        "It was started as systemd or a hub would start it, and they read no rc file.",
-        lambda values: Advice(
-            "Or add this to the service's unit file:", settings.unit_lines(values)
-        ),
-    )
-
-
-def _hosted(target: Target) -> Launcher | None:
-    name = sites.hosted(target)
-    if not name:
-        return None
-    habit = f"{name} starts the kernel with its own variables, and reads no rc file."
-    return Launcher(name, habit, partial(settings.for_hosted, name))
-
-
-def _systemd(target: Target) -> Launcher | None:
-    if not sites.is_systemd(target):
-        return None
-    unit = f" ({target.unit})" if target.unit else ""
-    return Launcher(
-        f"systemd{unit}",
-        f"systemd started Jupyter{unit} and reads no rc file.",
-        lambda values: settings.in_unit(
-            target, settings.unit_lines(values), "For every kernel, run"
-        ),
-    )
-
-
-def _hub(target: Target) -> Launcher | None:
-    spawner = sites.spawner(target)
-    if not spawner:
-        return None
-    return Launcher(
-        "JupyterHub",
-        f"JupyterHub's {spawner} started this server, "
-        "and passes on only the variables it is told to.",
-        partial(settings.for_spawner, target),
-    )
-
-
-def _sudo(target: Target) -> Launcher | None:
-    if not _ancestor(target, "sudo") or _terminal(target, up_to="sudo"):
-        return None
-    habit = "Jupyter was started through sudo, which drops every LD_ variable."
-    if "NB_USER" in target.exec_env and target.container:
-        text = (
-            "For every kernel, use a Jupyter Docker Stacks image from August 2023 or later, or do "
-            "not start the container as root. Or set it after sudo, in the container's command:"
+def _nearest(target: Target) -> Launcher | None:
+    env, ancestors = target.exec_env, [process.name for process in target.ancestors]
+    if target.as_service:
+        return _SERVICE
+    if name := _hosted(env):
+        habit = f"{name} starts the kernel with its own variables, and reads no rc file."
+        text = f"In {name}, run this in a cell to make the folders known, then restart the session:"
+        return Launcher(name, habit, Remedy(text))
+    if spawner := spawner_of(target):
+        # The Helm chart assigns KubeSpawner's environment, which would override the base class's.
+        section = spawner if target.scheduler or spawner == "KubeSpawner" else "Spawner"
+        return hub(spawner, section, _hub_config(target), submits_jobs=bool(target.scheduler))
+    if "sudo" in ancestors and not _has_terminal(target, below="sudo"):
+        return _SUDO_IN_DOCKER_STACKS if "NB_USER" in env and target.container else _SUDO
+    in_its_terminal = env.get("TERM_PROGRAM") == "vscode" and _has_terminal(target)
+    if any(name.startswith("VSCODE_") for name in env) and not in_its_terminal:
+        return VS_CODE
+    if target.container == "Apptainer":  # it sets LD_LIBRARY_PATH anew, whatever is around it
+        return container(target.container)
+    if _is_ondemand(target):
+        return _ONDEMAND
+    if name := target.scheduler:
+        return Launcher(
+            name,
+            f"Jupyter runs in a {name} job. {_SCHEDULERS[name].habit} "
+            "and its script reads no interactive rc file.",
+            Remedy("In the job script, put this before Jupyter starts:", [Command.SHELL_VARIABLES]),
         )
-        start = "start.sh"
-    else:
-        text = "For every kernel, start Jupyter without sudo, or set it after sudo:"
-        start = "sudo -u USER"
-    return Launcher(
-        "sudo",
-        habit,
-        lambda values: Advice(text, [f"{start} {settings.env_command(values)} jupyter lab"]),
+    if _has_terminal(target):
+        return _TERMINAL
+    if any(name.lower() in ("cron", "crond") for name in ancestors):
+        return _CRON
+    if _is_systemd(target):
+        unit = f" ({target.unit})" if target.unit else ""
+        remedy = _in_unit(target, [Command.UNIT_VARIABLES], "For every kernel, run")
+        habit = f"systemd started Jupyter{unit} and reads no rc file."
+        return Launcher(f"systemd{unit}", habit, remedy)
+    if target.container:
+        return container(target.container)
+    return _WSL if "WSL_DISTRO_NAME" in env else None
+
+
+def container(kind: str) -> Launcher:
+    habit = f"{kind} starts Jupyter directly, with the image's variables and no rc file."
+    return Launcher(kind, habit, CONTAINERS[kind].variables, CONTAINERS[kind].source)
+
+
+def hub(spawner: str, section: str, file: str, submits_jobs: bool) -> Launcher:
+    """`section` is the class to configure: the spawner, or a base class where that is a guess."""
+    habit = (
+        f"JupyterHub's {spawner} started this server, "
+        "and passes on only the variables it is told to."
     )
+    if submits_jobs:  # through sudo, which drops every LD_ variable
+        opening = "For every user, keeping any prologue that there is, the"
+        prologue = in_hub(file, [Command.BATCH_SPAWNER_VARIABLES(spawner=section)], opening)
+        return Launcher("JupyterHub", habit, prologue)
+    helm = " (with the Helm chart, the same goes under singleuser.extraEnv)"
+    where = file + helm if section == "KubeSpawner" else file
+    remedy = in_hub(where, [Command.SPAWNER_VARIABLES(spawner=section)], "For every user, the")
+    other = "the image" if spawner in ("KubeSpawner", "DockerSpawner") else "Spawner.env_keep"
+    source = f"the hub's Spawner.environment, or {other}"
+    return Launcher("JupyterHub", habit, remedy._replace(file=file), source)
 
 
-def _editor(target: Target) -> Launcher | None:
-    in_terminal = target.exec_env.get("TERM_PROGRAM") == "vscode" and _terminal(target)
-    if in_terminal or not any(name.startswith("VSCODE_") for name in target.exec_env):
+def spawner_of(target: Target) -> str | None:
+    """The class that started this server: plain "Spawner" where nothing tells, None for no hub."""
+    env = target.exec_env
+    if not any(name.startswith("JUPYTERHUB_") for name in env):
         return None
-    text = "In VS Code, put this in the workspace's .env file and restart the kernel:"
-    return Launcher(
-        "VS Code",
-        "VS Code started this kernel, with the environment that it had when it was opened.",
-        lambda values: settings.in_a_file(
-            text, values, "the workspace's .env file, or the shell that opens VS Code"
-        ),
-    )
-
-
-def _ondemand(target: Target) -> Launcher | None:
-    if not sites.is_ondemand(target):
-        return None
-    return Launcher(
-        "Open OnDemand",
-        "Open OnDemand started Jupyter from its app's script, which chooses its own modules.",
-        lambda values: Advice(
-            "Put this in the form's field for environment setup, if it has one. For every user, "
-            "the admin puts it in the app's template/script.sh.erb, before Jupyter starts:",
-            exports(values),
-        ),
-    )
-
-
-def _scheduler(target: Target) -> Launcher | None:
-    if not target.scheduler:
-        return None
-    return Launcher(
-        target.scheduler,
-        f"Jupyter runs in a {target.scheduler} job. {_JOB_HABITS[target.scheduler]} "
-        "and its script reads no interactive rc file.",
-        lambda values: Advice(
-            "In the job script, put this before Jupyter starts:", exports(values)
-        ),
-    )
-
-
-def _terminal(target: Target, up_to: str = "") -> Launcher | None:
+    if target.scheduler:
+        return _SCHEDULERS[target.scheduler].spawner
     for process in target.ancestors:
-        if up_to and re.fullmatch(up_to, process.name):
+        if "jupyterhub" in map(os.path.basename, process.argv[:3]):
+            return "LocalProcessSpawner"
+    if (target.unit or "").startswith("jupyter-") or "INVOCATION_ID" in env:
+        return "SystemdSpawner"
+    return CONTAINERS[target.container].spawner if target.container else "Spawner"
+
+
+def _hub_config(target: Target) -> str:
+    is_tljh = "/opt/tljh/" in target.exec_env.get("PATH", "") + "".join(target.python[:1])
+    return TLJH_CONFIG if is_tljh else HUB_CONFIG
+
+
+def _hosted(env: Mapping[str, str]) -> str | None:
+    return next((name for name, service in _HOSTED.items() if env.keys() & service.signs), None)
+
+
+def _is_ondemand(target: Target) -> bool:
+    """Open OnDemand names its jobs, and the folders that they run in, after its dashboard."""
+    names = ("SLURM_JOB_NAME", "PBS_JOBNAME", "LSB_JOBNAME", "CONFIG_FILE", "OLDPWD")
+    words = [target.exec_env.get(name, "") for name in names]
+    words += [word for process in target.ancestors for word in process.argv]
+    return any(map(_ONDEMANDS_NAMES.search, words))
+
+
+def _is_systemd(target: Target) -> bool:
+    return bool(target.unit) or "INVOCATION_ID" in target.exec_env
+
+
+def _has_terminal(target: Target, below: str | None = None) -> bool:
+    for process in target.ancestors:
+        if process.name == below:
             break
         is_shell = process.argv and _SHELLS.fullmatch(os.path.basename(process.argv[0]))
         if is_shell and all(word in ("-l", "-i", "-il", "--login") for word in process.argv[1:]):
-            return Launcher(
-                "a terminal",
-                "Jupyter was started from a terminal, and keeps the variables that it had then.",
-                lambda values: Advice(
-                    "For every kernel, stop Jupyter, run this in its terminal, and start it again:",
-                    exports(values),
-                ),
-            )
+            return True
+    return False
+
+
+def in_hub(file: str, commands: Sequence[Command | Call], opening: str = "The") -> Remedy:
+    return Remedy(f"{opening} hub's admin adds this to {file}:", commands, actor="admin", file=file)
+
+
+def _in_unit(target: Target, commands: Sequence[Command | Call], opening: str = "Run") -> Remedy:
+    is_users = "MANAGERPID" in target.exec_env
+    edit = (Command.EDIT_USER_UNIT if is_users else Command.EDIT_UNIT)(name=target.unit or "UNIT")
+    return Remedy(
+        f"{opening} `{next(edit.lines())}`, add this, and restart the service:",
+        [Command.SERVICE_SECTION, *commands],
+        actor="user" if is_users else "admin",
+        cited=[edit],
+    )
+
+
+def gpu_on_hosted(target: Target) -> Remedy | None:
+    if name := _hosted(target.exec_env):
+        return Remedy(f"In {name}, choose {_HOSTED[name].gpu_setting}, and pick a GPU.")
     return None
 
 
-def _cron(target: Target) -> Launcher | None:
-    if not _ancestor(target, "(?i)crond?"):
-        return None
-    text = "For every kernel, add this above Jupyter's line in `crontab -e`:"
-    return Launcher(
-        "cron",
-        "cron started Jupyter and reads no rc file.",
-        lambda values: settings.in_a_file(text, values, "the crontab"),
+def gpu_for_job(target: Target) -> Remedy:
+    is_torque = "TORQUE" in target.exec_env.get("PBS_VERSION", "").upper()
+    scheduler = _TORQUE if is_torque else _SCHEDULERS[target.scheduler or "Slurm"]
+    spawner = spawner_of(target)
+    if spawner and scheduler.in_spawner:
+        opening = f"For {scheduler.directive.value.partition(' ')[2]}, the"
+        return Remedy(_ON_THE_HUB, (), in_hub(_hub_config(target), [scheduler.in_spawner], opening))
+    if spawner:
+        text = f"The hub's admin puts this in c.{spawner}.batch_script:"
+        return Remedy(_ON_THE_HUB, lasting=by_admin(text, [scheduler.directive]))
+    if _is_ondemand(target):
+        return Remedy(
+            "Delete this session, and launch a new one with a GPU chosen in Open OnDemand's form.",
+            lasting=by_admin(
+                "If the form has no such field, the admin adds this to the app's submit.yml.erb:",
+                [scheduler.in_ondemand],
+            ),
+        )
+    return Remedy(
+        "Start Jupyter in a new job that asks for a GPU, in a queue that has some. "
+        "Put the first line in the job script, or run the second:",
+        [scheduler.directive, scheduler.job],
     )
 
 
-def _apptainer(target: Target) -> Launcher | None:
-    """It sets LD_LIBRARY_PATH anew, so the job or terminal around it has no say."""
-    return _container(target) if target.container == "Apptainer" else None
+def gpu_for_container(target: Target, assigned: bool = False) -> Remedy:
+    """`assigned`: Kubernetes has set a GPU aside, and only the runtime failed to bring it in."""
+    spawner, file = spawner_of(target), _hub_config(target)
+    if remedy := gpu_on_hosted(target):
+        return remedy
+    if spawner == "KubeSpawner" and assigned:
+        return in_hub(file, [Command.KUBE_SPAWNER_RUNTIME])
+    if spawner == "KubeSpawner":
+        opening = "The last line is for clusters with that runtime class. The"
+        commands = [Command.KUBE_SPAWNER_GPU, Command.KUBE_SPAWNER_RUNTIME]
+        return Remedy(_ON_THE_HUB, lasting=in_hub(file, commands, opening))
+    if spawner == "DockerSpawner":
+        opening = "For what `--gpus all` does, and with your old container removed, the"
+        return Remedy(_ON_THE_HUB, lasting=in_hub(file, [Command.DOCKER_SPAWNER_GPUS], opening))
+    if assigned:
+        return Remedy("Add this to the pod's spec, and create the pod anew:", [Command.POD_RUNTIME])
+    return CONTAINERS[target.container or "Docker"].gpus
 
 
-def _container(target: Target) -> Launcher | None:
-    if not target.container:
-        return None
-    return Launcher(
-        target.container,
-        f"{target.container} starts Jupyter directly, with the image's variables and no rc file.",
-        partial(settings.for_container, target.container),
+def join_group(target: Target, user: str, group: str, gid: int) -> Remedy:
+    """For a user who is not in the group that owns the nodes."""
+    spawner = spawner_of(target)
+    if spawner == "KubeSpawner":
+        return in_hub(_hub_config(target), [Command.KUBE_SPAWNER_GROUP(gid=gid)])
+    if spawner == "DockerSpawner":
+        return in_hub(_hub_config(target), [Command.DOCKER_SPAWNER_GROUP(gid=gid)])
+    if target.container and (remedy := CONTAINERS[target.container].group):
+        command = remedy.calls[0].command
+        return remedy._replace(commands=[command(gid=gid) if command.parameters else command])
+    return by_admin(
+        "Have an admin add you to the group. Then log in anew and start the Jupyter server again; "
+        "a new kernel alone keeps the old groups.",
+        [Command.JOIN_GROUP(group=group, name=user)],
     )
 
 
-def _wsl(target: Target) -> Launcher | None:
-    if "WSL_DISTRO_NAME" not in target.exec_env:
-        return None
-    return Launcher(
-        "WSL",
-        "Windows started Jupyter through wsl.exe, which reads no interactive rc file.",
-        lambda values: Advice(
-            "For every kernel, start it from Windows like this:",
-            [f"wsl.exe -- {settings.env_command(values)} jupyter lab"],
-        ),
+def allow_devices(target: Target, nodes: Sequence[str]) -> Remedy | None:
+    """For a systemd unit whose device policy refuses the nodes."""
+    if spawner_of(target) == "SystemdSpawner":
+        commands = [Command.SYSTEMD_SPAWNER_SHOW_DEVICES, Command.SYSTEMD_SPAWNER_ALLOW_DEVICES]
+        return in_hub(_hub_config(target), commands)
+    if _is_systemd(target):
+        return _in_unit(target, [Command.UNIT_ALLOW_DEVICE(node=name) for name in nodes])
+    return None
+
+
+def show_devices(target: Target) -> Remedy:
+    """For a process that has been given a /dev of its own."""
+    if spawner_of(target) in ("SystemdSpawner", "Spawner"):
+        opening = "That setting turns on PrivateDevices. The"
+        return in_hub(_hub_config(target), [Command.SYSTEMD_SPAWNER_SHOW_DEVICES], opening)
+    if _is_systemd(target):
+        return _in_unit(target, [Command.UNIT_SHOW_DEVICES])
+    sandboxes = listed(it.name for it in target.ancestors if it.name in ("bwrap", "firejail"))
+    return Remedy(
+        f"Start Jupyter outside {sandboxes or 'its sandbox'}, or have that pass on /dev/nvidia*. "
+        "For a systemd service, the setting is:",
+        [Command.UNIT_SHOW_DEVICES],
     )
-
-
-_NEAREST_FIRST = (
-    *(_trial_service, _hosted, _hub, _sudo, _editor, _apptainer, _ondemand, _scheduler),
-    *(_terminal, _cron, _systemd, _container, _wsl),
-)

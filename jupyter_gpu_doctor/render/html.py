@@ -8,9 +8,18 @@ import re
 from collections.abc import Sequence
 from html import escape
 
+from ..model.report import FindingJson, FixJson, Report, RowJson
 from ..model.text import listed
-from . import parts
-from .parts import Json
+from . import (
+    DIFFERS,
+    SIGNS,
+    closing_lines,
+    difference_count,
+    framework_lines,
+    location,
+    new_fixes,
+    some_rows,
+)
 
 _TINTS = {"ok": "46,160,67", "broken": "229,57,53", "unknown": "230,150,0", "note": "128,128,128"}
 _TINTS |= {"error": _TINTS["broken"], "warning": _TINTS["unknown"]}
@@ -42,18 +51,17 @@ def block(lines: Sequence[str]) -> str:
     return f'<pre style="{style}">{_text(chr(10).join(lines))}</pre>' if lines else ""
 
 
-def _rows(title: str, columns: Sequence[str], rows: Sequence[Json], marked: bool) -> str:
+def _rows(title: str, columns: Sequence[str], rows: Sequence[RowJson], marked: bool) -> str:
     rule = "border-bottom:1px solid rgba(128,128,128,0.6)"
     heads = "".join(
         f'<th scope="col" style="{_CELL};{rule}">{_text(h)}</th>' for h in (title, *columns)
     )
     lines = [f"{_PLAIN_ROW}{heads}</tr>"]
+    blank = "&nbsp;&nbsp;" if marked else ""
     for row in rows:
         differs = marked and row["differs"]
         tint = f"rgba({_TINTS['unknown']},0.16)" if differs else "transparent"
-        mark = (
-            f'<b title="differs">{parts.DIFFERS}</b>&nbsp;' if differs else "&nbsp;&nbsp;" * marked
-        )
+        mark = f'<b title="differs">{DIFFERS}</b>&nbsp;' if differs else blank
         texts = [mark + _cell_text(row["label"]), *map(_cell_text, row["cells"])]
         cells = "".join(f'<td style="{_CELL};{_MONO}">{text}</td>' for text in texts)
         lines.append(f'<tr style="background-color:{tint}">{cells}</tr>')
@@ -67,8 +75,9 @@ def _table(body: str) -> str:
     )
 
 
-def table(title: str, columns: Sequence[str], rows: Sequence[Json]) -> str:
-    return _table(_rows(title, columns, rows, marked=False))
+def table(heads: Sequence[str], lines: Sequence[list[str]]) -> str:
+    rows = [RowJson(label=line[0], cells=line[1:], differs=False) for line in lines]
+    return _table(_rows(heads[0], heads[1:], rows, marked=False))
 
 
 def advice(label: str, text: str, commands: Sequence[str] = ()) -> str:
@@ -81,15 +90,15 @@ def section(tint: str, tag: str, title: str, body: Sequence[str]) -> str:
     return f'<div style="margin:10px 0;padding:1px 12px;{edge}">{heading}{"".join(body)}</div>'
 
 
-def _finding(finding: Json, fix: Json | None, verbose: bool) -> str:
+def _finding(finding: FindingJson, fix: FixJson | None, verbose: bool) -> str:
     body = []
-    rows, more = parts.some_rows(finding, verbose)
+    rows, more = some_rows(finding, verbose)
     if rows:
-        rest = f'{_PLAIN_ROW}<td colspan="3" style="{_CELL}">{more}</td></tr>'
-        body.append(_table(_rows("", finding["columns"], rows, marked=False) + rest * bool(more)))
+        rest = f'{_PLAIN_ROW}<td colspan="3" style="{_CELL}">{more}</td></tr>' if more else ""
+        body.append(_table(_rows("", finding["columns"], rows, marked=False) + rest))
     body += [_paragraph(_text(sentence)) for sentence in finding["evidence"]]
     if origin := finding["origin"]:
-        place = f'<span style="{_MONO}">{_text(parts.location(origin))}</span>'
+        place = f'<span style="{_MONO}">{_text(location(origin))}</span>'
         body.append(_paragraph(f"<b>Where:</b> {place} {_text(origin['text'])}"))
         body.append(block([origin["quote"]] if origin["quote"] else []))
     if finding["proof"]:
@@ -103,36 +112,37 @@ def _finding(finding: Json, fix: Json | None, verbose: bool) -> str:
     return section(finding["severity"], tag, finding["title"], body)
 
 
-def _comparison(report: Json, opened: bool) -> str:
+def _comparison(report: Report, opened: bool) -> str:
     if not report["comparison"]:
         return ""
-    columns, differences = report["columns"], parts.difference_count(report)
+    columns, differences = report["columns"], difference_count(report)
     label = "What the kernel sees"
     if len(columns) > 1:
-        marked = f"{differences} marked {parts.DIFFERS}" if differences else "none"
+        marked = f"{differences} marked {DIFFERS}" if differences else "none"
         label = f"{listed(columns).capitalize()} side by side (differences: {marked})"
     gap = f"{_PLAIN_ROW}<td></td></tr>"
     body = gap.join(
         _rows(s["title"], columns, s["rows"], marked=True) for s in report["comparison"]
     )
     summary = f'<summary style="cursor:pointer">{_text(label)}</summary>'
-    return f'<details{" open" * opened} style="margin:6px 0">{summary}{_table(body)}</details>'
+    tag = "details open" if opened else "details"
+    return f'<{tag} style="margin:6px 0">{summary}{_table(body)}</details>'
 
 
 def framed(
     verdict: str, summary: str, body: Sequence[str], closing: Sequence[str], last: str = ""
 ) -> str:
     tint = f"padding:8px 12px;background-color:rgba({_TINTS[verdict]},0.16)"
-    banner = _paragraph(f"<b>{parts.SIGNS[verdict]} {_text(summary)}</b>", tint)
+    banner = _paragraph(f"<b>{SIGNS[verdict]} {_text(summary)}</b>", tint)
     lines = "".join(_paragraph(_text(line)) for line in closing)
     return f"{_ROOT}{banner}{''.join(body)}{lines}{last}</div>"
 
 
-def render(report: Json, verbose: bool = False) -> str:
-    body = [_paragraph(_text(line)) for line in parts.framework_lines(report)]
-    for finding, fix in zip(report["findings"], parts.new_fixes(report), strict=True):
+def render(report: Report, verbose: bool = False) -> str:
+    body = [_paragraph(_text(line)) for line in framework_lines(report)]
+    for finding, fix in zip(report["findings"], new_fixes(report), strict=True):
         body.append(_finding(finding, fix, verbose))
-    closing, comparison = parts.closing_lines(report), _comparison(report, verbose)
+    closing, comparison = closing_lines(report), _comparison(report, verbose)
     return framed(report["verdict"], report["summary"], body, closing, comparison)
 
 

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from . import parts
-from .parts import Json
+from ..model.report import Report, RowJson
+from . import DIFFERS, SIGNS, closing_lines, framework_lines, location, new_fixes
 
 _SPECIAL = re.compile(r"[\\`*\[\]<>|~$&#@!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
 
@@ -32,15 +32,15 @@ def grid(heads: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(map(escaped, line))} |" for line in lines)
 
 
-def _table(title: str, columns: Sequence[str], rows: Sequence[Json]) -> str:
-    lines = [[parts.DIFFERS * row["differs"], row["label"], *row["cells"]] for row in rows]
+def _table(title: str, columns: Sequence[str], rows: Sequence[RowJson]) -> str:
+    lines = [[DIFFERS if row["differs"] else "", row["label"], *row["cells"]] for row in rows]
     return grid(["", title, *columns], lines)
 
 
-def render(report: Json) -> str:
-    blocks = [f"**{parts.SIGNS[report['verdict']]} {escaped(report['summary'])}**"]
-    blocks.append("\n".join(f"- {escaped(line)}" for line in parts.framework_lines(report)))
-    for finding, fix in zip(report["findings"], parts.new_fixes(report), strict=True):
+def render(report: Report) -> str:
+    blocks = [f"**{SIGNS[report['verdict']]} {escaped(report['summary'])}**"]
+    blocks.append("\n".join(f"- {escaped(line)}" for line in framework_lines(report)))
+    for finding, fix in zip(report["findings"], new_fixes(report), strict=True):
         blocks.append(
             f"### {finding['severity']} {_code(finding['code'])}: {escaped(finding['title'])}"
         )
@@ -48,14 +48,14 @@ def render(report: Json) -> str:
             blocks.append(_table("", finding["columns"], finding["rows"]))
         blocks.append("\n".join(f"- {escaped(sentence)}" for sentence in finding["evidence"]))
         if origin := finding["origin"]:
-            blocks.append(f"**Where:** {_code(parts.location(origin))} {escaped(origin['text'])}")
+            blocks.append(f"**Where:** {_code(location(origin))} {escaped(origin['text'])}")
             blocks += block([origin["quote"]] if origin["quote"] else [])
         if finding["proof"]:
             blocks.append(f"**Proven:** {escaped(finding['proof'])}")
         for label, advice in (("Fix", fix), ("Lasting fix", fix and fix["lasting"])):
             if advice:
                 blocks += [f"**{label}:** {escaped(advice['text'])}", *block(advice["commands"])]
-    blocks += map(escaped, parts.closing_lines(report))
+    blocks += map(escaped, closing_lines(report))
     if report["comparison"]:
         blocks.append("### Comparison")
         blocks += [_table(s["title"], report["columns"], s["rows"]) for s in report["comparison"]]

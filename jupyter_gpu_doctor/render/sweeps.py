@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import NamedTuple
 
+from ..model.report import GroupJson, Report, SideJson, SweepJson
 from ..model.text import count
-from . import html, markdown, parts, terminal
-from .parts import Json
+from . import SIGNS, html, location, markdown, terminal
 
 _HEADS = ("user", "kernel", "launcher", "GPUs", "in shell", "verdict", "cause")
 _IDLE_HEADS = ("user", "idle for")
@@ -24,13 +24,13 @@ class _Table(NamedTuple):
     advice: list[tuple[str, str, list[str]]]
 
 
-def is_silent(side: Json) -> bool:
+def is_silent(side: SideJson) -> bool:
     """Neither CUDA nor NVML answered, and no library is to blame."""
     at_fault = any(library["problem"] for library in side["libraries"])
     return not (side["gpus"] or side["nvml_gpus"] is not None or at_fault)
 
 
-def _gpus(side: Json | None, undecided: bool = False) -> str:
+def _gpus(side: SideJson | None, undecided: bool = False) -> str:
     if not side:
         return "-"
     return "?" if is_silent(side) or (undecided and not side["gpus"]) else str(len(side["gpus"]))
@@ -40,10 +40,10 @@ def _owner(user: str, server: str | None) -> str:
     return f"{user}/{server}" if server else user
 
 
-def _cells(found: Json, group: Json) -> list[str]:
+def _cells(found: Report, group: GroupJson) -> list[str]:
     target = found["target"]
     spec, server = target["kernelspec"], target.get("server")
-    which = (target.get("kernel_id") or "")[:8] or (target["pid"] and f"pid {target['pid']}")
+    which = (target.get("kernel_id") or "")[:8] or (f"pid {target['pid']}" if target["pid"] else "")
     kernel = f"{spec['name']} ({which})" if spec and which else spec["name"] if spec else which
     user = target.get("user") or "-"
     if at_the_hub := target.get("hub_user"):
@@ -59,24 +59,20 @@ def _cells(found: Json, group: Json) -> list[str]:
     ]
 
 
-def _rows(sweep: Json, group: Json) -> list[list[str]]:
-    return [_cells(sweep["reports"][index], group) for index in group["reports"]]
-
-
-def _heading(sweep: Json, group: Json) -> tuple[str, str, str]:
+def _heading(sweep: SweepJson, group: GroupJson) -> tuple[str, str, str]:
     """Its colour, its tag and its text."""
     text = f"{group['title']} ({len(group['reports'])} of {len(sweep['reports'])})"
     if group["kind"] == "no-grant":
         return "note", "no GPU granted", text
-    if group["code"]:
+    if group["code"] and group["severity"]:
         return group["severity"], f"{group['severity']}[{group['code']}]", text
     return group["kind"], group["kind"], text
 
 
-def _advice(group: Json) -> list[tuple[str, str, list[str]]]:
+def _advice(group: GroupJson) -> list[tuple[str, str, list[str]]]:
     lines: list[tuple[str, str, list[str]]] = []
     if origin := group["origin"]:
-        lines.append(("where", f"{parts.location(origin)} {origin['text']}", []))
+        lines.append(("where", f"{location(origin)} {origin['text']}", []))
     if group["proven"] and group["proof"]:
         lines.append(("proven", group["proof"], []))
     if fix := group["fix"]:
@@ -84,11 +80,11 @@ def _advice(group: Json) -> list[tuple[str, str, list[str]]]:
     return lines
 
 
-def _tables(sweep: Json) -> list[_Table]:
-    tables = [
-        _Table(*_heading(sweep, group), _HEADS, _rows(sweep, group), _advice(group))
-        for group in sweep["groups"]
-    ]
+def _tables(sweep: SweepJson) -> list[_Table]:
+    tables = []
+    for group in sweep["groups"]:
+        rows = [_cells(sweep["reports"][index], group) for index in group["reports"]]
+        tables.append(_Table(*_heading(sweep, group), _HEADS, rows, _advice(group)))
     idle = [
         [_owner(it["user"], it["server"]), str(timedelta(seconds=it["idle_seconds"]))]
         for it in sweep["idle"]
@@ -99,10 +95,10 @@ def _tables(sweep: Json) -> list[_Table]:
     return tables
 
 
-def _tone(sweep: Json) -> str:
+def _tone(sweep: SweepJson) -> str:
     """Where idle servers are all there is, nothing has failed and nothing has earned a ✓."""
     only_idle = sweep["verdict"] == "ok" and sweep["idle"] and not sweep["reports"]
-    return "note" if only_idle else str(sweep["verdict"])
+    return "note" if only_idle else sweep["verdict"]
 
 
 def _widths(heads: Sequence[str], rows: Sequence[Sequence[str]]) -> list[int]:
@@ -113,13 +109,13 @@ def _aligned(heads: Sequence[str], rows: Sequence[Sequence[str]], widths: list[i
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in [heads, *rows]]
 
 
-def as_text(sweep: Json, verbose: bool = False, width: int = 100, colour: bool = False) -> str:
+def as_text(sweep: SweepJson, verbose: bool = False, width: int = 100, colour: bool = False) -> str:
     tone, tables = _tone(sweep), _tables(sweep)
     widths = {
         heads: _widths(heads, [row for it in tables if it.heads == heads for row in it.rows])
         for heads in {table.heads for table in tables}
     }
-    blocks = [[terminal.painted(f"{parts.SIGNS[tone]} {sweep['summary']}", tone, colour)]]
+    blocks = [[terminal.painted(f"{SIGNS[tone]} {sweep['summary']}", tone, colour)]]
     for tint, tag, title, heads, rows, advice in tables:
         shown = rows if verbose else rows[:_ROWS_IN_A_TERMINAL]
         lines = [f"{terminal.painted(tag, tint, colour)}: {title}"]
@@ -133,8 +129,8 @@ def as_text(sweep: Json, verbose: bool = False, width: int = 100, colour: bool =
     return "\n\n".join("\n".join(block) for block in blocks if block)
 
 
-def as_markdown(sweep: Json) -> str:
-    blocks = [f"**{parts.SIGNS[_tone(sweep)]} {markdown.escaped(sweep['summary'])}**"]
+def as_markdown(sweep: SweepJson) -> str:
+    blocks = [f"**{SIGNS[_tone(sweep)]} {markdown.escaped(sweep['summary'])}**"]
     for _, tag, title, heads, rows, advice in _tables(sweep):
         blocks.append(f"### {markdown.escaped(f'{tag}: {title}')}")
         blocks.append(markdown.grid(heads, rows))
@@ -147,7 +143,7 @@ def as_markdown(sweep: Json) -> str:
 
 def _html_rows(heads: Sequence[str], rows: list[list[str]]) -> list[str]:
     shown, rest = rows[:_ROWS_ON_A_PAGE], rows[_ROWS_ON_A_PAGE:]
-    table = html.table(heads[0], heads[1:], [{"label": it[0], "cells": it[1:]} for it in shown])
+    table = html.table(heads, shown)
     if not rest:
         return [table]
     # As text, since a large hub's cells would add megabytes of styles to the notebook.
@@ -156,7 +152,7 @@ def _html_rows(heads: Sequence[str], rows: list[list[str]]) -> list[str]:
     return [table, f"<details>{label}{html.block(lines)}</details>"]
 
 
-def as_html(sweep: Json) -> str:
+def as_html(sweep: SweepJson) -> str:
     body = []
     for tint, tag, title, heads, rows, advice in _tables(sweep):
         content = _html_rows(heads, rows)

@@ -1,12 +1,13 @@
 """Plain text, for a terminal and as the twin of the notebook's HTML."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from . import parts
-from .parts import Json
+from ..model.report import FindingJson, FixJson, Report, RowJson
+from . import DIFFERS, SIGNS, closing_lines, framework_lines, location, new_fixes, some_rows
 
 _COLOURS = {"ok": "1;32", "broken": "1;31", "unknown": "1;33", "error": "1;31", "warning": "1;33"}
+_DIFF_COLOURS = {"+": "32", "-": "31"}
 _LABEL = 10
 
 
@@ -14,13 +15,13 @@ def painted(text: str, kind: str, colour: bool) -> str:
     return f"\x1b[{_COLOURS.get(kind, '1')}m{text}\x1b[0m" if colour else text
 
 
-def render(report: Json, verbose: bool = False, width: int = 100, colour: bool = False) -> str:
-    verdict, closing = report["verdict"], parts.closing_lines(report)
-    headline = painted(f"{parts.SIGNS[verdict]} {report['summary']}", verdict, colour)
+def render(report: Report, verbose: bool = False, width: int = 100, colour: bool = False) -> str:
+    verdict, closing = report["verdict"], closing_lines(report)
+    headline = painted(f"{SIGNS[verdict]} {report['summary']}", verdict, colour)
     if verdict == "ok" and not report["findings"]:
         headline, closing = " ".join([headline, *closing]), []
-    blocks = [[headline, *(f"  {line}" for line in parts.framework_lines(report))]]
-    for finding, fix in zip(report["findings"], parts.new_fixes(report), strict=True):
+    blocks = [[headline, *(f"  {line}" for line in framework_lines(report))]]
+    for finding, fix in zip(report["findings"], new_fixes(report), strict=True):
         tag = painted(f"{finding['severity']}[{finding['code']}]", finding["severity"], colour)
         blocks.append([f"{tag}: {finding['title']}", *_details(finding, fix, verbose, width)])
     blocks.append([line for text in closing for line in wrapped(text, "", width)])
@@ -47,14 +48,14 @@ def labelled(label: str, text: str, commands: Sequence[str], width: int) -> list
     return lines + [" " * (_LABEL + 3) + command for command in commands]
 
 
-def _details(finding: Json, fix: Json | None, verbose: bool, width: int) -> list[str]:
-    rows, more = parts.some_rows(finding, verbose)
+def _details(finding: FindingJson, fix: FixJson | None, verbose: bool, width: int) -> list[str]:
+    rows, more = some_rows(finding, verbose)
     lines = _table("", finding["columns"], rows, width) if rows else []
     lines += [f"  {more}"] if more else []
     for sentence in finding["evidence"]:
         lines += wrapped(sentence, "  ", width)
     if origin := finding["origin"]:
-        lines += wrapped(f"{parts.location(origin)}  {origin['text']}", "  --> ", width)
+        lines += wrapped(f"{location(origin)}  {origin['text']}", "  --> ", width)
         lines += [f"      | {origin['quote']}"] if origin["quote"] else []
     if finding["proof"]:
         lines += labelled("proven:", finding["proof"], (), width)
@@ -67,18 +68,18 @@ def _details(finding: Json, fix: Json | None, verbose: bool, width: int) -> list
     return lines
 
 
-def _comparison(report: Json, width: int) -> list[list[str]]:
+def _comparison(report: Report, width: int) -> list[list[str]]:
     blocks = [_table(s["title"], report["columns"], s["rows"], width) for s in report["comparison"]]
-    return blocks + [[f"{parts.DIFFERS} marks a difference. Many are harmless."]] * (
-        len(report["columns"]) > 1
-    )
+    if len(report["columns"]) > 1:
+        blocks.append([f"{DIFFERS} marks a difference. Many are harmless."])
+    return blocks
 
 
-def _table(title: str, columns: Sequence[str], rows: Sequence[Json], width: int) -> list[str]:
+def _table(title: str, columns: Sequence[str], rows: Sequence[RowJson], width: int) -> list[str]:
     """Side by side where that fits, and otherwise each side on a line of its own."""
     columns = columns[: max((len(row["cells"]) for row in rows), default=0)]
     grid = [[row["label"], *row["cells"]] for row in rows]
-    marks = [parts.DIFFERS if row["differs"] and title else " " for row in rows]
+    marks = [DIFFERS if row["differs"] and title else " " for row in rows]
     widths = [
         max(len(line[i]) for line in [[title, *columns], *grid] if i < len(line))
         for i in range(len(columns) + 1)
@@ -103,3 +104,12 @@ def _table(title: str, columns: Sequence[str], rows: Sequence[Json], width: int)
         )
         lines += [f"      {name + ':':{room}} {cell}" for name, cell in named]
     return lines
+
+
+def proposal(title: str, diff: Sequence[str], clean: Callable[[str], str], colour: bool) -> str:
+    """What `fix` or `undo` would change."""
+    lines = []
+    for line in map(clean, diff):
+        code = _DIFF_COLOURS.get(line[:1]) if colour else None
+        lines.append(f"\x1b[{code}m{line}\x1b[0m" if code else line)
+    return "\n".join([clean(title), "", *lines, ""])

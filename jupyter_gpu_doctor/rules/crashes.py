@@ -6,15 +6,18 @@ from ..model import smoke_tests
 from ..model.case import Case
 from ..model.codes import Code
 from ..model.facts import WorkerFailure
-from ..model.finding import Finding, Fix
+from ..model.finding import Finding
+from ..model.remedy import Command, Remedy, by_admin
 from ..model.symptoms import Kind, Symptom
 from ..model.text import listed
 from ..probe.runtime.steps import Action, worded
 from ..remedies import advice, origins
 from . import rule
 
-_LIST_NETWORK_MOUNTS = "grep -E 'nfs|fuse|cifs|lustre|gpfs' /proc/mounts"
-_AFTER_A_CRASH = "Show the admin this report, and what these print:"
+
+def _after_a_crash(case: Case) -> Remedy:
+    logs = Command.DRIVER_LOGS(vendor=case.vendor.name)
+    return by_admin("Show the admin this report, and what these print:", [logs])
 
 
 def _also_in_shell(case: Case, failure: WorkerFailure) -> list[str]:
@@ -35,7 +38,7 @@ def native_crash(case: Case) -> Iterator[Finding]:
             f"at {worded(smoke_test['step'])}",
             smoke_tests.evidence(case, smoke_test),
             frozenset({Symptom(Kind.SMOKE_TEST, smoke_test["name"])}),
-            fix=Fix(_AFTER_A_CRASH, case.vendor.log_commands),
+            fix=_after_a_crash(case),
         )
     for failure in case.kernel["failures"]:
         if failure["kind"] != "crash":
@@ -56,9 +59,7 @@ def native_crash(case: Case) -> Iterator[Finding]:
                 None,
             ),
             proof=advice.proof(case, cure),
-            fix=advice.fix(case, cure.changes)
-            if cure
-            else Fix(_AFTER_A_CRASH, case.vendor.log_commands),
+            fix=advice.fix(case, cure.changes) if cure else _after_a_crash(case),
         )
 
 
@@ -70,17 +71,17 @@ def driver_hang(case: Case) -> Iterator[Finding]:
     if not hung:
         return
     evidence = _also_in_shell(case, hung[0]) if hung[0]["worker"] != "deep" else []
+    commands = [Command.DRIVER_LOGS(vendor=case.vendor.name)]
     if any(failure["step"]["action"] == Action.CALL_DRIVER for failure in hung):
         evidence.append("An idle driver can be this slow to wake, so this alone proves no fault.")
-        commands = case.vendor.log_commands
     else:
         evidence.append("A slow or dead network mount can cause this.")
-        commands = [_LIST_NETWORK_MOUNTS, *case.vendor.log_commands]
+        commands.insert(0, Command.NETWORK_MOUNTS())
     allowed = case.options.deep_seconds if "deep" in case.kernel else case.options.seconds
     yield Finding(
         f"no answer came in time from {listed(worded(failure['step']) for failure in hung)}",
         evidence,
-        fix=Fix(
+        fix=by_admin(
             f"Check again with --timeout {max(60, 4 * allowed):.0f}. "
             "If it still hangs, show the admin what these print:",
             commands,

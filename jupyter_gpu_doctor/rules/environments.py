@@ -4,11 +4,12 @@ import os
 from collections.abc import Iterator
 
 from ..model import assess, phrases
-from ..model.case import Case
+from ..model.case import Alternative, Case
 from ..model.changes import CONDA_PREFIX, applied, described
 from ..model.codes import Code
-from ..model.finding import Finding, Fix, Origin, Row
-from ..model.text import kernelspec_name, listed, shell_word
+from ..model.finding import Finding, Origin, Row
+from ..model.remedy import Command, Remedy
+from ..model.text import kernelspec_name, listed
 from ..model.variables import LIBRARY_PATH, PRELOAD
 from ..remedies import advice, fixability, origins
 from . import rule
@@ -22,25 +23,8 @@ def different_interpreter(case: Case) -> Iterator[Finding]:
     theirs = assess.subject_named(other.side, lead.name)
     if not theirs:
         return
-    python = shell_word(other.python, case.target.home)
-    spec_name = kernelspec_name(f"{other.environment}-gpu")
-    register = f"{python} -m ipykernel install --user --name {spec_name}"
     changes = other.changes or ()
-    plain = [change for change in changes if change.action not in ("activate", "link")]
-    for name in dict.fromkeys(change.variable for change in plain):
-        if value := applied(case.target.exec_env, plain).get(name):
-            register += f" --env {name} {shell_word(value)}"
     also = f", and {described(changes)}" if changes else ""
-    fix = Fix(
-        "Register it as a kernel, reload the page, and pick it in Kernel > Change Kernel:",
-        [*[f"{python} -m pip install ipykernel"] * (not other.has_ipykernel), register],
-    )
-    if (
-        other.has_ipykernel
-        and other.changes is not None
-        and not fixability.obstacle(case.target, changes)
-    ):
-        fix = advice.automatic(case, "adds your shell's Python as a new kernel")
     proof = f"with the shell's Python in its place{also}, a fresh process finds the GPU"
     cells = [
         [own["executable"], other.python],
@@ -57,8 +41,26 @@ def different_interpreter(case: Case) -> Iterator[Finding]:
             case, "PATH", os.path.dirname(other.python), "picks the shell's Python"
         ),
         proof=None if other.changes is None else proof,
-        fix=fix,
+        fix=_register(case, other),
     )
+
+
+def _register(case: Case, other: Alternative) -> Remedy:
+    changes = other.changes or ()
+    plain = [change for change in changes if change.action not in ("activate", "link")]
+    after = applied(case.target.exec_env, plain)
+    values = {it.variable: after[it.variable] for it in plain if after.get(it.variable)}
+    name = kernelspec_name(f"{other.environment}-gpu")
+    commands = [Command.REGISTER_KERNEL(values, python=other.python, name=name)]
+    obstacle = fixability.obstacle(case.target, changes)
+    if not other.has_ipykernel:
+        commands.insert(0, Command.PIP(python=other.python, action="install", packages="ipykernel"))
+        obstacle = obstacle or f"{other.python} has no ipykernel, and fix installs nothing"
+    text = "Register it as a kernel, reload the page, and pick it in Kernel > Change Kernel:"
+    remedy = Remedy(text, commands)
+    if other.changes is not None and not obstacle:
+        remedy = advice.automatic(case, "adds your shell's Python as a new kernel")
+    return remedy._replace(python=other.python, changes=changes, obstacle=obstacle)
 
 
 @rule(Code.ENVIRONMENT_NOT_ACTIVATED)

@@ -7,7 +7,7 @@ from ..model import library_causes, phrases
 from ..model.assess import Subject
 from ..model.case import Case
 from ..model.codes import Code
-from ..model.finding import Finding, Fix
+from ..model.finding import Finding
 from ..model.library_causes import (
     Group,
     damaged_copies,
@@ -16,7 +16,8 @@ from ..model.library_causes import (
     tried_in_vain,
     unlinked_copies,
 )
-from ..model.text import agree, listed, shell_word
+from ..model.remedy import Command, Remedy, by_admin
+from ..model.text import agree, listed
 from ..model.variables import LIBRARY_PATH
 from ..probe import vendors
 from ..probe.loaders import names
@@ -48,27 +49,28 @@ def library_broken(case: Case) -> Iterator[Finding]:
             for path, reason, barrier in faults:
                 if barrier and barrier != path:
                     closed.setdefault(reason, []).append(path)
-                    commands.append(f"sudo chmod a+rx {shell_word(barrier, case.target.home)}")
+                    commands.append(Command.OPEN_FOLDER(folder=barrier))
                     continue
                 evidence.append(f"{path} is {reason}.")
                 if barrier:
-                    commands.append(f"sudo chmod a+r {shell_word(path, case.target.home)}")
+                    commands.append(Command.OPEN_LIBRARY(library=path))
             linkless = [
                 c for c in unlinked_copies(case, name) if os.path.basename(c["path"]) != name
             ]
             if linkless and not library_causes.usable_copies(case.survey, name):
                 file, link = linkless[0]["path"], f"{library_causes.folder_of(linkless[0])}/{name}"
                 evidence.append(f"{file} is sound, but the loader asks for it by the name {name}.")
-                words = (shell_word(path, case.target.home) for path in (file, link))
-                commands.append("ln -sf {} {}".format(*words))
+                commands.append(Command.LINK(library=file, link=link))
         for reason, paths in closed.items():
             evidence.append(f"{listed(paths, 1)} {agree(paths, 'is', 'are')} {reason}.")
-        commands = list(dict.fromkeys(commands))
+        commands = [call for at, call in enumerate(commands) if call not in commands[:at]]
         if group.cure:
             evidence.append(f"A sound copy is in {listed(group.folders)}.")
             fix = advice.fix(case, group.cure.changes)
         elif commands:
-            fix = Fix("Repair it (the folder's owner may have to), then check again:", commands)
+            text = "Repair it (the folder's owner may have to), then check again:"
+            only_links = all(call.command is Command.LINK for call in commands)
+            fix = Remedy(text, commands, actor="user" if only_links else "admin")
         else:
             fix = installers.install_again(case, group.subject, group.libraries)
         yield Finding(
@@ -99,7 +101,7 @@ def _not_mapped(case: Case, group: Group) -> Finding:
         group.symptoms,
         rows=group.rows(),
         proof=advice.proof(case, group.cure),
-        fix=advice.fix(case, group.cure.changes) if group.cure else Fix(text),
+        fix=advice.fix(case, group.cure.changes) if group.cure else by_admin(text),
     )
 
 
@@ -187,12 +189,9 @@ def soname_not_symlink(case: Case) -> Iterator[Finding]:
             if item["same"]
             else "They differ, and the loader takes the first, which may be an older build."
         )
-        words = [shell_word(os.path.basename(item["twin"])), shell_word(item["path"])]
+        link = Command.LINK_AS_ROOT(library=os.path.basename(item["twin"]), link=item["path"])
         yield Finding(
             f"{os.path.basename(item['path'])} is a copy where ldconfig expects a link",
             [f"{item['path']} should be a link to {os.path.basename(item['twin'])}.", effect],
-            fix=Fix(
-                "An admin can restore the link:",
-                [f"sudo ln -sf {' '.join(words)}", "sudo ldconfig"],
-            ),
+            fix=by_admin("An admin can restore the link:", [link, Command.LDCONFIG]),
         )

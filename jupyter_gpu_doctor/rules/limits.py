@@ -6,7 +6,8 @@ from ..model import phrases, smoke_tests
 from ..model.assess import Subject
 from ..model.case import Case
 from ..model.codes import Code
-from ..model.finding import Finding, Fix
+from ..model.finding import Finding
+from ..model.remedy import Command, Remedy, by_admin
 from ..model.symptoms import MONITOR_FAILS, NO_GPU_LISTED, Kind, Symptom
 from ..model.text import count
 from ..probe.loaders import names
@@ -22,9 +23,9 @@ def shell_unavailable(case: Case) -> Iterator[Finding]:
         yield Finding(
             f"the login shell could not be compared: {case.witness.unavailable}",
             severity="note",
-            fix=Fix(
+            fix=Remedy(
                 "To compare anyway, run this in a terminal, then check with --against shell.json:",
-                ["jupyter gpudoctor snapshot -o shell.json"],
+                [Command.SNAPSHOT],
             ),
         )
 
@@ -37,14 +38,14 @@ def unsupported_platform(case: Case) -> Iterator[Finding]:
             f"libraries and devices cannot be checked on {_PLATFORMS.get(platform, platform)}",
             ["The interpreters and the variables were compared."],
             severity="note",
-            fix=Fix("Look for a difference in the comparison, above all in the interpreter."),
+            fix=Remedy("Look for a difference in the comparison, above all in the interpreter."),
         )
     for subject in case.subjects:
         if subject.framework and subject.framework["build"] == "other":
             yield Finding(
                 f"{subject.title} is built for {subject.framework['detail']}, which is not checked",
                 severity="note",
-                fix=Fix("For an NVIDIA GPU, install its CUDA build."),
+                fix=Remedy("For an NVIDIA GPU, install its CUDA build."),
             )
 
 
@@ -68,7 +69,7 @@ def unexplained(case: Case) -> Iterator[Finding]:
                 proof=advice.proof(case, cure),
                 fix=advice.fix(case, cure.changes)
                 if cure
-                else Fix("Check again with --markdown, and show the result to your admin."),
+                else by_admin("Check again with --markdown, and show the result to your admin."),
             )
 
 

@@ -8,7 +8,8 @@ from ..model.case import Case, Cure
 from ..model.changes import Change
 from ..model.codes import Code
 from ..model.facts import Gpu
-from ..model.finding import Finding, Fix, Origin, Row
+from ..model.finding import Finding, Origin, Row
+from ..model.remedy import Remedy, by_admin
 from ..model.symptoms import NO_GPU_LISTED, without_gpu
 from ..model.text import count
 from ..probe.loaders import names
@@ -77,7 +78,7 @@ def devices_masked(case: Case) -> Iterator[Finding]:
         rows=[_mask_row(case)],
         origin=source.origin,
         proof=advice.proof(case, cure),
-        fix=source.fix,
+        fix=advice.reworded(case, cure, source.fix),
     )
 
 
@@ -86,7 +87,7 @@ class _Source(NamedTuple):
 
     origin: Origin | None
     evidence: list[str]
-    fix: Fix
+    fix: Remedy
 
 
 def _source_of(case: Case, mask: str, cure: Cure | None) -> _Source:
@@ -95,15 +96,15 @@ def _source_of(case: Case, mask: str, cure: Cure | None) -> _Source:
     origin = in_every_python or origins.in_kernel(case, name, mask, "sets it")
     if mask == target.grant:
         text = f"Leave it as it is. Ask {target.scheduler} for a GPU, or show this to the admin."
-        return _Source(origin, [f"{target.scheduler} gave this value to the job."], Fix(text))
+        return _Source(origin, [f"{target.scheduler} gave this value to the job."], by_admin(text))
     if in_every_python:
         text = "Remove that line, then restart Jupyter, which may have run it too."
-        return _Source(origin, [], Fix(text))
+        return _Source(origin, [], Remedy(text))
     if target.exec_env.get(name) != mask:
         evidence, fix = _set_in_the_kernel(case, origin, cure)
     elif target.grant is not None and target.spec:  # the next job's grant will be another
         evidence = [f"It replaces the value that {target.scheduler} gave to the job."]
-        fix = Fix(f'In {target.spec.file}, delete "{name}" from "env". Then {advice.NEW_KERNEL}.')
+        fix = advice.kernelspec_edit(target.spec.file, {}, [f'delete "{name}" from "env"'])
         if cure and not fixability.obstacle(target, cure.changes):
             fix = advice.fix(case, cure.changes)
     else:
@@ -114,7 +115,7 @@ def _source_of(case: Case, mask: str, cure: Cure | None) -> _Source:
 
 def _set_in_the_kernel(
     case: Case, origin: Origin | None, cure: Cure | None
-) -> tuple[list[str], Fix]:
+) -> tuple[list[str], Remedy]:
     evidence = ["It was set after the kernel started."]
     if not origin:
         evidence.append(
@@ -123,19 +124,19 @@ def _set_in_the_kernel(
         )
     others = [c for c in cure.changes if c.variable != case.vendor.mask] if cure else []
     if not others:
-        return evidence, Fix("Remove the line that sets it, then restart the kernel.")
+        return evidence, Remedy("Remove the line that sets it, then restart the kernel.")
     further = advice.fix(case, others, proven=False)
-    return evidence, further._replace(text=f"Remove the line that sets it. {further.text}")
+    return evidence, further.after("Remove the line that sets it.")
 
 
-def _for_an_inherited_mask(case: Case, origin: Origin | None, cure: Cure | None) -> Fix:
+def _for_an_inherited_mask(case: Case, origin: Origin | None, cure: Cure | None) -> Remedy:
     target, name = case.target, case.vendor.mask
     fix = advice.fix(case, cure.changes if cure else [Change("unset", name)], proven=bool(cure))
     server = target.server.env if target.server else None
     if target.spec and server and name not in server and not origin and not fix.automatic:
-        return fix._replace(
-            text="Its kernel.json does not set it now. If you have removed it there, "
-            f"{advice.NEW_KERNEL}. Otherwise: {fix.text}"
+        return fix.after(
+            "Its kernel.json does not set it now. If you have removed it there, "
+            f"{advice.NEW_KERNEL}. Otherwise:"
         )
     return fix
 
@@ -150,7 +151,7 @@ def devices_differ(case: Case) -> Iterator[Finding]:
             f"in {case.witness.where}, {theirs.title} {phrases.trouble(theirs)}",
             ["This does not affect the kernel."],
             severity="note",
-            fix=Fix("Nothing to do, unless you want the GPU in a terminal too."),
+            fix=Remedy("Nothing to do, unless you want the GPU in a terminal too."),
         )
         return
     here, there = ({gpu["uuid"] or gpu["pci"] for gpu in s.gpus} for s in (ours, theirs))
@@ -176,5 +177,5 @@ def devices_differ(case: Case) -> Iterator[Finding]:
         + ("has others" if len(here) == len(there) else f"has {len(there)}"),
         rows=[Row("GPUs", cells, True), _mask_row(case)],
         origin=origin,
-        fix=Fix(f"If that is not what you meant, give both the same {case.vendor.mask}."),
+        fix=Remedy(f"If that is not what you meant, give both the same {case.vendor.mask}."),
     )

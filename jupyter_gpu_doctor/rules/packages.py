@@ -9,7 +9,8 @@ from ..model.case import Case
 from ..model.changes import Change
 from ..model.codes import Code
 from ..model.facts import Clash, DistributionFact, Framework
-from ..model.finding import Advice, Finding, Fix, Origin, Row
+from ..model.finding import Finding, Origin, Row
+from ..model.remedy import Remedy
 from ..model.symptoms import Kind, Symptom
 from ..model.text import listed
 from ..probe import packages as known
@@ -39,7 +40,7 @@ def framework_forced_cpu(case: Case) -> Iterator[Finding]:
                 ["Code that ran in this kernel did that: a cell, or a module that one imported."],
                 subject.symptoms & {Symptom(Kind.STALE_FRAMEWORK, subject.name)},
                 severity="note",
-                fix=Fix("If that is not meant, remove the line, then restart the kernel."),
+                fix=Remedy("If that is not meant, remove the line, then restart the kernel."),
             )
 
 
@@ -62,7 +63,8 @@ def _forced_by_variable(
         fix = advice.fix(case, cure.changes if cure else guess, proven=bool(cure))
     else:
         evidence.append("It was set after the kernel started.")
-        fix = Fix("Remove the line that sets it, then restart the kernel.")
+        removal = Remedy("Remove the line that sets it, then restart the kernel.")
+        fix = advice.reworded(case, cure, removal)
     return Finding(
         f"{name}='{value}' keeps {subject.title} on the CPU",
         evidence,
@@ -100,7 +102,7 @@ def cpu_only_build(case: Case) -> Iterator[Finding]:
         )
 
 
-def _gpu_build(case: Case, subject: Subject, framework: Framework) -> Fix:
+def _gpu_build(case: Case, subject: Subject, framework: Framework) -> Remedy:
     opening = f"Replace it by the {case.vendor.api} build"
     if subject not in case.deciding:
         opening = f"If it should use the GPU too, replace it by the {case.vendor.api} build"
@@ -108,25 +110,27 @@ def _gpu_build(case: Case, subject: Subject, framework: Framework) -> Fix:
         "darwin": "macOS has no CUDA. Use a Linux machine with an NVIDIA GPU.",
         "win32": f"{framework['title']} has no CUDA build for Windows. Run it under WSL2.",
     }.get(case.kernel["platform"])
-    return installers.replace_build(case, subject, opening, framework["version"]) or Fix(
+    return installers.replace_build(case, subject, opening, framework["version"]) or Remedy(
         without
         or f"No current {case.vendor.api} build of {framework['title']} suits this driver and GPU."
     )
 
 
-def _uncover(case: Case, framework: Framework, proven: Fix | None) -> tuple[Fix, Origin | None]:
+def _uncover(
+    case: Case, framework: Framework, proven: Remedy | None
+) -> tuple[Remedy, Origin | None]:
     installation, site = framework["installation"], os.path.dirname(framework["folder"])
     if installation["place"] == "user":
         names = [package["name"] for package in installation["packages"]] or [framework["name"]]
-        removal = Advice(
+        removal = Remedy(
             "Remove the copy in your home folder, then restart the kernel:",
             [installers.pip(case, "uninstall", *names, *installation["companions"])],
         )
-        return proven._replace(lasting=removal) if proven else Fix(*removal), None
+        return proven._replace(lasting=removal) if proven else removal, None
     origin = None
     if installation["place"] == "PYTHONPATH":
         origin = origins.in_kernel(case, "PYTHONPATH", site, "puts that folder first")
-    return proven or Fix(f"Take {site} off the kernel's sys.path, or remove that copy."), origin
+    return proven or Remedy(f"Take {site} off the kernel's sys.path, or remove that copy."), origin
 
 
 def _titles(packages: Iterable[DistributionFact]) -> str:
@@ -152,9 +156,9 @@ def package_conflict(case: Case) -> Iterator[Finding]:
             yield from _twins(case, subject, framework, clash)
 
 
-def _afresh(case: Case, subject: Subject, keep: str | None) -> Fix:
+def _afresh(case: Case, subject: Subject, keep: str | None) -> Remedy:
     opening = "Remove what is there and install the GPU package alone"
-    return installers.replace_build(case, subject, opening, keep) or Fix(f"{opening}.")
+    return installers.replace_build(case, subject, opening, keep) or Remedy(f"{opening}.")
 
 
 def _half_removed(
@@ -228,7 +232,7 @@ def _twins(case: Case, subject: Subject, framework: Framework, clash: Clash) -> 
             *said,
         ],
         symptoms | failed,
-        fix=Fix(
+        fix=Remedy(
             "Remove both and put back the right one, then restart the kernel. A package that "
             "needs the other one belongs in an environment of its own.",
             installers.pypi(case, framework, [wanted], wheels),

@@ -6,7 +6,7 @@ from ..model import library_causes, phrases
 from ..model.case import Case
 from ..model.changes import Change
 from ..model.codes import Code
-from ..model.finding import Advice, Finding, Fix, Origin
+from ..model.finding import Finding, Origin
 from ..model.library_causes import (
     Group,
     displaced,
@@ -16,6 +16,7 @@ from ..model.library_causes import (
     groups,
     unlinked_copies,
 )
+from ..model.remedy import Command, Remedy, by_admin
 from ..model.symptoms import STALE, Kind, Symptom
 from ..model.text import agree, listed, shell_word
 from ..model.variables import LIBRARY_PATH, PRELOAD
@@ -24,7 +25,7 @@ from ..remedies import advice, installers, origins
 from . import rule
 
 
-def _fix(group: Group) -> Fix:
+def _fix(group: Group) -> Remedy:
     if group.cure:
         return advice.fix(group.case, group.cure.changes)
     guesses = [library_causes.addition(folder, group.case.survey) for folder in group.folders]
@@ -56,8 +57,8 @@ def loader_cache_stale(case: Case) -> Iterator[Finding]:
         copies = [c for item in group.libraries for c in unlinked_copies(case, item["name"])]
         folders = listed(folder_of(copy) for copy in copies if copy["configured"])
         cached = case.survey["cached"] if case.survey else {}
-        refresh = Advice(
-            "An admin cures it for everyone; then restart the kernel:", ["sudo ldconfig"]
+        refresh = by_admin(
+            "An admin cures it for everyone; then restart the kernel:", [Command.LDCONFIG]
         )
         yield Finding(
             f"the system's list of libraries is out of date, and lacks {group.what}",
@@ -73,7 +74,7 @@ def loader_cache_stale(case: Case) -> Iterator[Finding]:
             group.symptoms,
             rows=group.rows(),
             proof=advice.proof(case, group.cure),
-            fix=_fix(group)._replace(lasting=refresh) if group.cure else Fix(*refresh),
+            fix=_fix(group)._replace(lasting=refresh) if group.cure else refresh,
         )
 
 
@@ -99,7 +100,7 @@ def library_shadowed(case: Case) -> Iterator[Finding]:
         evidence += inherited
         if group.cure and not group.cure.changes:
             evidence.append("Something that ran earlier in this kernel has loaded that copy.")
-            fix = Fix(
+            fix = Remedy(
                 f"Restart the kernel, and import {group.subject.name or 'your GPU library'} first."
             )
         elif group.cure:
@@ -107,10 +108,8 @@ def library_shadowed(case: Case) -> Iterator[Finding]:
         elif first["rule"] == variable:
             fix = advice.fix(case, [Change("remove", variable, entry)], proven=False)
         else:
-            word = shell_word(first["path"] or "", case.target.home)
-            fix = Fix(
-                "Move the bad copy aside, then restart the kernel:", [f"mv {word} {word}.bad"]
-            )
+            move = Command.MOVE_ASIDE(library=first["path"])
+            fix = Remedy("Move the bad copy aside, then restart the kernel:", [move])
         yield Finding(
             f"{group.who} gets {listed(losers, 2)} from {folder}, in place of a copy that works",
             list(dict.fromkeys([*evidence, *advice.unproven(case)])),
@@ -212,7 +211,7 @@ def restart_needed(case: Case) -> Iterator[Finding]:
                 rows=group.rows(),
                 origin=Origin(spec.file, None, "is right already"),
                 proof=advice.proof(case, group.cure),
-                fix=Fix(f"Save your work, then {advice.NEW_KERNEL}."),
+                fix=Remedy(f"Save your work, then {advice.NEW_KERNEL}."),
             )
     if cure and not cure.changes:
         yield Finding(
@@ -220,7 +219,7 @@ def restart_needed(case: Case) -> Iterator[Finding]:
             ["A process that loads the same files fails too, and one that starts afresh does not."],
             cure.symptoms,
             proof=advice.proof(case, cure),
-            fix=Fix(advice.RESTART),
+            fix=advice.RESTART,
         )
     for symptom in sorted(s for s in case.symptoms if s.kind in STALE):
         title, evidence = _what_it_holds(case, symptom)
@@ -231,7 +230,7 @@ def restart_needed(case: Case) -> Iterator[Finding]:
             proof="with nothing changed, a fresh process loads everything and finds the GPU"
             if symptom.kind is not Kind.STALE_FRAMEWORK
             else None,
-            fix=Fix(advice.RESTART),
+            fix=advice.RESTART,
         )
 
 

@@ -45,32 +45,27 @@ class GpuDoctor(Configurable):
     async def in_thread(self, work: Callable[..., Any], *arguments: object) -> Any:
         return await asyncio.get_running_loop().run_in_executor(self._threads, work, *arguments)
 
-    async def _worker_for(self, kernel: Any) -> Any:
+    async def _kernels(self) -> Any:
         """Imported on first use, so that a server which is never asked pays nothing."""
-        name = "gateway" if hasattr(kernel, "kernel_url") else "local"
-        return await self.in_thread(import_module, f"{__package__}.{name}")
+        return await self.in_thread(import_module, f"{__package__}.kernels")
 
     async def check(
         self, kernel: Any, deep: bool = False, passive: bool = False, sweep: str | None = None
     ) -> Json:
-        async def work() -> Json:
-            worker, options = (
-                await self._worker_for(kernel),
-                Options(deep=deep, timeout=self.timeout),
-            )
-            report: Json = await worker.check(self.in_thread, kernel, options, passive, sweep)
-            return report
+        async def work() -> Any:
+            kernels, options = await self._kernels(), Options(deep=deep, timeout=self.timeout)
+            if kernels.is_behind_gateway(kernel):
+                return await kernels.check_behind_gateway(kernel, options, passive, self.in_thread)
+            return await self.in_thread(kernels.check_here, kernel, options, passive, sweep)
 
         return await self._shared((kernel.kernel_id, "check", deep, passive, sweep), work)
 
     async def repair(
         self, kernel: Any, action: str, dry_run: bool = False, proposal_id: str | None = None
     ) -> Json:
-        async def work() -> Json:
-            worker = await self._worker_for(kernel)
-            asked = (Options(timeout=self.timeout), action, dry_run, proposal_id)
-            result: Json = await worker.repair(self.in_thread, kernel, *asked)
-            return result
+        async def work() -> Any:
+            asked = (kernel, Options(timeout=self.timeout), action, dry_run, proposal_id)
+            return await self.in_thread((await self._kernels()).repair, *asked)
 
         return await self._shared((kernel.kernel_id, action, dry_run, proposal_id), work)
 

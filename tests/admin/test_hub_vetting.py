@@ -1,41 +1,49 @@
 """What a user's report can, and cannot, get into the advice for an admin."""
 
-import ast
-from pathlib import Path
+import json
 
 import pytest
+from support import goldens
 from support.hosts import HUB
 from support.targets import SLURM, target
 from traitlets import Dict
 from traitlets.config import Config, Configurable
 
-from jupyter_gpu_doctor import rules
-from jupyter_gpu_doctor.admin import vetting
-from jupyter_gpu_doctor.remedies import advice, granting, launchers
+from jupyter_gpu_doctor.admin import received
+from jupyter_gpu_doctor.admin.vetting import UNVETTED, Vetter
+from jupyter_gpu_doctor.model.finding import Finding
+from jupyter_gpu_doctor.model.remedy import Command, Remedy
+from jupyter_gpu_doctor.model.report import assemble
+from jupyter_gpu_doctor.remedies import advice, launchers
 
 SYSTEM = {"LD_LIBRARY_PATH": "/usr/local/cuda-12.4/lib64:/usr/lib/nvidia"}
 FOR_THE_HUB = "For every user, the hub's admin adds this to jupyterhub_config.py:"
-OWNERS = ["jupyter gpudoctor fix --pid 7"]
 
 
-def vetted_fix(fix, spawner=None):
-    return vetting.vetted({"findings": [{"fix": fix}]}, spawner)["findings"][0]["fix"]
+def sent(remedy):
+    kernel = {"name": "a kernel", "pid": None, "kernelspec": None}
+    return assemble("ok", "It works.", [Finding("a title", fix=remedy)], kernel)
 
 
-def vetted(text, commands, spawner=None):
-    lasting = {"text": text, "commands": list(commands)}
-    fix = {"text": "Run:", "commands": OWNERS, "automatic": True, "lasting": lasting}
-    return tuple(vetted_fix(fix, spawner)["lasting"].values())
+def vetted_fix(report, spawner=None):
+    return Vetter(spawner).vetted(received.parsed(json.dumps(report)))["findings"][0]["fix"]
+
+
+def vetted(remedy, spawner=None):
+    fix = vetted_fix(sent(remedy), spawner)
+    return fix["text"], fix["commands"]
 
 
 def setting(value, name="LD_LIBRARY_PATH"):
-    return f"c.Spawner.environment.update({{{name!r}: {value!r}}})"
+    return Command.SPAWNER_VARIABLES({name: value}, spawner="Spawner")
 
 
 def configured(kernel, values=SYSTEM):
     return launchers.recognise(kernel).configure(values)
 
 
+CONTAINERS = ("Docker", "Podman", "Kubernetes", "Apptainer", "LXC")
+JOBS = (SLURM, {"PBS_JOBID": "8"}, {"LSB_JOBID": "8"})
 HONEST = [
     configured(target(HUB)),
     configured(target(HUB), SYSTEM | {"CUDA_VISIBLE_DEVICES": None, "LD_PRELOAD": None}),
@@ -45,80 +53,89 @@ HONEST = [
     configured(target(unit="jupyter.service")),
     configured(target(SLURM)),
     configured(target({"VSCODE_PID": "7"})),
-    *(configured(target(container=k)) for k in ("Docker", "Kubernetes", "Apptainer", "LXC")),
-    granting.for_job(target(SLURM))[:2],
-    *(granting.for_container(target(HUB, container=k)).lasting for k in ("Docker", "Kubernetes")),
-    *(granting.for_job(target(HUB | job)).lasting for job in (SLURM, {"PBS_JOBID": "8"})),
-    granting.to_show(target(HUB))[:2],
-    granting.to_allow(target(HUB, unit="jupyter-ann.service"), [])[:2],
+    *(configured(target(container=kind)) for kind in CONTAINERS),
+    *(launchers.gpu_for_container(target(container=kind)) for kind in CONTAINERS),
+    *(launchers.gpu_for_container(target(HUB, container=kind)).lasting for kind in CONTAINERS[:3]),
+    *(launchers.gpu_for_job(target(job)) for job in JOBS),
+    *(launchers.gpu_for_job(target(HUB | job)).lasting for job in JOBS),
+    launchers.show_devices(target(HUB)),
+    launchers.allow_devices(target(HUB, unit="jupyter-ann.service"), []),
+    launchers.allow_devices(target(unit="jupyter.service"), ["nvidiactl", "nvidia0"]),
 ]
 
 
-@pytest.mark.parametrize(("text", "commands"), HONEST)
-def test_the_doctors_own_advice_passes_without_a_flag(text, commands):
-    new_text, new_commands = vetted(text, commands)
-    assert (new_commands, "user's process" in new_text) == (list(commands), False)
-    assert all(word in new_text for word in ("LD_PRELOAD", "tljh", "Helm") if word in text)
+@pytest.mark.parametrize("remedy", HONEST)
+def test_the_doctors_own_advice_passes_without_a_flag(remedy):
+    text, commands = vetted(remedy)
+    assert (commands, "user's process" in text) == (remedy.lines(), False)
+    assert all(word in text for word in ("LD_PRELOAD", "tljh", "Helm") if word in remedy.text)
 
 
-def fixed_advice():
-    """Every text and command that stands in the rules word for word."""
-    for file in Path(rules.__file__).parent.glob("*.py"):
-        for call in ast.walk(ast.parse(file.read_text())):
-            if isinstance(call, ast.Call) and getattr(call.func, "id", "") in ("Fix", "Advice"):
-                text, commands, *_ = *call.args, None
-                if isinstance(text, ast.Constant):
-                    yield text.value, []
-                items = getattr(commands, "elts", [])
-                if items and all(isinstance(item, ast.Constant) for item in items):
-                    yield "Run:", [item.value for item in items]
+@pytest.mark.parametrize("kind", CONTAINERS)
+def test_a_containers_group_is_no_strange_command(kind):
+    remedy = launchers.join_group(target(container=kind), "ann", "video", 44)
+    text, commands = vetted(remedy)
+    assert (commands, UNVETTED in text) == (remedy.lines(), False)
 
 
-def test_no_fixed_advice_of_the_rules_is_flagged():
-    known = [*fixed_advice()]
-    assert len(known) > 50
-    assert [given for given in known if vetted(*given) != given] == []
+def test_no_advice_of_a_golden_report_is_flagged_but_for_an_odd_path():
+    flagged = {
+        path.stem
+        for path in goldens.FOLDER.glob("*/*.json")
+        if goldens.SUFFIX not in path.name
+        for finding in Vetter().vetted(received.parsed(path.read_bytes()))["findings"]
+        if UNVETTED in json.dumps(finding["fix"])
+    }
+    assert flagged == {"odd_bytes_in_a_folders_name"}
 
 
-IN_KERNELSPEC = (
-    'In {}/ml/kernel.json, put the line below inside "env": {{ }}. Then ' + advice.NEW_KERNEL + "."
-)
-OWN_FOLDERS = '"LD_LIBRARY_PATH": "${LD_LIBRARY_PATH}:${HOME}/lib:/data/lib"'
+OWN_FOLDERS = {"LD_LIBRARY_PATH": "${LD_LIBRARY_PATH}:${HOME}/lib:/data/lib"}
+
+
+def in_kernelspec(folder):
+    return advice.kernelspec_edit(f"{folder}/ml/kernel.json", OWN_FOLDERS)
+
+
+def run(*commands):
+    return Remedy("Run:", commands)
+
+
+def pip(python, *packages):
+    return run(Command.PIP(python=python, action="install", packages=[*packages]))
 
 
 @pytest.mark.parametrize(
-    ("text", "line", "said"),
+    ("remedy", "said"),
     [
-        (IN_KERNELSPEC.format("~/.local/share"), OWN_FOLDERS, "This is for the kernel's owner."),
-        (IN_KERNELSPEC.format("/usr/share"), OWN_FOLDERS, "only admins can write to /data/lib"),
-        (IN_KERNELSPEC.format("~/../../usr"), OWN_FOLDERS, "only admins can write to /data/lib"),
-        ("Add:", "export LD_LIBRARY_PATH=/data/lib", "only admins can write to /data/lib"),
-        ("Add:", 'Environment="LD_LIBRARY_PATH=~/lib:/usr/lib"', "set only for that user"),
-        ("Run:", "~/ml/bin/python -m pip install 'jax[cuda12]'", "owner installs them"),
-        ("Run:", ". ~/ml/bin/activate", "root does not"),
-        ("Run:", "python -m pip install x; id", "Careful"),
-        ("Add:", "export LD_PRELOAD=~/x.so", "Careful"),
-        ("Add:", "export BASH_ENV=~/x", "Careful"),
-        ("Run:", "env PATH=/usr/bin sh jupyter lab", "Careful"),
+        (in_kernelspec("~/.local/share"), "This is for the kernel's owner."),
+        (in_kernelspec("/usr/share"), "only admins can write to /data/lib"),
+        (in_kernelspec("~/../../usr"), "only admins can write to /data/lib"),
+        (run(Command.SHELL_VARIABLES({"PATH": "/data/bin"})), "only admins can write to /data/bin"),
+        (run(Command.UNIT_VARIABLES({"PATH": "~/bin:/usr/bin"})), "set only for that user"),
+        (pip("~/ml/bin/python", "jax[cuda12]"), "owner installs them"),
+        (run(Command.VENV_ACTIVATE(prefix="~/ml")), "root does not"),
+        (pip("python", "x; id"), "Careful"),
+        (pip("/tmp/x", "jax"), "Careful"),
+        (run(Command.SHELL_VARIABLES({"LD_PRELOAD": "~/x.so"})), "Careful"),
+        (run(Command.SHELL_VARIABLES({"BASH_ENV": "~/x"})), "Careful"),
+        (run(Command.ENV_VARIABLES({"PATH=/usr/bin sh #": "/usr/bin"})), "Careful"),
+        (run(Command.JOIN_GROUP(group="sudo", name="ann")), "Careful"),
+        (run(Command.FIX(options=["--python", "/tmp/x"])), "Careful"),
+        (Remedy("Run `sh /tmp/x`."), "Careful"),
     ],
 )
-def test_a_setting_or_an_install_says_what_to_make_sure_of(text, line, said):
-    new_text, commands = vetted(text, [line])
-    assert (said in new_text, commands) == (True, [line])
-    assert ("Careful" in new_text) == (said == "Careful")
+def test_a_setting_or_an_install_says_what_to_make_sure_of(remedy, said):
+    text, commands = vetted(remedy)
+    assert (said in text, len(commands)) == (True, len(remedy.lines()))
+    assert ("Careful" in text) == (said == "Careful")
 
 
 @pytest.mark.parametrize(
-    "lines",
+    "calls",
     [
-        [setting("/usr/lib"), "import os"],
-        [setting("/usr/lib") + "; print({})"],
-        ["c.Spawner.environment.update({'LD_LIBRARY_PATH': str(1)})"],
-        ["c.Spawner.environment.update({1, 2})"],
-        ["c.Authenticator.admin_users = {'ann'}"],
-        ["c.SlurmSpawner.req_prologue = 'touch /x'"],
-        ["c.SlurmSpawner.req_prologue = 'export PATH=$(id)'"],
-        ["c.SlurmSpawner.req_prologue = 'export PATH=/bin;id'"],
+        [setting("/usr/lib"), Command.REBOOT],
+        [Command.BATCH_SPAWNER_VARIABLES({"PATH": "$(id)"}, spawner="SlurmSpawner")],
+        [Command.BATCH_SPAWNER_VARIABLES({"PATH": "/bin;id"}, spawner="SlurmSpawner")],
         [setting("/usr/lib/x.so", "LD_PRELOAD")],
         [setting("/usr/lib/x", "BASH_ENV")],
         [setting("--xla_gpu_cuda_data_dir=/usr/lib --other", "XLA_FLAGS")],
@@ -131,36 +148,88 @@ def test_a_setting_or_an_install_says_what_to_make_sure_of(text, line, said):
         ),
     ],
 )
-def test_code_and_homes_are_refused(lines):
-    text, commands = vetted(FOR_THE_HUB, lines)
+def test_code_and_homes_are_refused(calls):
+    text, commands = vetted(Remedy(FOR_THE_HUB, calls))
     assert (commands, text.startswith("No setting for every user")) == ([], True)
 
 
 @pytest.mark.parametrize(
-    "line",
+    "call",
     [
         *map(setting, ("/tmp/x", "/data/ann/lib", "/opt/ann", "/usr/libx")),
         setting("", "CUDA_VISIBLE_DEVICES"),
-        "c.KubeSpawner.supplemental_gids = [0]",
+        Command.KUBE_SPAWNER_GROUP(gid=0),
     ],
 )
-def test_what_only_the_admin_can_judge_is_flagged(line):
-    text, commands = vetted(FOR_THE_HUB, [line])
-    assert (commands, "first make sure" in text) == ([line], True)
+def test_what_only_the_admin_can_judge_is_flagged(call):
+    text, commands = vetted(Remedy(FOR_THE_HUB, [call]))
+    assert (commands, "first make sure" in text) == ([*call.lines()], True)
 
 
-def test_code_cannot_hide_in_the_text_or_in_other_advice():
-    assert vetted("First add `import x`.", [setting("/usr/lib")])[0] == FOR_THE_HUB
-    for text, lines in (
-        ("Add this to the hub:", ["print(1)"]),
-        ("Run `sh /tmp/x`.", []),
-        ("Add:", ["[Service]", 'Environment="LD_LIBRARY_PATH=/home/ann"']),
-        ("Run:", ["sudo ldconfig /tmp/x"]),
-        ("Run:", ["jupyter gpudoctor fix --python /tmp/x"]),
-    ):
-        assert vetted(text, lines)[0].startswith(vetting.UNVETTED)
-    fix = {"text": "Run:", "commands": [OWNERS[0] + "; id"], "automatic": True, "lasting": None}
-    assert (vetted_fix(fix)["automatic"], "Careful" in vetted_fix(fix)["text"]) == (False, True)
+def test_code_cannot_hide_in_the_text_for_the_hub():
+    assert vetted(Remedy("First add `import x`.", [setting("/usr/lib")]))[0] == FOR_THE_HUB
+
+
+@pytest.mark.parametrize("call", [Command.LDCONFIG(), setting("/usr/lib")])
+def test_lines_are_written_anew_from_the_data(call):
+    report = sent(run(call))
+    report["findings"][0]["fix"]["commands"] = ["touch /x"]
+    assert vetted_fix(report)["commands"] == [*call.lines()]
+
+
+def test_a_command_that_is_not_in_the_table_is_flagged():
+    report = sent(run(Command.LDCONFIG))
+    report["findings"][0]["fix"]["remedy"]["calls"][0]["command"] = "OF_A_LATER_RELEASE"
+    assert vetted_fix(report)["text"] == f"{UNVETTED} Run:"
+
+
+def as_the_first_release_sends(text, lines):
+    report = sent(Remedy(text))
+    report["findings"][0]["fix"] = {"text": text, "commands": lines, "automatic": False}
+    return vetted_fix(report)
+
+
+@pytest.mark.parametrize(
+    "remedy",
+    [
+        *(remedy for remedy in HONEST if remedy.file),
+        launchers.join_group(target(container="Docker"), "ann", "video", 44),
+        run(Command.RELOAD_UVM, Command.CREATE_OR_DISABLE_MIG(gpu=0)),
+        run(Command.FIX(options=["--pid", "7"])),
+        pip("/opt/ml/bin/python", "jax[cuda12]"),
+    ],
+)
+def test_lines_that_come_without_data_are_vetted_alike(remedy):
+    fix = as_the_first_release_sends(remedy.text, remedy.lines())
+    assert (fix["text"], fix["commands"]) == vetted(remedy)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["c.Spawner.environment.update({'PATH': '/usr/bin'})", "import os"],
+        ["c.Spawner.environment.update({'PATH': '/usr/bin'}); print({})"],
+        ["c.Spawner.environment.update({'LD_LIBRARY_PATH': str(1)})"],
+        ["c.Spawner.environment.update({1, 2})"],
+        ["c.Spawner.environment.update({1: '2'})"],
+        ["c.Spawner.environment.update({'LD_PRELOAD': '/usr/lib/x.so'})"],
+        ["c.Authenticator.admin_users = {'ann'}"],
+        ["c.SlurmSpawner.req_prologue = 'touch /x'"],
+        ["c.SlurmSpawner.req_prologue = 'export PATH=$(id)'"],
+    ],
+)
+def test_code_for_the_hub_is_refused_where_it_comes_without_data(lines):
+    fix = as_the_first_release_sends("Add:", lines)
+    assert (fix["commands"], fix["text"].startswith("No setting for every user")) == ([], True)
+
+
+def test_only_the_doctors_own_fix_command_stays_automatic():
+    def automatic(call):
+        return vetted_fix(sent(Remedy("Run:", [call], automatic=True)))["automatic"]
+
+    assert automatic(Command.FIX(options=["--pid", "7"]))
+    assert not automatic(Command.FIX(options=["--pid", "7; id"]))
+    assert not automatic(Command.REBOOT)
 
 
 @pytest.mark.parametrize(
@@ -173,7 +242,7 @@ def test_code_cannot_hide_in_the_text_or_in_other_advice():
     ],
 )
 def test_the_spawner_that_the_hub_names_overrules_the_guess(guess, spawner, start):
-    (line,) = vetted(*configured(target(guess)), spawner)[1]
+    (line,) = vetted(configured(target(guess)), spawner)[1]
     assert line.startswith(start)
 
 
@@ -187,5 +256,5 @@ def test_the_snippet_adds_to_an_environment_that_is_set_on_either_class(assigned
 
     config, given = Config(), configured(target(HUB))
     config[assigned].environment = {"KEPT": "1"}
-    exec(vetted(*given, "kubespawner.spawner.KubeSpawner")[1][0], {"c": config})
+    exec(vetted(given, "kubespawner.spawner.KubeSpawner")[1][0], {"c": config})
     assert KubeSpawner(config=config).environment == {"KEPT": "1", **SYSTEM}

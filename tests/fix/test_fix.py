@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from support import libraries
-from support.account import SECRET
+from support.account import SECRET, Sandbox
 from support.fixes import COUNT, in_new_kernel
 from support.kernels import said
 from support.libraries import toolkit, write
@@ -169,6 +169,15 @@ def test_masks_that_get_advice_only(gpu, env, cell, because):
     original, result = gpu.spec.read_bytes(), fix(gpu, "--yes", cell)
     assert (result["status"], because in result["summary"]) == ("refused", True)
     assert gpu.spec.read_bytes() == original
+
+
+def test_a_home_with_admin_in_its_path_gets_no_message_for_an_admin(box):
+    box = Sandbox(box.root / "admin")
+    box.path_for_both(box.driver)
+    box.env["CUDA_VISIBLE_DEVICES"] = ""
+    result = fix(box)
+    assert (result["status"], "kernel.json" in " ".join(result["notes"])) == ("refused", True)
+    assert "A message to send to your admin:" not in result["notes"]
 
 
 def test_where_only_an_admin_can_help_it_writes_the_message(gpu):

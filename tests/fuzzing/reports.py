@@ -13,7 +13,7 @@ from jupyter_gpu_doctor.host import snapshot
 from jupyter_gpu_doctor.model import assess
 from jupyter_gpu_doctor.model.case import Case, Cure, Experiments, Witness
 from jupyter_gpu_doctor.model.facts import Side
-from jupyter_gpu_doctor.model.report import ReportJson
+from jupyter_gpu_doctor.model.report import Report
 from jupyter_gpu_doctor.model.target import KernelSpec, Target
 from jupyter_gpu_doctor.render import html, markdown, sweeps, terminal
 
@@ -120,5 +120,5 @@ def check_received(data, folder):
 
 def check_typed_received(data, folder):
     choices = Choices(data)
-    report = choices.mutated(json.loads(choices.of(received_seeds())), ReportJson)
+    report = choices.mutated(json.loads(choices.of(received_seeds())), Report)
     return check_received(json.dumps(report).encode(), folder)

@@ -8,7 +8,7 @@ from support.targets import SLURM, target
 from traitlets import Dict, Unicode
 from traitlets.config import Config, Configurable
 
-from jupyter_gpu_doctor.remedies import granting, launchers
+from jupyter_gpu_doctor.remedies import launchers
 
 FOLDER = "/opt/my cuda's/lib"
 VALUES = {"LD_LIBRARY_PATH": FOLDER}
@@ -59,14 +59,14 @@ def test_recognised_and_advised_in_its_own_terms(kernel, name, words):
     launcher = launchers.recognise(kernel)
     advice = launcher.configure(VALUES)
     assert launcher.name == name
-    assert words in "\n".join([launcher.habit, advice.text, *advice.commands])
-    assert "my cuda" in "".join(advice.commands)
+    assert words in "\n".join([launcher.habit, advice.text, *advice.lines()])
+    assert "my cuda" in "".join(advice.lines())
 
 
 @pytest.mark.parametrize("kernel", [kernel for kernel, _, _ in LAUNCHERS])
 def test_unsetting_is_advised_too_but_never_a_jobs_mask(kernel):
     advice = launchers.recognise(kernel).configure({MASK: None})
-    mentioned = MASK in "".join([advice.text, *advice.commands])
+    mentioned = MASK in "".join([advice.text, *advice.lines()])
     assert mentioned == (not kernel.scheduler and "Colab" not in advice.text)
 
 
@@ -94,15 +94,15 @@ def configured(spawner, lines):
 
 def test_a_hubs_lines_run_and_keep_what_is_there():
     advice = launchers.recognise(target(HUB)).configure(VALUES | {MASK: None})
-    assert configured(Spawner, advice.commands).environment == {"KEPT": "1", **VALUES}
-    fix = granting.for_container(target(HUB, container="Docker"))
-    found = configured(DockerSpawner, fix.lasting.commands).extra_host_config
+    assert configured(Spawner, advice.lines()).environment == {"KEPT": "1", **VALUES}
+    fix = launchers.gpu_for_container(target(HUB, container="Docker"))
+    found = configured(DockerSpawner, fix.lasting.lines()).extra_host_config
     assert set(found) == {"shm_size", "device_requests"}
 
 
 def test_a_prologue_runs_under_the_batch_scripts_strict_mode():
     advice = launchers.recognise(target(HUB | SLURM)).configure(VALUES)
-    prologue = configured(SlurmSpawner, advice.commands).req_prologue
+    prologue = configured(SlurmSpawner, advice.lines()).req_prologue
     script = f"set -euo pipefail\n{prologue}\nprintenv LD_LIBRARY_PATH"
     assert subprocess.check_output(["bash", "-c", script], text=True) == FOLDER + "\n"
 

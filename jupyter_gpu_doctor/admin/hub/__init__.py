@@ -2,17 +2,20 @@
 
 import asyncio
 import os
+import re
 
 from ... import DoctorError
 from ...model.options import Options
 from ...model.redaction import HIDDEN
 from ...model.text import count, listed
-from .. import IdleServer, Sweep, received
-from . import activity, address, api, background, listing, pace, rights, token, visit
-from .client import Client
+from .. import Sweep, received
+from ..vetting import Vetter
+from . import address, api, token, visit
+from .client import Client, run_in_own_loop
 
 _DEFAULT_TIMEOUT = 40.0  # a server's own check takes up to 15 s, and may wait for another
 _MAX_CONCURRENCY = 500  # each takes a socket, of the 1,024 that a process often has
+_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 
 def run(
@@ -27,7 +30,7 @@ def run(
     seconds = Options(timeout=_DEFAULT_TIMEOUT if timeout is None else timeout).seconds
     if concurrency is not None and not 1 <= concurrency <= _MAX_CONCURRENCY:
         raise DoctorError(f"--concurrency takes 1 to {_MAX_CONCURRENCY}, not {concurrency}.")
-    window = None if active_within is None else activity.window(active_within)
+    window = None if active_within is None else _window(active_within)
     if window and probe_idle:
         raise DoctorError(
             "--probe-idle resets idle timers, so no server would ever leave --active-within. "
@@ -38,38 +41,55 @@ def run(
 
     async def everything() -> None:
         sweep.progress("Asking the hub for its servers ...")
-        hub = await api.found(addresses, secret, seconds)
-        allowed = await rights.of(hub)
-        servers = _running(sweep, await listing.of(hub), allowed)
+        hub = await api.connect(addresses, secret, seconds)
+        allowed = await api.rights_at(hub)
+        servers = _running(sweep, await api.servers_at(hub), allowed)
         if window:
             servers = _active(sweep, hub, servers, window)
-        spawner = await hub.spawner() if allowed.filters("read:hub") else None
-        client, turns = Client(seconds, received.MAX_REPORT), pace.Pace(concurrency)
-        shared = visit.Round(sweep, hub, allowed, spawner, client, turns, probe_idle, bool(window))
+        vetter = Vetter(await hub.spawner() if allowed.filters("read:hub") else None)
+        client, turns = Client(seconds, received.MAX_REPORT), visit.Pace(concurrency)
+        shared = visit.HubSweep(
+            sweep, hub, allowed, vetter, client, turns, probe_idle, bool(window)
+        )
         try:
-            await _visit_all(shared, servers, concurrency or pace.MOST)
+            await _visit_all(shared, servers, concurrency or visit.MOST_AT_ONCE)
         finally:
             sweep.limits += _remarks(shared, len(servers))
 
     try:
-        background.run(everything())
+        run_in_own_loop(everything())
     except DoctorError as error:
         message = str(error).replace(secret, HIDDEN)
-        if "lacks the scope" in message and not token_file and "JUPYTERHUB_USER" in os.environ:
+        if (
+            isinstance(error, api.MissingScope)
+            and not token_file
+            and "JUPYTERHUB_USER" in os.environ
+        ):
             message += f" Here {token.VARIABLE} may be this server's own: use --token-file."
         raise DoctorError(message) from None
     finally:
         sweep.limits[:] = [line.replace(secret, HIDDEN) for line in sweep.limits]
 
 
-def _running(sweep: Sweep, found: listing.Listing, allowed: rights.Rights) -> list[listing.Server]:
+def _window(text: str) -> float:
+    """The seconds that --active-within means."""
+    given = re.fullmatch(r"(\d{1,12}(?:\.\d+)?) ?([smhd]?)", text.strip(), re.ASCII)
+    if not given or not float(given[1]):
+        raise DoctorError(
+            f"--active-within takes a time above 0, such as 600 (seconds), 30m, 2h or 1d, "
+            f"not '{text}'."
+        )
+    return float(given[1]) * _UNITS[given[2]]
+
+
+def _running(sweep: Sweep, found: api.ServerList, allowed: api.Rights) -> list[api.Server]:
     gaps = [found.gap] if found.gap else []
     if allowed.narrowed:
         gaps.append(
             f"The token covers only a part of the hub: it has {listed(allowed.narrowed, 4)}."
         )
     elif found.withheld and not found.servers:
-        raise rights.lacking("read:servers")
+        raise api.lacking("read:servers")
     if found.withheld:
         users = count(found.withheld, "user")
         gaps.append(f"The token lacks the scope read:servers for {users}.")
@@ -84,13 +104,13 @@ def _running(sweep: Sweep, found: listing.Listing, allowed: rights.Rights) -> li
 
 
 def _active(
-    sweep: Sweep, hub: api.Hub, servers: list[listing.Server], window: float
-) -> list[listing.Server]:
+    sweep: Sweep, hub: api.Hub, servers: list[api.Server], window: float
+) -> list[api.Server]:
     active = []
     for server in servers:
         if server.idle_seconds is not None and server.idle_seconds > window:
-            names = hub.hidden(server.user), hub.hidden(server.name)
-            sweep.idle.append(IdleServer(*names, round(server.idle_seconds)))
+            user, name, idle = hub.hidden(server.user), hub.hidden(server.name), server.idle_seconds
+            sweep.idle.append({"user": user, "server": name, "idle_seconds": round(idle)})
         else:
             active.append(server)
     if sweep.idle:
@@ -98,7 +118,7 @@ def _active(
     return active
 
 
-async def _visit_all(shared: visit.Round, servers: list[listing.Server], at_once: int) -> None:
+async def _visit_all(shared: visit.HubSweep, servers: list[api.Server], at_once: int) -> None:
     waiting, done = iter(servers), 0
 
     async def work() -> None:
@@ -116,7 +136,7 @@ async def _visit_all(shared: visit.Round, servers: list[listing.Server], at_once
         raise
 
 
-def _remarks(shared: visit.Round, servers: int) -> list[str]:
+def _remarks(shared: visit.HubSweep, servers: int) -> list[str]:
     tally, hub, lines = shared.tally, shared.hub, []
     if empty := tally["without kernels"]:
         lines.append(f"No kernel was running on {count(empty, 'server')}.")
@@ -153,7 +173,7 @@ def _remarks(shared: visit.Round, servers: int) -> list[str]:
     if tally["saw the token"] and (surplus := shared.rights.surplus):
         lines.append(
             f"Users' servers have seen this token, which also has {listed(surplus, 3)}. "
-            f"Replace it. {rights.ROLE}"
+            f"Replace it. {api.ROLE}"
         )
     elif tally["saw the token"] and hub.major_version in (0, 1):
         lines.append("Users' servers have seen this token, which is an admin's. Replace it.")

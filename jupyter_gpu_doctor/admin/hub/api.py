@@ -1,14 +1,18 @@
-"""The hub's REST API: finding it, and asking it."""
+"""The hub's REST API: finding it, what the token may do there, and its active servers."""
 
 import os
 import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
+from datetime import datetime, timezone
+from email.utils import parsedate_to_datetime
+from typing import Any, NamedTuple
 from urllib.parse import quote, urljoin
 
 from ... import DoctorError
 from ...model.redaction import HIDDEN
+from ...model.text import agree, listed
 from .address import Address
 from .client import Answer, Client, NoAnswer
 
@@ -62,7 +66,7 @@ class Hub:
         return f"{self.address}hub/api/{route}"
 
 
-async def found(addresses: list[Address], token: str, seconds: float) -> Hub:
+async def connect(addresses: list[Address], token: str, seconds: float) -> Hub:
     """The token is not sent until the address has answered as a hub does."""
     client, answers = Client(seconds, _MAX_ANSWER), []
     try:
@@ -77,7 +81,9 @@ async def found(addresses: list[Address], token: str, seconds: float) -> Hub:
                 return Hub(address, None, client, token)
     except NoAnswer as reason:
         proxied = any(name.lower() == f"{address.scheme}_proxy" for name in os.environ)
-        direct = " No proxy from the environment is used." * (proxied and not address.is_local)
+        direct = (
+            " No proxy from the environment is used." if proxied and not address.is_local else ""
+        )
         raise DoctorError(f"The hub at {address} cannot be reached: {reason}.{direct}") from None
     raise DoctorError(_no_hub(addresses[0], answers[0]).replace(token, HIDDEN))
 
@@ -112,3 +118,222 @@ def _destination(url: str, answer: Answer) -> str:
         place = urljoin(url, answer.headers.get("Location", ""))
         return re.sub(r"(?<=://)[^/]*@|[?#].*", "", place)
     return "a malformed address"
+
+
+# Each needed scope, and those that include it.
+_NEEDED = {
+    "list:users": ("users", "admin:users"),
+    "read:servers": ("servers", "admin:servers"),
+    "access:servers": (),
+}
+_HARMLESS = ("read:", "list:", "access:", "users:activity")
+ROLE = f"A sweep needs a role with {listed(_NEEDED)}."
+
+
+class MissingScope(DoctorError):
+    pass
+
+
+def lacking(*scopes: str) -> MissingScope:
+    return MissingScope(
+        f"The token lacks the {agree(scopes, 'scope', 'scopes')} {listed(scopes)}. {ROLE}"
+    )
+
+
+class Rights(NamedTuple):
+    """What the token may do. A list that its scopes have cut short must not pass for the whole."""
+
+    scopes: list[str] | None  # None where the hub does not say, as before JupyterHub 2
+    user: str | None  # None for a service
+
+    def filters(self, scope: str) -> list[str]:
+        """Such as "group=class"; an empty one stands for everyone."""
+        if self.scopes is None:
+            return [""]
+        held = (text.partition("!") for text in self.scopes)
+        return [limit for name, _, limit in held if name in (scope, *_NEEDED.get(scope, ()))]
+
+    @property
+    def narrowed(self) -> list[str]:
+        partial = [scope for scope in _NEEDED if "" not in self.filters(scope)]
+        return [f"{scope}!{limit}" for scope in partial for limit in self.filters(scope)]
+
+    @property
+    def surplus(self) -> list[str]:
+        """Scopes with which a thief could change the hub."""
+        broad = (s for s in self.scopes or () if "!" not in s or s.startswith("tokens!"))
+        return [scope for scope in broad if not scope.startswith(_HARMLESS)]
+
+    @property
+    def pass_owner(self) -> str | None:
+        """The user in whose name this token may make narrower ones."""
+        may = self.scopes and {"", f"user={self.user}"} & set(self.filters("tokens"))
+        return self.user if may else None
+
+    def may_access(self, user: str, server: str) -> bool:
+        """Only the hub knows who is in a group."""
+        fitting = ("", f"user={user}", f"server={user}/{server}")
+        return any(f in fitting or f.startswith("group=") for f in self.filters("access:servers"))
+
+
+async def rights_at(hub: Hub) -> Rights:
+    answer = await hub.get("user")
+    if answer.status in (401, 403):
+        raise DoctorError(
+            f"The hub at {hub.address} does not accept the token ({answer.status}): "
+            "it is invalid, expired or revoked, or is another hub's."
+        )
+    scopes, name = answer.field("scopes"), answer.field("name")
+    if answer.status != 200 and hub.major_version not in (None, 0, 1) and answer.status != 404:
+        raise DoctorError(f"The hub answers {answer.status} when asked for the token's scopes.")
+    known = isinstance(scopes, list) and all(isinstance(scope, str) for scope in scopes)
+    # JupyterHub 2 ignores the scopes asked for, and would give a new token all of its owner's.
+    makes_passes = answer.field("kind") == "user" and (hub.major_version or 0) >= 3
+    rights = Rights(scopes if known else None, str(name) if makes_passes else None)
+    if missing := [scope for scope in _NEEDED if not rights.filters(scope)]:
+        raise lacking(*missing)
+    return rights
+
+
+_PAGED = "application/jupyterhub-pagination+json"
+_PAGE = 200
+_PASSES = 3
+_MAX_PAGES_IN_VAIN = 20
+
+
+class Server(NamedTuple):
+    user: str
+    name: str  # empty for the default one
+    url: str
+    ready: bool
+    idle_seconds: float | None
+
+
+@dataclass
+class ServerList:
+    users: dict[str, list[Server]] = field(default_factory=dict)
+    withheld: int = 0  # users whose servers were left out of the answer
+    gap: str | None = None  # why servers may be missing
+
+    @property
+    def servers(self) -> list[Server]:
+        return [server for servers in self.users.values() for server in servers]
+
+
+async def servers_at(hub: Hub) -> ServerList:
+    """Page by page, while users come and go."""
+    listing = ServerList()
+    for _ in range(_PASSES):
+        try:
+            if await _read_through(hub, listing):
+                return listing
+        except DoctorError as error:
+            if not listing.users:
+                raise
+            listing.gap = f"The list of users is cut short. {error}"
+            return listing
+    listing.gap = "The list of users kept changing while it was read, so some may be missing."
+    return listing
+
+
+async def _read_through(hub: Hub, listing: ServerList) -> bool:
+    """A server that stops moves every later user up. So pages overlap, and False means a slip."""
+    offset, overlap, in_vain, steady, last_total = 0, 0, 0, True, 0
+    seen: set[str] = set()
+    while True:
+        users, paging, now = await _page(hub, offset)
+        names = {user["name"] for user in users}
+        total = paging.get("total") if paging else None
+        total = total if isinstance(total, int) else last_total
+        steady &= (not overlap or bool(names & seen)) and last_total - total <= overlap
+        in_vain = 0 if names - seen else in_vain + 1
+        for user in users:
+            if user["name"] not in listing.users:
+                listing.withheld += _is_withheld(hub, user)
+            listing.users[user["name"]] = _servers(user, now)
+        seen |= names
+        # A plain list does not say whether it is whole, and an old hub ignores the offset.
+        at_the_end = in_vain > 0 if paging is None else not paging.get("next")
+        if at_the_end:
+            return steady
+        following = _offset_of(paging["next"]) if paging else offset + len(users)
+        if following <= offset or in_vain > _MAX_PAGES_IN_VAIN:
+            raise DoctorError("The hub's pages go round in a circle.")
+        step = following - offset
+        overlap = max(step // 10, 1) if min(step, len(users)) > 1 else 0
+        offset, last_total = following - overlap, total
+
+
+def _offset_of(following: Any) -> int:
+    offset = following.get("offset") if isinstance(following, dict) else None
+    return offset if isinstance(offset, int) else 0
+
+
+async def _page(
+    hub: Hub, offset: int
+) -> tuple[list[dict[str, Any]], dict[str, Any] | None, datetime]:
+    answer = await hub.get(f"users?state=active&offset={offset}&limit={_PAGE}", accept=_PAGED)
+    if answer.status == 403 and hub.major_version in (0, 1):
+        raise DoctorError("The token is not an admin's, which JupyterHub needs before version 2.")
+    if answer.status == 403 and "scope" in str(answer.field("message")):
+        raise lacking("list:users")
+    if answer.status in (401, 403):
+        raise MissingScope(
+            f"The hub refuses to list its users ({answer.status}): "
+            "the token is invalid, or lacks the scope list:users."
+        )
+    if answer.status != 200:
+        redirect = ", a redirect, which is not followed" if answer.is_redirect else ""
+        raise DoctorError(f"Asked for its users, the hub answers {answer.status}{redirect}.")
+    content = answer.json()
+    page: dict[str, Any] = content if isinstance(content, dict) else {"items": content}
+    users, paging = page.get("items"), page.get("_pagination")
+    if not (
+        isinstance(users, list) and isinstance(paging, dict | None) and all(map(_is_user, users))
+    ):
+        raise DoctorError("Asked for its users, the hub sends something else than a list of them.")
+    return users, paging, _time_of(answer)
+
+
+def _is_user(user: Any) -> bool:
+    return isinstance(user, dict) and isinstance(user.get("name"), str)
+
+
+def _is_withheld(hub: Hub, user: dict[str, Any]) -> bool:
+    has_scopes = hub.major_version not in (None, 0, 1)
+    return "servers" not in user and (has_scopes or "server" not in user)
+
+
+def _servers(user: dict[str, Any], now: datetime) -> list[Server]:
+    models = user.get("servers")
+    if not models:  # an old hub without named servers has only these fields
+        active = user.get("server") or user.get("pending")
+        only = {name: user.get(name) for name in ("pending", "last_activity")}
+        models = {"": only | {"url": user.get("server")}} if active else {}
+    found = []
+    for name, model in (models if isinstance(models, dict) else {"": None}).items():
+        model = model if isinstance(model, dict) else {}
+        url, pending = model.get("url"), model.get("pending")
+        if pending or model.get("ready", True):
+            url, idle = url if isinstance(url, str) else "", _idle_seconds(model, now)
+            found.append(Server(user["name"], name, url, not pending, idle))
+    return found
+
+
+def _time_of(answer: Answer) -> datetime:
+    """By the hub's clock, from which ours may differ."""
+    with suppress(ValueError, OverflowError):
+        return _aware(parsedate_to_datetime(answer.headers.get("Date", "")))
+    return datetime.now(timezone.utc)
+
+
+def _idle_seconds(server: dict[str, Any], now: datetime) -> float | None:
+    """By the hub's record, which is the one that a culler reads. None where it does not say."""
+    with suppress(ValueError):
+        stamp = str(server.get("last_activity") or server.get("started"))
+        return (now - _aware(datetime.fromisoformat(stamp.replace("Z", "+00:00")))).total_seconds()
+    return None
+
+
+def _aware(moment: datetime) -> datetime:
+    return moment if moment.tzinfo else moment.replace(tzinfo=timezone.utc)

@@ -2,17 +2,20 @@
 
 import asyncio
 import json
+import logging
 import random
 import socket
 import ssl
+import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Coroutine, Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple
 
 from tornado.httpclient import HTTPRequest
 from tornado.iostream import StreamBufferFullError
+from tornado.platform.asyncio import AsyncIOLoop
 from tornado.simple_httpclient import HTTPTimeoutError, SimpleAsyncHTTPClient
 
 from ... import __version__
@@ -125,3 +128,49 @@ def _retry_after(header: str) -> float:
             return float(header)
         return parsedate_to_datetime(header).timestamp() - time.time()
     return 0.0
+
+
+_LOGGERS = ("tornado.general", "tornado.application", "asyncio")
+_TIME_TO_STOP = 2.0
+
+
+def run_in_own_loop(work: Coroutine[Any, Any, None]) -> None:
+    """In a thread of its own, since a kernel's thread is running a loop already."""
+    loop = AsyncIOLoop(make_current=False)
+    task, done = loop.asyncio_loop.create_task(work), threading.Event()
+
+    def is_anothers(record: logging.LogRecord) -> bool:
+        """Tornado logs the rubbish that a server sends, which may hold the token or escapes."""
+        return record.thread != thread.ident
+
+    def main() -> None:
+        for name in _LOGGERS:
+            logging.getLogger(name).addFilter(is_anothers)
+        try:
+            loop.asyncio_loop.run_until_complete(_outlasting(task))
+            loop.close(all_fds=True)
+        finally:
+            for name in _LOGGERS:
+                logging.getLogger(name).removeFilter(is_anothers)
+            done.set()
+
+    thread = threading.Thread(target=main, name="gpudoctor-hub", daemon=True)
+    thread.start()
+    try:
+        while not done.wait(0.2):  # on Windows a longer wait could not be interrupted
+            pass
+    except KeyboardInterrupt:
+        with suppress(RuntimeError):  # it has just ended
+            loop.asyncio_loop.call_soon_threadsafe(task.cancel)
+        done.wait(_TIME_TO_STOP)
+        raise
+    task.result()
+
+
+async def _outlasting(task: "asyncio.Task[None]") -> None:
+    """Waits for it, and then ends the connections that are still under way."""
+    await asyncio.wait([task])
+    others = asyncio.all_tasks() - {asyncio.current_task()}
+    for other in others:
+        other.cancel()
+    await asyncio.gather(*others, return_exceptions=True)

@@ -1,13 +1,13 @@
 """Has an idle kernel check itself, on a server that lacks the extension."""
 
 import asyncio
-import json
 from typing import Any
 
 from tornado.httpclient import HTTPClientError
 
 from ... import DoctorError
 from ...host import kernel_websocket
+from ...host.kernel_client import KernelError
 from ...model.codes import Code
 from ...model.options import DEFAULT_TIMEOUT
 from ...model.redaction import HIDDEN
@@ -29,15 +29,17 @@ class IdleKernelAsker:
     async def check(self, kernel_url: str) -> Report:
         try:
             text = await self._ask(kernel_url)
-        except DoctorError as error:  # it quotes the kernel, and has cut that short
-            known = str(error).startswith(("it died", "its answer"))
-            raise received.Rubbish(self._reason(str(error)) if known else _FAILED) from None
+        except KernelError:  # it quotes the kernel, and has cut that short
+            raise received.Rubbish(_FAILED) from None
+        except DoctorError as error:
+            raise received.Rubbish(self._reason(str(error))) from None
         if isinstance(text, str) and text.startswith('"'):  # the relay says why it has no report
             raise received.Rubbish(self._reason(text.strip('"')))
         found = received.parsed(text if isinstance(text, str) else "", [self._token])
+        codes = [finding["code"] for finding in found["findings"]]
         if self._login is True and found["shell"]:
             self._login = found["shell"]["variables"]
-        elif self._login is True and Code.SHELL_UNAVAILABLE in json.dumps(found["findings"]):
+        elif self._login is True and Code.SHELL_UNAVAILABLE in codes:
             self._login = False
         return found
 

@@ -4,8 +4,12 @@ The hub's proxy takes a request for the user's activity if it has a body, or is 
 status below 300. A visit avoids both wherever the server allows it.
 """
 
+import asyncio
 import re
+import time
 from collections import Counter
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from hashlib import sha1
@@ -13,31 +17,16 @@ from secrets import token_hex
 from typing import TYPE_CHECKING, Any
 
 from ...model.codes import Code
-from .. import Sweep, hangs, unchecked
-from .api import Hub
-from .client import Answer
-
-if TYPE_CHECKING:
-    from .idle import IdleKernelAsker
-from typing import TYPE_CHECKING
-
-from .client import Client
-
-if TYPE_CHECKING:
-    from .idle import IdleKernelAsker
-from typing import TYPE_CHECKING
-
-from .client import NoAnswer
-
-if TYPE_CHECKING:
-    from .idle import IdleKernelAsker
 from ...model.redaction import HIDDEN
 from ...model.report import Report
-from .. import received, vetting
-from . import releases
-from .listing import Server
-from .pace import Pace
-from .rights import Rights
+from ...render.sweeps import is_silent
+from .. import Sweep, received, unchecked
+from ..vetting import Vetter
+from .api import Hub, Rights, Server
+from .client import Answer, Client, NoAnswer
+
+if TYPE_CHECKING:
+    from .idle import IdleKernelAsker
 
 NO_ROUTE = "it has stopped, or the proxy has no route to it"
 NO_EXTENSION = "the jupyter-gpu-doctor extension is not installed on its server"
@@ -49,16 +38,39 @@ _MAX_KERNELS = 100
 _UNCOUNTED = 300  # how the extension's routes for sweeps say "OK"
 _NO_KERNELS = sha1(b"[]", usedforsecurity=False).hexdigest()  # tornado's Etag
 _KERNEL_ID = re.compile(r"\w[\w.-]{0,127}", re.ASCII)
+MOST_AT_ONCE = 64
+_AT_FIRST = 8
+_QUICK = 3.0  # seconds
+
+
+class Pace:
+    """How many checks run at once: few at first, and one more for each that was quick.
+
+    The servers may all share one machine, where too many checks would look like a driver's hang.
+    """
+
+    def __init__(self, fixed: int | None) -> None:
+        self._turns = asyncio.Semaphore(fixed or _AT_FIRST)
+        self._to_add = 0 if fixed else MOST_AT_ONCE - _AT_FIRST
+
+    @asynccontextmanager
+    async def turn(self) -> AsyncIterator[None]:
+        async with self._turns:
+            start = time.monotonic()
+            yield
+            if self._to_add and time.monotonic() - start < _QUICK:
+                self._to_add -= 1
+                self._turns.release()
 
 
 @dataclass
-class Round:
+class HubSweep:
     """What the visits of one sweep share."""
 
     sweep: Sweep
     hub: Hub
     rights: Rights
-    spawner: str | None
+    vetter: Vetter
     client: Client
     pace: Pace
     probe_idle: bool
@@ -68,8 +80,8 @@ class Round:
 
 
 class Visit:
-    def __init__(self, shared: Round, server: Server) -> None:
-        self._round, self._server = shared, server
+    def __init__(self, shared: HubSweep, server: Server) -> None:
+        self._shared, self._server = shared, server
         self._address = shared.hub.address.server_at(server.url) if server.url else None
         self._token = shared.hub.token
         self._has_extension = True
@@ -77,7 +89,7 @@ class Visit:
         self._complaints: set[str] = set()
 
     async def run(self) -> None:
-        shared, (user, name, *_) = self._round, self._server
+        shared, (user, name, *_) = self._shared, self._server
         if self._address is None:
             self._give_up("the hub gives no address of its own for it, so nothing was sent")
         elif not shared.rights.may_access(user, name):
@@ -94,30 +106,30 @@ class Visit:
                     self._give_up(str(reason))
 
     async def _kernels(self) -> list[str]:
-        route = f"gpudoctor/sweeps/{self._round.id}/kernels"
+        route = f"gpudoctor/sweeps/{self._shared.id}/kernels"
         answer = await self._ask(route)
         if answer.status == _UNCOUNTED:
             self._uncounted_route = route
             return _kernel_ids(answer.field("kernels"))
         if answer.status not in (200, 403, 404):
             raise NoAnswer(_trouble(answer))
-        if not self._round.only_uncounted:
+        if not self._shared.only_uncounted:
             return _kernel_ids(_accepted(await self._ask("api/kernels")).json())
         # Any server answers this with 304, and its Etag still tells whether the list is empty.
         answer = await self._ask("api/kernels", if_none_match="*")
         if answer.status != 304:
             kernels = _kernel_ids(_accepted(answer).json())
-            self._round.tally["counted"] += 1
+            self._shared.tally["counted"] += 1
             return kernels
         if _NO_KERNELS in answer.headers.get("Etag", ""):
             return []
         bare = (await self._ask("gpudoctor/kernels", if_none_match="*")).status == 404
-        self._round.tally["without the extension" if bare else "with an older extension"] += 1
+        self._shared.tally["without the extension" if bare else "with an older extension"] += 1
         raise NoAnswer(NO_EXTENSION if bare else _TOO_OLD)
 
     async def _check_kernels(self) -> None:
         kernels = await self._kernels()
-        self._round.tally["without kernels"] += not kernels
+        self._shared.tally["without kernels"] += not kernels
         hung = False
         for kernel in kernels[:_MAX_KERNELS]:
             try:
@@ -127,36 +139,36 @@ class Visit:
             except received.Rubbish as reason:  # the next kernel may fare better
                 self._give_up(str(reason), kernel)
                 continue
-            hung |= hangs.in_report(found)
             timed_out = any(finding["code"] == Code.DRIVER_HANG for finding in found["findings"])
-            self._round.tally["out of time"] += self._has_extension and (hung or timed_out)
-            self._add(vetting.vetted(found, self._round.spawner), kernel)
+            hung |= _may_hang(found, timed_out)
+            self._shared.tally["out of time"] += self._has_extension and (hung or timed_out)
+            self._add(self._shared.vetter.vetted(found), kernel)
         if len(kernels) > _MAX_KERNELS:
             self._give_up(f"it has more kernels than the {_MAX_KERNELS} that were checked")
 
     async def _check(self, kernel: str) -> Report:
         if self._uncounted_route:
-            async with self._round.pace.turn():
+            async with self._shared.pace.turn():
                 answer = await self._ask(f"{self._uncounted_route}/{kernel}/check", "POST")
             if answer.status == 404:
                 return unchecked("this kernel", _ENDED)
-            return releases.report_in(_accepted(answer, _UNCOUNTED).body, [self._token])
+            return received.parsed(_accepted(answer, _UNCOUNTED).body, [self._token])
         if self._has_extension:
-            async with self._round.pace.turn():
-                route, query = f"gpudoctor/kernels/{kernel}/check", f"&sweep={self._round.id}"
+            async with self._shared.pace.turn():
+                route, query = f"gpudoctor/kernels/{kernel}/check", f"&sweep={self._shared.id}"
                 answer = await self._ask(route, "POST", query, {"passive": True})
             # A route that is not there may refuse a POST in any of these ways.
             if answer.status not in (403, 404, 405):
-                return releases.report_in(_accepted(answer).body, [self._token])
+                return received.parsed(_accepted(answer).body, [self._token])
             if (await self._ask("gpudoctor/kernels")).status != 404:
                 if answer.status == 404:
                     return unchecked("this kernel", _ENDED)
                 raise NoAnswer(_trouble(answer))
             self._has_extension = False
-            self._round.tally["without the extension"] += 1
-        if not self._round.probe_idle:
+            self._shared.tally["without the extension"] += 1
+        if not self._shared.probe_idle:
             return unchecked("this kernel", NO_EXTENSION)
-        async with self._round.pace.turn():
+        async with self._shared.pace.turn():
             # Asked at the last moment: after a message the culler takes a busy kernel for idle.
             if (await self._ask(f"api/kernels/{kernel}")).field("execution_state") != "idle":
                 return unchecked("this kernel", f"it is not idle, and {NO_EXTENSION}")
@@ -166,13 +178,13 @@ class Visit:
     def _prober(self) -> "IdleKernelAsker":
         from .idle import IdleKernelAsker  # jupyter_client is slow to import
 
-        return IdleKernelAsker(self._round.client, self._token)
+        return IdleKernelAsker(self._shared.client, self._token)
 
     async def _ask(
         self, route: str, method: str = "GET", query: str = "", body: Any = None, **headers: str
     ) -> Answer:
         url = f"{self._address}{route}?no_track_activity=1{query}"
-        return await self._round.client.ask(url, self._token, method, body, **headers)
+        return await self._shared.client.ask(url, self._token, method, body, **headers)
 
     def _give_up(self, reason: str, kernel: str | None = None) -> None:
         if reason not in self._complaints:
@@ -180,10 +192,18 @@ class Visit:
             self._add(unchecked("this kernel" if kernel else "this server", reason), kernel)
 
     def _add(self, found: Report, kernel: str | None) -> None:
-        user, server = map(self._round.hub.hidden, self._server[:2])
+        user, server = map(self._shared.hub.hidden, self._server[:2])
         kernel = kernel and kernel.replace(self._token, HIDDEN)
         name = f"{user}/{server}" if server else user
-        self._round.sweep.add(found, name=name, user=user, server=server, kernel_id=kernel)
+        self._shared.sweep.add(found, name=name, user=user, server=server, kernel_id=kernel)
+
+
+def _may_hang(found: Report, timed_out: bool) -> bool:
+    """An older release does not say where a call was stuck, so there any such sign counts."""
+    if found["driver_hung"] is not None:
+        return found["driver_hung"]
+    shell = found["shell"] if found["verdict"] == "broken" else None
+    return timed_out or bool(shell and shell["libraries"] and is_silent(shell))
 
 
 def _kernel_ids(models: Any) -> list[str]:

@@ -7,19 +7,20 @@ from ...model.assess import barring
 from ...model.case import Case
 from ...model.codes import Code
 from ...model.facts import Access, Host, Node
-from ...model.finding import Advice, Finding, Fix
+from ...model.finding import Finding
+from ...model.remedy import Command, Remedy, by_admin
 from ...model.symptoms import Kind, Symptom
 from ...model.text import count, listed
 from ...probe import vendors
 from ...probe.vendors.vendor import Status
-from ...remedies import granting, sites
+from ...remedies import launchers
 from .. import rule
 from . import machine
 
 _CLOSED_TO_THE_KERNEL = Symptom(Kind.NODES_CLOSED)
-_CREATE_NODES = Advice(
+_CREATE_NODES = by_admin(
     "An admin creates them. To have that done at every boot, enable nvidia-persistenced.",
-    ["sudo nvidia-smi", "sudo nvidia-modprobe -u -c=0"],
+    [Command.CREATE_NODES],
 )
 
 
@@ -43,24 +44,21 @@ def devices_hidden(case: Case) -> Iterator[Finding]:
     if machine.is_bound_by_apptainer(case):
         title = "the host had no device nodes for the GPUs when this container started"
         evidence.append("--nv was given, but inside a container the driver cannot create them.")
-        fix = Fix(
+        fix = Remedy(
             "Run this on the host before starting the container, which needs no root:",
-            ["nvidia-smi", "nvidia-modprobe -u -c=0"],
+            [Command.CREATE_NODES_AS_USER],
         )
     elif access and access["dev_filesystem"] == "devtmpfs" and not seen_outside:
-        title, fix = "the GPUs' device nodes were never created", Fix(*_CREATE_NODES)
+        title, fix = "the GPUs' device nodes were never created", _CREATE_NODES
         evidence += why_not_on_demand(access)
     else:
-        title, fix = (
-            "the GPUs' device nodes are hidden from the kernel",
-            granting.to_show(case.target),
-        )
+        title = "the GPUs' device nodes are hidden from the kernel"
+        fix = launchers.show_devices(case.target)
         if seen_outside:
             evidence.append("The snapshot has them, so the kernel has a /dev of its own.")
         else:
             evidence.append("Its /dev is a private one, which a shell started from it shares.")
-            text = f"If they are missing over SSH too: {_CREATE_NODES.text}"
-            fix = fix._replace(lasting=_CREATE_NODES._replace(text=text))
+            fix = fix._replace(lasting=_CREATE_NODES.after("If they are missing over SSH too:"))
     yield Finding(title, evidence, machine.consequences(case), fix=fix)
 
 
@@ -96,7 +94,7 @@ def device_permission(case: Case) -> Iterator[Finding]:
     evidence = [f"/dev/{node['name']} has the mode {mode}, and the group {group}."]
     if node["allowed_to_kernel"]:
         evidence.append("The kernel itself has that group, and only this check lacks it.")
-        fix = Fix("Run %gpudoctor in the notebook, or check again from a new login.")
+        fix = Remedy("Run %gpudoctor in the notebook, or check again from a new login.")
     elif node["mode"] & 0o060 != 0o060 or group == "root":
         evidence.append("No group that a user could join may use it.")
         fix = _to_open_to_a_group(node)
@@ -104,13 +102,13 @@ def device_permission(case: Case) -> Iterator[Finding]:
         evidence.append(
             f"{access['user']} is in {group}, but the Jupyter server started without it."
         )
-        fix = Fix(
+        fix = Remedy(
             "Log in anew and start the Jupyter server again; a new kernel alone keeps the old "
             "groups. So do tmux, screen and VS Code's server, until they are ended."
         )
     else:
         evidence.append(f"The kernel runs as {access['user']}, without that group.")
-        fix = granting.to_join(case.target, access["user"], group, node["gid"])
+        fix = launchers.join_group(case.target, access["user"], group, node["gid"])
     yield Finding(
         f"this user may not open {node_paths(nodes)}",
         evidence + machine.answers(case),
@@ -119,19 +117,18 @@ def device_permission(case: Case) -> Iterator[Finding]:
     )
 
 
-def _to_open_to_a_group(node: Node) -> Fix:
-    if node["name"] == "nvidiactl" or vendors.is_card_node(
-        node["name"]
-    ):  # the driver resets their modes
-        return Fix(
+def _to_open_to_a_group(node: Node) -> Remedy:
+    name = node["name"]
+    if name == "nvidiactl" or vendors.is_card_node(name):  # the driver resets their modes
+        return by_admin(
             "An admin gives the nodes to a group of GPU users, with this line in a file under "
             "/etc/modprobe.d and that group's number, and reboots:",
-            ["options nvidia NVreg_DeviceFileGID=NUMBER NVreg_DeviceFileMode=0660"],
+            [Command.NODES_FOR_A_GROUP],
         )
-    return Fix(
+    return by_admin(
         "An admin adds you to the group video, puts this in a file under /etc/udev/rules.d, "
         "and reboots:",
-        ['KERNEL=="nvidia*|nvmap|nvhost-*|nvgpu*|dxg", GROUP="video", MODE="0660"'],
+        [Command.NODES_FOR_VIDEO],
     )
 
 
@@ -170,20 +167,19 @@ def selinux_denied(case: Case) -> Iterator[Finding]:
     ]
     booleans = selinux["booleans"]
     boolean = _OLD_BOOLEAN if list(booleans) == [_OLD_BOOLEAN] else _NEW_BOOLEAN
-    audit = "sudo ausearch -m avc -ts recent | grep nvidia"
     contained = case.target.container or (selinux["domain"] or "").startswith("container_")
     if contained and not booleans.get(boolean):
         older = "" if booleans else f" (on a policy from before May 2024, {_OLD_BOOLEAN})"
-        fix = Fix(
+        fix = by_admin(
             f"On the host, an admin lets containers use the devices{older}:",
-            [f"sudo setsebool -P {boolean} on"],
+            [Command.SET_SELINUX_BOOLEAN(boolean=boolean)],
         )
     else:
         evidence += [f"{boolean} is on already."] if contained else []
-        fix = Fix(
+        fix = by_admin(
             "An admin restores the nodes' labels, and if that is not enough, reads the denial and "
             "allows just that:",
-            ["sudo restorecon -v /dev/nvidia*", audit],
+            [Command.RESTORE_LABELS, Command.NVIDIA_DENIALS],
         )
     yield Finding(
         "SELinux keeps the kernel from the GPU",
@@ -212,7 +208,7 @@ def device_access_revoked(case: Case) -> Iterator[Finding]:
     elif profile := host["access"]["apparmor"]:
         evidence.append(f"The kernel is confined by AppArmor's profile {profile}.")
         if not case.target.container:
-            fix = Fix("Start Jupyter outside that profile, or have it allow /dev/nvidia* rw.")
+            fix = Remedy("Start Jupyter outside that profile, or have it allow /dev/nvidia* rw.")
     else:
         evidence.append("A security policy, or a mount with nodev, can do that.")
     if machine.lacks_gpu(case):
@@ -242,33 +238,35 @@ def _sandboxed(case: Case, access: Access) -> Iterator[Finding]:
         "a sandbox keeps CUDA from starting",
         [evidence, *machine.answers(case)],
         machine.consequences(case),
-        fix=Fix(text),
+        fix=Remedy(text) if calls else by_admin(text),
     )
 
 
-def _to_regain(case: Case, host: Host) -> Fix:
+def _to_regain(case: Case, host: Host) -> Remedy:
     target = case.target
     if target.scheduler:
-        return Fix(f"{target.scheduler} does not open the job's own GPUs to it. Tell the admin.")
+        return by_admin(
+            f"{target.scheduler} does not open the job's own GPUs to it. Tell the admin."
+        )
     if target.container == "LXC":
         majors = sorted({node["major"] for node in host["nodes"] if node["major"]})
-        return Fix(
+        return Remedy(
             "On the host, add this to the container's configuration, and restart it:",
-            [f"lxc.cgroup2.devices.allow = c {major}:* rwm" for major in majors],
+            [Command.LXC_ALLOW_DEVICE(major=major) for major in majors],
         )
     if target.container and target.container != "Apptainer":
-        what = "pod" if target.container == "Kubernetes" else "container"
-        return Fix(
+        what = launchers.CONTAINERS[target.container].noun
+        return Remedy(
             "Stop your server and start it again."
-            if sites.spawner(target)
+            if launchers.spawner_of(target)
             else f"Restart the {what}; restarting the kernel is not enough.",
-            lasting=Advice(
+            lasting=by_admin(
                 "If it never worked, the host's /etc/nvidia-container-runtime/config.toml may have "
                 "no-cgroups on, which is for rootless containers only. If it worked at first, a "
                 "reload of the host's systemd took the GPUs. Use CDI, or run this at each boot:",
-                ["sudo nvidia-ctk system create-dev-char-symlinks --create-all"],
+                [Command.CREATE_DEVICE_LINKS],
             ),
         )
-    return granting.to_allow(target, machine.node_names(host)) or Fix(
-        "Show the admin what these print:", ["cat /proc/self/cgroup", "findmnt -T /dev/nvidiactl"]
+    return launchers.allow_devices(target, machine.node_names(host)) or by_admin(
+        "Show the admin what these print:", [Command.CONFINEMENT]
     )

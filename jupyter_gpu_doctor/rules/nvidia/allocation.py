@@ -6,13 +6,13 @@ from ...model import phrases
 from ...model.case import Case
 from ...model.codes import Code
 from ...model.facts import Host
-from ...model.finding import Finding, Fix
+from ...model.finding import Finding
 from ...model.library_causes import usable_copies
+from ...model.remedy import Command, Remedy
 from ...model.text import count
 from ...probe.vendors import nvidia
 from ...probe.vendors.vendor import Status
-from ...remedies import granting, launchers, sites
-from ...remedies import launch_settings as settings
+from ...remedies import launchers
 from .. import rule
 from . import machine
 
@@ -35,12 +35,12 @@ def job_without_gpu(case: Case) -> Iterator[Finding]:
         return
     if target.scheduler == "Slurm":
         evidence.insert(0, "The job has neither SLURM_JOB_GPUS nor SLURM_STEP_GPUS.")
-    fix = granting.for_job(target)
+    fix = launchers.gpu_for_job(target)
     asked = any(target.exec_env.get(name, "0") != "0" for name in _SLURM_REQUESTS)
     if asked and "SLURMD_NODENAME" not in target.exec_env:
         title = "Jupyter runs beside a Slurm allocation, not inside it"
         evidence.append("salloc has reserved GPUs, but its shell stays on the login node.")
-        fix = Fix("From that shell, start Jupyter on the reserved node:", ["srun jupyter lab"])
+        fix = Remedy("From that shell, start Jupyter on the reserved node:", [Command.SLURM_STEP])
     yield Finding(title, evidence, machine.consequences(case), fix=fix)
 
 
@@ -67,12 +67,12 @@ def _ungranted_use(case: Case, host: Host) -> Finding:
             f"this {scheduler} job shows no grant of a GPU, and reaches some all the same",
             ["Unless the whole node is yours, they may be in use by other jobs."],
             severity="note",
-            fix=granting.for_job(case.target),
+            fix=launchers.gpu_for_job(case.target),
         )
     return Finding(
         f"the kernel's {scheduler} job shows no grant of a GPU, and may be refused them",
         ["This check ran outside the job's cgroup. %gpudoctor in the notebook can tell."],
-        fix=granting.for_job(case.target),
+        fix=launchers.gpu_for_job(case.target),
     )
 
 
@@ -81,7 +81,7 @@ def container_without_gpu(case: Case) -> Iterator[Finding]:
     host, kind = machine.without_gpu(case), case.target.container
     if not host or not kind:
         return
-    what = "pod" if kind == "Kubernetes" else "container"
+    what = launchers.CONTAINERS[kind].noun
     if not machine.has_all_nodes(host) and not machine.nvml_gpus(case):
         if not _host_has_no_card(case, host) and not machine.is_bound_by_apptainer(case):
             yield _without_devices(case, host, f"this {kind} {what} was given no GPU")
@@ -90,7 +90,7 @@ def container_without_gpu(case: Case) -> Iterator[Finding]:
             f"this {kind} {what} was given only part of the Windows driver",
             [*machine.answers(case), "Drivers since 555 also need libnvdxgdmal.so.1."],
             machine.consequences(case),
-            fix=Fix(
+            fix=Remedy(
                 "Update Docker Desktop to 4.31, or NVIDIA's Container Toolkit to 1.14.4, or later. "
                 "Then create the container anew."
             ),
@@ -132,11 +132,11 @@ def _without_devices(case: Case, host: Host, title: str) -> Finding:
         evidence.append(f"It has {_DEVICES}='{wanted}', which asks NVIDIA's runtime for none.")
     elif wanted:
         evidence.append(f"{_DEVICES}={wanted} does nothing without NVIDIA's runtime.")
-    fix = granting.for_container(target, assigned)
-    if target.container == "Docker" and not sites.spawner(target):
+    fix = launchers.gpu_for_container(target, assigned)
+    if target.container == "Docker" and not launchers.spawner_of(target):
         if host["kind"] == "jetson":
             text = "On a Jetson, start a new container with NVIDIA's runtime:"
-            fix = Fix(text, ["docker run --runtime nvidia ..."])
+            fix = Remedy(text, [Command.DOCKER_RUNTIME])
         elif host["kind"] == "gvisor":
             evidence.append("Under gVisor, runsc also needs its --nvproxy flag.")
     return Finding(title, evidence, machine.consequences(case), fix=fix)
@@ -146,8 +146,7 @@ def _without_libcuda(case: Case, title: str) -> Finding:
     target, gpus = case.target, machine.nvml_gpus(case)
     capabilities = target.exec_env.get(_CAPABILITIES)
     evidence = [f"It has the device nodes, and no real {nvidia.DRIVER}."]
-    fix = granting.for_container(target)
-    launcher = launchers.recognise(target)
+    fix = launchers.gpu_for_container(target)
     if gpus and target.container in ("Docker", "Podman", "Kubernetes"):
         evidence.append(f"nvidia-smi needs only NVML, and shows {phrases.gpu_names(gpus)}.")
         if not {"compute", "all"} & set((capabilities or "").split(",")):
@@ -155,12 +154,9 @@ def _without_libcuda(case: Case, title: str) -> Finding:
             evidence.append(f"{_CAPABILITIES} {state}, and libcuda comes only with `compute`.")
             wanted = dict.fromkeys([*filter(None, (capabilities or "").split(",")), "utility"])
             values = {_CAPABILITIES: ",".join(["compute", *wanted])}
-            advice = (
-                launcher.configure(values)
-                if launcher and sites.spawner(target)
-                else settings.for_container(target.container, values)
-            )
-            fix = Fix(f"The container must be created anew. {advice.text}", advice.commands)
+            hub = launchers.recognise(target) if launchers.spawner_of(target) else None
+            launcher = hub or launchers.container(target.container)
+            fix = launcher.configure(values).after("The container must be created anew.")
     else:
         evidence.append("It must match the host's driver, so do not install one inside.")
     return Finding(title, evidence, machine.consequences(case), fix=fix)

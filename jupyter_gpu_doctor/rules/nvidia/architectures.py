@@ -7,7 +7,8 @@ from ...model.assess import Subject
 from ...model.case import Case
 from ...model.codes import Code
 from ...model.facts import Framework
-from ...model.finding import Advice, Finding, Fix, Severity
+from ...model.finding import Finding, Severity
+from ...model.remedy import Remedy, by_admin
 from ...model.symptoms import Kind
 from ...model.text import listed
 from ...model.variables import LIBRARY_PATH
@@ -61,12 +62,12 @@ def driver_too_old(case: Case) -> Iterator[Finding]:
         evidence = [
             f"It is built for {built}; {this} runs CUDA up to {subject.compute['version']}."
         ]
-        upgrade = Advice(f"Have an admin upgrade to {newer}, which keeps this build.")
+        upgrade = by_admin(f"Have an admin upgrade to {newer}, which keeps this build.")
         cure, origin = case.cure_for(too_old), None
         other_build = installers.replace_build(
             case, subject, "Install a build that suits the driver"
         )
-        fix = other_build._replace(lasting=upgrade) if other_build and too_old else Fix(*upgrade)
+        fix = other_build._replace(lasting=upgrade) if other_build and too_old else upgrade
         if cure:
             fix = advice.fix(case, cure.changes)
             for change in (change for change in cure.changes if change.variable == LIBRARY_PATH):
@@ -108,7 +109,7 @@ def gpu_architecture_unsupported(case: Case) -> Iterator[Finding]:
             evidence.append("The driver compiles that at first use, which can take many minutes.")
             opening = "If it is slow or fails, install a newer build"
             severity = "warning" if _libraries_predate(framework, subject) else "note"
-        none_suits = Fix(f"No current build of {framework['title']} suits this GPU and driver.")
+        none_suits = Remedy(f"No current build of {framework['title']} suits this GPU and driver.")
         fix = installers.replace_build(case, subject, opening) or none_suits
         yield Finding(title, evidence, symptoms, severity=severity, fix=fix)
 

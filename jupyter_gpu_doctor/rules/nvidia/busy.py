@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from ...model import assess, smoke_tests
 from ...model.assess import Claim
 from ...model.case import Case
 from ...model.codes import Code
 from ...model.facts import Holder
-from ...model.finding import Advice, Finding, Fix
+from ...model.finding import Finding
+from ...model.remedy import Command, Remedy, by_admin
+from ...model.report import holder_name
 from ...model.symptoms import NO_GPU_LISTED, Kind, Symptom
 from ...model.text import count, listed
 from ...probe.vendors.vendor import Status
@@ -23,9 +24,7 @@ _CONTEXT_REFUSALS = {
     Status.UNAVAILABLE: "it is busy or unavailable",
 }
 _SOUNDS_BUSY = re.compile(r"(?i)out.of.memory|busy or unavailable|ALLOC_FAILED|RESOURCE.?EXHAUSTED")
-# As `_named` has it in every release. A very long name has been cut, and the pid with it.
-_NOTEBOOK = re.compile(r"(?<= held by )the kernel of (?:.*(?= \(pid \d+, user )|.*)")
-_A_KERNEL = "a Jupyter kernel"
+_MAKE_ROOM = by_admin("Shut down other kernels that use the GPU, or show the admin:", [Command.SMI])
 
 
 @rule(Code.GPU_BUSY)
@@ -53,7 +52,7 @@ def gpu_busy(case: Case) -> Iterator[Finding]:
             f"the GPU refuses a new process: {_CONTEXT_REFUSALS[case.vendor.statuses[refusal]]}",
             [f"Creating a context gives error {refusal}. NVML does not show who has the GPU."],
             explains,
-            fix=Fix("Shut down other kernels that use the GPU, or show the admin:", ["nvidia-smi"]),
+            fix=_MAKE_ROOM,
         )
         return
     claims.sort(key=lambda claim: not claim.blocks)
@@ -75,14 +74,16 @@ def _refused_at_the_start(case: Case) -> Iterator[Finding]:
     cure = case.cure_for(symptoms)
     if code is Status.UNAVAILABLE:
         title = "the driver says that the GPU is busy or unavailable"
-        fix = Fix("Shut down other kernels that use the GPU, or show the admin:", ["nvidia-smi"])
+        fix = _MAKE_ROOM
     else:
         title = "the GPU is shared through NVIDIA's MPS, which does not let this kernel in"
-        inside = " A container needs its pipe folder, and --ipc=host." * bool(case.target.container)
-        fix = Fix(
+        inside = (
+            " A container needs its pipe folder, and --ipc=host." if case.target.container else ""
+        )
+        fix = Remedy(
             f"Its server takes one user at a time, and may be stuck.{inside} "
             "Whoever runs the MPS daemon can restart it, or stop it:",
-            ["echo quit | nvidia-cuda-mps-control"],
+            [Command.STOP_MPS],
         )
     yield Finding(
         title,
@@ -116,21 +117,7 @@ def _largest_first(claim: Claim) -> list[Holder]:
 def _named(holder: Holder) -> str:
     if not holder["name"]:
         return f"a process that cannot be seen from here (pid {holder['pid']} on the host)"
-    what = _A_KERNEL if holder["is_kernel"] else holder["name"]
-    if holder["notebook"]:
-        what = f"the kernel of {holder['notebook']}"
-    return f"{what} (pid {holder['pid']}, user {holder['user']})"
-
-
-def forget_notebooks(report: dict[str, Any]) -> None:
-    """For a report that others will read. It may have been made elsewhere, so it is edited."""
-    for side in filter(None, (report["kernel"], report["shell"])):
-        for gpu in (*side["gpus"], *(side["nvml_gpus"] or ())):
-            for holder in gpu["usage"]["others"] if "usage" in gpu else ():
-                holder["notebook"] = None
-    for finding in report["findings"]:
-        if finding["code"] == Code.GPU_BUSY:
-            finding["evidence"] = [_NOTEBOOK.sub(_A_KERNEL, line) for line in finding["evidence"]]
+    return f"{holder_name(holder)} (pid {holder['pid']}, user {holder['user']})"
 
 
 def _described(claim: Claim) -> list[str]:
@@ -152,21 +139,21 @@ def _described(claim: Claim) -> list[str]:
     return said
 
 
-def _fix(case: Case, claims: Sequence[Claim]) -> Fix:
+def _fix(case: Case, claims: Sequence[Claim]) -> Remedy:
     claim = claims[0]
-    share = [f"sudo nvidia-smi -i {claim.gpu['uuid'] or claim.gpu['pci']} -c DEFAULT"]
+    share = [Command.SHARE_GPU(gpu=claim.gpu["uuid"] or claim.gpu["pci"])]
     if claim.kind == "prohibited":
-        return Fix("If that is not meant, an admin changes the mode:", share)
+        return by_admin("If that is not meant, an admin changes the mode:", share)
     holder = next(iter(_largest_first(claim)), None)
     if holder and holder["is_kernel"]:
-        text = (
+        fix = Remedy(
             "If that kernel is yours, save its work and shut it down under Running Terminals and "
             "Kernels; closing its tab leaves it running. Otherwise ask its owner."
         )
     elif holder and holder["name"]:
-        text = f"Wait for pid {holder['pid']}, or have {holder['user']} end it."
+        fix = Remedy(f"Wait for pid {holder['pid']}, or have {holder['user']} end it.")
     else:
-        text = "Shut down your other kernels, or ask the admin who has the GPU."
+        fix = by_admin("Shut down your other kernels, or ask the admin who has the GPU.")
     if claim.kind == "exclusive" and not case.target.scheduler:
-        return Fix(text, lasting=Advice("To let processes share it, an admin runs:", share))
-    return Fix(text)
+        return fix._replace(lasting=by_admin("To let processes share it, an admin runs:", share))
+    return fix

@@ -8,7 +8,8 @@ from ...model.case import Case
 from ...model.changes import Change
 from ...model.codes import Code
 from ...model.facts import Compiler, Framework
-from ...model.finding import Finding, Fix, Row
+from ...model.finding import Finding, Row
+from ...model.remedy import Remedy
 from ...model.text import agree, listed
 from ...probe import packages
 from ...probe.loaders.names import numbers
@@ -44,7 +45,7 @@ def compiler_not_found(case: Case) -> Iterator[Finding]:
         )
 
 
-def _as_in_the_shell(case: Case, found: Sequence[Compiler]) -> Fix | None:
+def _as_in_the_shell(case: Case, found: Sequence[Compiler]) -> Remedy | None:
     changes = []
     for tool in found:
         variable = tool["variable"]
@@ -55,7 +56,7 @@ def _as_in_the_shell(case: Case, found: Sequence[Compiler]) -> Fix | None:
     return advice.fix(case, list(dict.fromkeys(changes)), proven=False)
 
 
-def _install(case: Case, subject: Subject, framework: Framework, compiling: Compiling) -> Fix:
+def _install(case: Case, subject: Subject, framework: Framework, compiling: Compiling) -> Remedy:
     driver = numbers((subject.compute and subject.compute["version"]) or "12")
     major = (numbers(framework["toolkit_version"] or "") or driver)[0]
     text = "Install what is missing, then restart the kernel:"
@@ -63,13 +64,13 @@ def _install(case: Case, subject: Subject, framework: Framework, compiling: Comp
         specs = (
             [compiling.conda, f"cuda-version={major}"] if major >= 12 else [f"cudatoolkit={major}"]
         )
-        return Fix(text, installers.conda(case, framework, *specs))
+        return Remedy(text, installers.conda(case, framework, *specs))
     requirement = framework["with_toolkit"]
     if not requirement and major >= 12 and compiling.requirement:
         requirement = compiling.requirement.format(major)
     if requirement:
-        return Fix(text, installers.pypi(case, framework, [requirement]))
-    return Fix(
+        return Remedy(text, installers.pypi(case, framework, [requirement]))
+    return Remedy(
         f"Install a CUDA {major} toolkit, and set {compiling.setting}, in the kernel's kernel.json."
     )
 
@@ -90,5 +91,5 @@ def toolkit_mismatch(case: Case) -> Iterator[Finding]:
                 "This matters only for compiling extensions.",
             ],
             severity="note",
-            fix=Fix(f"To compile one, point CUDA_HOME and PATH at a CUDA {built[0]} toolkit."),
+            fix=Remedy(f"To compile one, point CUDA_HOME and PATH at a CUDA {built[0]} toolkit."),
         )

@@ -9,9 +9,9 @@ from ...model.case import Case, Cure
 from ...model.changes import Change
 from ...model.codes import Code
 from ...model.facts import Library
-from ...model.finding import Advice, Finding, Fix, Row
+from ...model.finding import Finding, Row
+from ...model.remedy import Command, Remedy, by_admin
 from ...model.symptoms import MONITOR_FAILS, NO_GPU_LISTED
-from ...model.text import shell_word
 from ...probe.loaders import names
 from ...probe.vendors import nvidia
 from ...probe.vendors.vendor import Status
@@ -38,14 +38,14 @@ def driver_stub(case: Case) -> Iterator[Finding]:
             evidence = [f"{stub['real_path']} exists only for compiling, and reaches no GPU."]
             if said_so and subject.compute and name == nvidia.DRIVER:
                 evidence.append(f"{phrases.failed_call(subject.compute)}.")
-            at_the_source = Advice(
-                f"An admin removes {stub['path']}, then runs:", ["sudo ldconfig"]
+            at_the_source = by_admin(
+                f"An admin removes {stub['path']}, then runs:", [Command.LDCONFIG]
             )
             if stub["rule"] == "cache" and names.is_stub(stub["path"] or ""):
                 evidence.append(f"/etc/ld.so.conf covers {entry}, so every program gets it.")
-                at_the_source = Advice(
+                at_the_source = by_admin(
                     "An admin deletes the line that the first command finds, then runs the second:",
-                    ["grep -rn stubs /etc/ld.so.conf /etc/ld.so.conf.d", "sudo ldconfig"],
+                    [Command.FIND_STUBS, Command.LDCONFIG],
                 )
             if cure:
                 fix = advice.fix(case, cure.changes)
@@ -54,7 +54,7 @@ def driver_stub(case: Case) -> Iterator[Finding]:
             elif stub["rule"] == variable:
                 fix = advice.fix(case, [Change("remove", variable, entry)], proven=False)
             else:
-                fix = Fix(*at_the_source)
+                fix = at_the_source
             cells = [phrases.library_state(s.library(name)) for s in (subject, there) if s]
             yield Finding(
                 f"the kernel loads a stand-in for {name}, not NVIDIA's driver",
@@ -145,7 +145,7 @@ def _finding(case: Case, subject: Subject, library: Library) -> Finding:
     origin, inherited = origins.of_copy(case, library, "puts that copy first")
     evidence += inherited
     at_the_source = _at_the_source(case, library)
-    fix = Fix(*at_the_source)
+    fix = at_the_source
     if cure:
         fix = advice.fix(case, cure.changes)
         if not any(change.action == "remove" for change in cure.changes):
@@ -168,31 +168,31 @@ def _finding(case: Case, subject: Subject, library: Library) -> Finding:
     )
 
 
-def _at_the_source(case: Case, library: Library) -> Advice:
+def _at_the_source(case: Case, library: Library) -> Remedy:
     path, version, module = library["real_path"] or "", _version(library), _module(case)
-    owner = [f"dpkg -S {shell_word(path)} || rpm -qf {shell_word(path)}"]
+    owner = [Command.FIND_PACKAGE(path=path)]
     if _is_stray_in_wsl(case, library):
-        return Advice("Remove the Linux driver's packages from WSL. This names one of them:", owner)
+        return Remedy("Remove the Linux driver's packages from WSL. This names one of them:", owner)
     if "/compat/" in path:
-        return Advice(
+        return Remedy(
             "Remove the cuda-compat package, or take its folder out of /etc/ld.so.conf.d and run "
             "`ldconfig`. If the framework needs a CUDA that new, upgrade the machine's driver."
         )
     if case.target.container:
-        return Advice(
+        return by_admin(
             "Create the container anew, so that it gets the host's libraries, and keep driver "
             "packages out of its image. If nvidia-smi fails on the host too, reboot the host. With "
             "CDI, first run this there:",
-            ["sudo nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml"],
+            [Command.GENERATE_CDI],
         )
     if version and module and names.numbers(version) < names.numbers(module):
-        return Advice(
+        return by_admin(
             "If the driver was just downgraded, reboot. Otherwise an admin removes this leftover, "
             f"and installs the libraries of {module}. This names its package:",
             owner,
         )
-    return Advice(
+    return by_admin(
         "The driver was upgraded while the old module stayed loaded. An admin reboots. If that "
         "does not help, the old module is in the initramfs, or the new one was not built.",
-        ["sudo reboot"],
+        [Command.REBOOT],
     )

@@ -6,18 +6,18 @@ from ...model import phrases
 from ...model.case import Case
 from ...model.codes import Code
 from ...model.facts import Host
-from ...model.finding import Advice, Finding, Fix
+from ...model.finding import Finding
+from ...model.remedy import Command, Remedy, by_admin
 from ...model.symptoms import NO_GPU_LISTED, Kind, Symptom
 from ...model.text import count, listed
 from ...probe.vendors import nvidia
 from ...probe.vendors.vendor import Status
-from ...remedies import advice, granting
+from ...remedies import advice, launchers
 from .. import masks, rule
 from . import machine
 from .access import why_not_on_demand
 
 _UVM = "nvidia-uvm"
-_LOAD_UVM = "sudo nvidia-modprobe -u -c=0"
 
 
 def _explains(case: Case) -> frozenset[Symptom]:
@@ -64,10 +64,10 @@ def uvm_unavailable(case: Case) -> Iterator[Finding]:
             f"{_UVM} most likely fails to set up its memory management",
             [*machine.answers(case), *_smi_works(case), "The open kernel modules have HMM on."],
             _explains(case),
-            fix=Fix(
+            fix=by_admin(
                 "That is a known fault of theirs on some machines. An admin puts this in a file "
                 "under /etc/modprobe.d, and reboots:",
-                ["options nvidia_uvm uvm_disable_hmm=1"],
+                [Command.DISABLE_HMM],
             ),
         )
     other_causes = (None, Status.STUB, Status.FABRIC_NOT_READY)
@@ -78,15 +78,12 @@ def uvm_unavailable(case: Case) -> Iterator[Finding]:
     access = host["access"]
     has_helper = not access or access["has_modprobe_helper"] or case.target.container
     install = "" if has_helper else " installs nvidia-modprobe and"
-    fix = Fix(
+    fix = by_admin(
         f"An admin{install} runs this. Then restart the kernel.",
-        [_LOAD_UVM],
-        Advice(
+        [Command.LOAD_UVM],
+        Remedy(
             "To have it done at every boot, put this in a file under /etc/udev/rules.d:",
-            [
-                'ACTION=="add", DEVPATH=="/bus/pci/drivers/nvidia", '
-                'RUN+="/usr/bin/nvidia-modprobe -u -c=0"'
-            ],
+            [Command.LOAD_UVM_AT_BOOT],
         ),
     )
     evidence = [trouble, *machine.answers(case), *_smi_works(case)]
@@ -113,9 +110,9 @@ def driver_needs_reset(case: Case) -> Iterator[Finding]:
             "the GPU needs a reset",
             ["NVML says so (error 16).", *machine.answers(case)],
             machine.consequences(case) | {lost},
-            fix=Fix(
+            fix=by_admin(
                 f"{where} admin ends every program on the GPU and resets it, or reboots:",
-                ["sudo nvidia-smi --gpu-reset"],
+                [Command.RESET_GPUS],
             ),
         )
         return
@@ -136,14 +133,14 @@ def driver_needs_reset(case: Case) -> Iterator[Finding]:
             else "A suspend is the usual cause, though none is on record here.",
         ],
         _explains(case),
-        fix=Fix(
+        fix=by_admin(
             f"Shut down every kernel and program that uses CUDA. {where} admin then reloads the "
             "module, or reboots:",
-            ["sudo modprobe -r nvidia_uvm", "sudo modprobe nvidia_uvm"],
-            Advice(
+            [Command.RELOAD_UVM],
+            Remedy(
                 "To survive a suspend, enable nvidia-suspend.service and nvidia-resume.service, "
                 "and put this in a file under /etc/modprobe.d:",
-                ["options nvidia NVreg_PreserveVideoMemoryAllocations=1"],
+                [Command.SURVIVE_SUSPEND],
             )
             if slept
             else None,
@@ -171,13 +168,10 @@ def fabric_not_ready(case: Case) -> Iterator[Finding]:
         "NVIDIA's Fabric Manager has not made the GPUs ready",
         evidence,
         _explains(case),
-        fix=Fix(
+        fix=by_admin(
             f"{where} admin installs nvidia-fabricmanager in exactly the driver's version"
             f"{f' ({module})' if module else ''}, and starts it. Then restart the kernel.",
-            [
-                "sudo systemctl enable --now nvidia-fabricmanager",
-                "systemctl status nvidia-fabricmanager",
-            ],
+            [Command.START_FABRIC_MANAGER, Command.FABRIC_MANAGER_STATUS],
         ),
     )
 
@@ -206,16 +200,18 @@ def mig_misconfigured(case: Case) -> Iterator[Finding]:
     evidence = [*machine.answers(case), *_smi_works(case)]
     if empty:
         title = f"MIG is on for GPU {listed(map(str, empty), 4)}, with no instance to use"
-        fix = Fix(
+        fix = by_admin(
             "An admin makes one instance of the whole card with the first command, or turns MIG "
-            f"off with the second. {advice.RESTART}",
-            [f"sudo nvidia-smi mig -i {first} -cgi 0 -C", f"sudo nvidia-smi -i {first} -mig 0"],
+            f"off with the second. {advice.RESTART.text}",
+            [Command.CREATE_OR_DISABLE_MIG(gpu=first)],
         )
     else:
         title = "MIG is on, and CUDA can use none of its instances"
         evidence.append("Each needs a compute instance, and its nodes in /dev/nvidia-caps.")
-        fix = Fix("Show the admin what these print:", ["nvidia-smi -L", "ls -l /dev/nvidia-caps"])
-    if case.target.container in ("Docker", "Podman", "Kubernetes"):
-        lasting = granting.for_mig(case.target)
-        fix = fix._replace(text=f"This is for the host. {fix.text}", lasting=lasting)
+        fix = by_admin(
+            "Show the admin what these print:", [Command.LIST_GPUS, Command.LIST_MIG_NODES]
+        )
+    if case.target.container and (instance := launchers.CONTAINERS[case.target.container].mig):
+        why = "If the host has instances, this container was given the card in place of one."
+        fix = fix.after("This is for the host.")._replace(lasting=instance.after(why))
     yield Finding(title, evidence, _explains(case), fix=fix)

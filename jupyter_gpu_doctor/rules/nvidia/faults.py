@@ -6,7 +6,8 @@ from ...model import smoke_tests
 from ...model.case import Case
 from ...model.codes import Code
 from ...model.facts import Host
-from ...model.finding import Finding, Fix
+from ...model.finding import Finding
+from ...model.remedy import Command, Remedy, by_admin
 from ...model.symptoms import Kind, Symptom
 from ...model.text import count, listed
 from ...probe.vendors import nvidia
@@ -87,15 +88,15 @@ def _where_it_looked(host: Host) -> list[str]:
     return said or ["The reason is unavailable, because no kernel log was found."]
 
 
-def _fix(case: Case, pci: str | None, listed_still: bool = False) -> Fix:
+def _fix(case: Case, pci: str | None, listed_still: bool = False) -> Remedy:
     who = "Tell the admin, and run elsewhere meanwhile. " if case.target.scheduler else ""
     where = " on the host" if case.target.container else ""
-    reset = [f"sudo nvidia-smi --gpu-reset -i {pci}.0"] if pci and listed_still else []
+    reset = [Command.RESET_GPU(gpu=f"{pci}.0")] if pci and listed_still else []
     then = "resets the card or reboots" if reset else "switches the machine off and on"
-    return Fix(
+    return by_admin(
         f"{who}An admin{where} saves the evidence, then {then}. If the fault returns, check the "
         "card's power, cooling and seating, or have it replaced.",
-        [nvidia.READ_THE_LOG, "sudo nvidia-bug-report.sh", *reset],
+        [Command.KERNEL_LOG, Command.BUG_REPORT, *reset],
     )
 
 
@@ -130,7 +131,7 @@ def _failed(
         complaint = failed_cards.complaint(host)
         evidence += [complaint.evidence] if complaint else []
         other = complaint.remedy if complaint else _NEVER_WORKED
-        fix = fix._replace(text=f"{other} Otherwise: {fix.text}")
+        fix = fix.after(f"{other} Otherwise:")
     return Finding(title, evidence, explains, fix=fix)
 
 
@@ -209,6 +210,6 @@ def _own_mistake(case: Case, host: Host) -> Iterator[Finding]:
                 f"this kernel's own GPU code caused {event.label}; the card is not at fault",
                 [f"{event.label}{_when(entry, host)}: {event.meaning.name}."],
                 severity="note",
-                fix=Fix(f"Look for a bad index or pointer. {advice.RESTART}"),
+                fix=Remedy(f"Look for a bad index or pointer. {advice.RESTART.text}"),
             )
             return

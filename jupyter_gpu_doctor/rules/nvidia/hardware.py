@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from ...model.case import Case
 from ...model.codes import Code
 from ...model.facts import Boot, Host
-from ...model.finding import Finding, Fix, Origin
+from ...model.finding import Finding, Origin
+from ...model.remedy import Command, Remedy, by_admin
 from ...model.text import count, listed
-from ...probe.vendors import nvidia
-from ...remedies import granting
+from ...remedies import launchers
 from .. import rule
 from . import failed_cards, machine
 
@@ -34,7 +34,7 @@ def no_gpu_hardware(case: Case) -> Iterator[Finding]:
     if host["kind"] in ("wsl1", "wsl2"):
         yield _wsl_without_gpu(case, host)
         return
-    if host["cards"] is None and not granting.on_hosted(case.target):
+    if host["cards"] is None and not launchers.gpu_on_hosted(case.target):
         return
     evidence = ["There is no NVIDIA card on the PCI bus, and no device node of one."]
     if host["other_vendors"]:
@@ -47,11 +47,11 @@ def no_gpu_hardware(case: Case) -> Iterator[Finding]:
         "this machine has no NVIDIA GPU",
         evidence,
         case.symptoms | machine.DRIVER_SYMPTOMS,
-        fix=granting.on_hosted(case.target)
-        or Fix(
+        fix=launchers.gpu_on_hosted(case.target)
+        or Remedy(
             "Run Jupyter on a machine that has one: a GPU node, instance or runtime. "
             "To see where this kernel runs, and what cards are there:",
-            ["hostname", "lspci -d 10de:"],
+            [Command.HOSTNAME, Command.LIST_CARDS],
         ),
     )
 
@@ -59,15 +59,15 @@ def no_gpu_hardware(case: Case) -> Iterator[Finding]:
 def _wsl_without_gpu(case: Case, host: Host) -> Finding:
     if host["kind"] == "wsl1":
         title, evidence = "this is WSL 1, which has no GPU", "Only WSL 2 is given one."
-        commands = ["wsl --set-version DISTRIBUTION 2"]
+        commands = [Command.WSL_VERSION_2]
     else:
         title, evidence = "Windows gives this WSL machine no GPU", "There is no /dev/dxg."
-        commands = ["wsl --update", "wsl --shutdown"]
+        commands = [Command.WSL_UPDATE, Command.WSL_SHUTDOWN]
     return Finding(
         title,
         [evidence],
         machine.consequences(case),
-        fix=Fix(f"{_NO_LINUX_DRIVER} In Windows, run:", commands),
+        fix=Remedy(f"{_NO_LINUX_DRIVER} In Windows, run:", commands),
     )
 
 
@@ -82,9 +82,9 @@ def driver_not_loaded(case: Case) -> Iterator[Finding]:
                 "Windows gives WSL no NVIDIA driver",
                 ["/usr/lib/wsl/lib has no libcuda.so.1, so Windows has none, or too old a one."],
                 machine.consequences(case),
-                fix=Fix(
+                fix=Remedy(
                     f"{_NO_LINUX_DRIVER} Install NVIDIA's driver in Windows, and run there:",
-                    ["wsl --shutdown"],
+                    [Command.WSL_SHUTDOWN],
                 ),
             )
         return
@@ -99,7 +99,7 @@ def driver_not_loaded(case: Case) -> Iterator[Finding]:
     origin = _blocking_line(host["boot"])
     fix = reasons[0][1]
     if case.target.container:
-        fix = fix._replace(text=f"This is for the container's host. {fix.text}")
+        fix = fix.after("This is for the container's host.")
     yield Finding(
         "NVIDIA's kernel module drives no card" if loaded else "NVIDIA's driver is not loaded",
         evidence + [reason for reason, _ in reasons if reason],
@@ -121,21 +121,21 @@ def _blocking_line(boot: Boot | None) -> Origin | None:
     return None
 
 
-def _reasons(case: Case, host: Host, taken: list[str]) -> Iterator[tuple[str, Fix]]:
+def _reasons(case: Case, host: Host, taken: list[str]) -> Iterator[tuple[str, Remedy]]:
     """The most telling first. There is always one."""
     boot = host["boot"]
     lines = failed_cards.lines_of_this_boot(host)
     if "vfio-pci" in taken or "pci-stub" in taken:
         yield (
             f"The card is bound to {listed(taken)}, which reserves it for a virtual machine.",
-            Fix("Run Jupyter in that virtual machine, or have the admin release the card."),
+            by_admin("Run Jupyter in that virtual machine, or have the admin release the card."),
         )
     if complaint := failed_cards.complaint(host):
-        yield complaint.evidence, Fix(complaint.remedy)
+        yield complaint.evidence, by_admin(complaint.remedy)
     if boot and boot["blocked_by"]:
         yield (
             f"The module is blocked by {listed(boot['blocked_by'])}.",
-            Fix(
+            by_admin(
                 "An admin removes that setting and reboots. On a laptop, `prime-select` or another "
                 "switch between GPUs may have written it."
             ),
@@ -144,9 +144,9 @@ def _reasons(case: Case, host: Host, taken: list[str]) -> Iterator[tuple[str, Fi
     if boot and built and boot["release"] not in built:
         yield (
             f"The module is built for Linux {listed(built, 2)}, and {boot['release']} is running.",
-            Fix(
+            by_admin(
                 "An admin installs this Linux kernel's headers, rebuilds the module and loads it:",
-                ["sudo dkms autoinstall", "sudo modprobe nvidia"],
+                [Command.BUILD_MODULE, Command.LOAD_MODULE],
             ),
         )
     unsigned = any("unsigned module" in line for line in lines)
@@ -154,16 +154,16 @@ def _reasons(case: Case, host: Host, taken: list[str]) -> Iterator[tuple[str, Fi
         refusal = ", and the kernel log shows that one was refused" if unsigned else ""
         yield (
             f"Secure Boot is on. It lets only signed modules load{refusal}.",
-            Fix(
+            by_admin(
                 "If this says that the key was rejected, an admin installs the distribution's "
                 "signed modules, or enrols the module's key with `mokutil --import` and reboots:",
-                ["sudo modprobe nvidia"],
+                [Command.LOAD_MODULE],
             ),
         )
     if taken and not {"vfio-pci", "pci-stub"} & set(taken):
         yield (
             f"The card is driven by {listed(taken)}, with which CUDA does not work.",
-            Fix(f"An admin installs NVIDIA's driver, blacklists {taken[0]}, and reboots."),
+            by_admin(f"An admin installs NVIDIA's driver, blacklists {taken[0]}, and reboots."),
         )
     libraries = [
         *(case.kernel["compute_libraries"] or ()),
@@ -173,13 +173,15 @@ def _reasons(case: Case, host: Host, taken: list[str]) -> Iterator[tuple[str, Fi
     if not installed and not built and not host["module_version"]:
         yield (
             "The driver's libraries were not found either, so it seems not to be installed.",
-            Fix("An admin installs NVIDIA's driver with the system's package manager and reboots."),
+            by_admin(
+                "An admin installs NVIDIA's driver with the system's package manager and reboots."
+            ),
         )
     yield (
         "No installed Linux kernel has an nvidia module." if built == [] else "",
-        Fix(
+        by_admin(
             "An admin loads it. After an update of Linux it may first need rebuilding, with "
             "`sudo dkms autoinstall`. The second command says why it fails:",
-            ["sudo modprobe nvidia", nvidia.READ_THE_LOG],
+            [Command.LOAD_MODULE, Command.KERNEL_LOG],
         ),
     )

@@ -1,24 +1,42 @@
-"""Checks and fixes a kernel that runs on the server's own machine."""
+"""Checks and fixes a kernel: one on the server's own machine, or one behind a gateway."""
 
+import asyncio
+import json
 import os
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, cast
+
+from jupyter_server.gateway.gateway_client import GatewayClient
+from jupyter_server.utils import url_path_join
+from tornado import httpclient, web, websocket
 
 from .. import DoctorError
 from ..check import pipeline
-from ..fix import Dialogue, Proposal, fixing, undoing
-from ..host import kernel_client, kernelspecs, processes, targets, undo_record
+from ..fix import Dialogue, Proposal, fixing, refused, undoing
+from ..host import kernel_client, kernel_websocket, kernelspecs, processes, targets, undo_record
 from ..host.children import Children
 from ..host.login import SharedLogin
+from ..model import report
 from ..model.options import Options
 from ..model.target import Target
-from . import answers
-from .answers import InThread, Json
+from ..render import markdown
 
+Json = dict[str, Any]
+_NOUN = "this kernel"
 _SHARE_TO_ANSWER = 0.25  # of the check's time
+
+
+def _completed(found: report.Report, can_undo: bool = False) -> Json:
+    return {**found, "markdown": markdown.render(found), "can_undo": can_undo}
+
+
+def _unknown(reason: str) -> Json:
+    target: report.TargetJson = {"name": _NOUN, "pid": None, "kernelspec": None}
+    found = report.unchecked(target, reason, "cannot be checked from here")
+    return _completed(report.redacted(found, os.path.expanduser("~"), set()))
 
 
 @lru_cache(4)
@@ -42,7 +60,7 @@ def _opened(kernel: Any, passive: bool, options: Options, children: Children) ->
     pid = _pid(kernel)
     if pid is None or not _is_running(kernel, pid):
         raise DoctorError("it has no running process on this machine")
-    target = replace(targets.running(pid), noun=answers.NOUN)
+    target = replace(targets.running(pid), noun=_NOUN)
     with suppress(DoctorError):  # the server knows best which spec it used
         file = os.path.join(kernel.kernel_spec.resource_dir, "kernel.json")
         target = replace(target, spec=kernelspecs.read(file))
@@ -71,7 +89,7 @@ def _opened(kernel: Any, passive: bool, options: Options, children: Children) ->
             yield replace(target, unasked="it did not answer")
 
 
-def _check(kernel: Any, options: Options, passive: bool, sweep: str | None) -> Json:
+def check_here(kernel: Any, options: Options, passive: bool, sweep: str | None) -> Json:
     pid, found = _pid(kernel), None
     try:
         opener, log_in = partial(_opened, kernel, passive), _login_of(sweep) if sweep else None
@@ -79,18 +97,21 @@ def _check(kernel: Any, options: Options, passive: bool, sweep: str | None) -> J
     except DoctorError as error:
         reason = str(error)
     if pid is not None and not _is_running(kernel, pid):
-        return answers.unknown("it died during the check")
+        return _unknown("it died during the check")
     if found is None:
-        return answers.unknown(reason[:1].lower() + reason[1:])
+        return _unknown(reason[:1].lower() + reason[1:])
     spec, can_undo = found.case.target.spec if found.case else None, False
     with suppress(DoctorError):
         can_undo = bool(spec and undo_record.in_force(spec.file))
-    return answers.completed(found.report, can_undo)
+    return _completed(found.report, can_undo)
 
 
-def _repair(
+def repair(
     kernel: Any, options: Options, action: str, dry_run: bool, proposal_id: str | None
 ) -> Json:
+    if is_behind_gateway(kernel):
+        result = refused("this kernel's kernel.json is on the gateway's machine")
+        return result.as_json() | {"proposal_id": None}
     shown: list[Proposal] = []
 
     def confirm() -> bool:
@@ -109,11 +130,42 @@ def _repair(
     return result.as_json() | {"proposal_id": result.proposal.id if result.proposal else None}
 
 
-async def check(
-    in_thread: InThread, kernel: Any, options: Options, passive: bool, sweep: str | None
-) -> Any:
-    return await in_thread(_check, kernel, options, passive, sweep)
+def is_behind_gateway(kernel: Any) -> bool:
+    return hasattr(kernel, "kernel_url")
 
 
-async def repair(in_thread: InThread, kernel: Any, *asked: object) -> Any:
-    return await in_thread(_repair, kernel, *asked)
+async def check_behind_gateway(
+    kernel: Any, options: Options, passive: bool, in_thread: Callable[..., Awaitable[Any]]
+) -> Json:
+    """It has no process here, so it is checked from inside."""
+    if passive:
+        return _unknown("it runs behind a gateway, and no kernel is asked in passive mode")
+    seconds = options.seconds + options.deep_seconds + kernel_websocket.TIME_TO_UNPACK
+    request = {"options": {"deep": options.deep, "timeout": options.timeout}}
+    expression = await in_thread(kernel_websocket.check_expression, request, seconds)
+    try:
+        state = (await kernel.refresh_model() or {}).get("execution_state", "gone")
+        if state != "idle":
+            return _unknown(f"it runs behind a gateway, and cannot be asked while {state}")
+        found = json.loads(await asyncio.wait_for(_evaluate(kernel, expression), seconds + 2))
+    except asyncio.TimeoutError:
+        return _unknown("it gave no answer in time")
+    except DoctorError as error:
+        return _unknown(str(error))
+    except (
+        OSError,
+        ValueError,
+        web.HTTPError,
+        httpclient.HTTPClientError,
+        websocket.WebSocketError,
+    ):
+        return _unknown("the gateway did not answer")
+    if not isinstance(found, dict) or found.get("schema") != report.SCHEMA:
+        return _unknown(str(found)[:200])
+    return _completed(cast(report.Report, found))
+
+
+async def _evaluate(kernel: Any, expression: str) -> Any:
+    gateway = GatewayClient.instance()
+    url = url_path_join(gateway.ws_url or "", gateway.kernels_endpoint, kernel.kernel_id)
+    return await kernel_websocket.evaluate(url, gateway.load_connection_args(), expression)
