@@ -32,6 +32,7 @@ from ..probe import vendors
 from ..probe.loaders.glibc import native
 from ..remedies.fixability import hides_on_purpose
 from . import observe
+from .classify import classified
 from .observe import Observer, Prober
 
 _HEAD_START = 0.05  # seconds for a child to be started, which imports would hold up
@@ -110,6 +111,7 @@ def concluded(case: Case) -> Diagnosis:
     from .. import rules
     from . import reporting
 
+    case = classified(case)
     findings, failures = rules.judge(case)
     report = reporting.build_report(case, findings, [*failures, *case.unchecked])
     return Diagnosis(report, case, findings)

@@ -91,7 +91,8 @@ class Finder:
             for text in wordings(template)
         ]
         if within is not None:
-            every = [template for template in every if template.could_be_in(fold(within))]
+            folded = fold(within)
+            every = [template for template in every if template.could_be_in(folded)]
         tree = self._tree([(template.steps(), template) for template in every], 0)
         # A quick look at two bytes spares most words the tree, in any script.
         starts = [fold(one.text.encode()) for one in every if one.text[0] != "{"]

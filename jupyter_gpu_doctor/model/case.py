@@ -1,18 +1,18 @@
 """All the evidence of one check: what the rules read."""
 
 import os
-import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
 from ..probe.runtime.steps import Action
-from ..probe.vendors.vendor import Vendor
+from ..probe.vendors.vendor import Status, Vendor
 from . import assess, symptoms
 from .assess import Subject
 from .changes import Activation, Change
-from .facts import Recheck, Side, SmokeTest, Survey
+from .codes import Code
+from .facts import Recheck, Side, Survey
 from .options import Options
 from .symptoms import Kind, Symptom
 from .target import Setting, Target
@@ -67,6 +67,21 @@ class Alternative(NamedTuple):
         return os.path.basename(prefix).strip(".") or "python"
 
 
+class Meaning(NamedTuple):
+    """What the catalogue of messages makes of a text."""
+
+    code: Code
+    title: str
+    advice: str
+    quote: str
+    status: Status | None  # the driver's, where the text names one
+    is_certain: bool  # or else it needs a fact that bears it out
+
+    @property
+    def lacks_room(self) -> bool:
+        return self.code is Code.GPU_BUSY and self.status is not Status.SHARING_REFUSED
+
+
 @dataclass(frozen=True)
 class Case:
     target: Target
@@ -82,6 +97,7 @@ class Case:
     fixed_by: list[str] = field(default_factory=list)  # changes that `fix` has written already
     unchecked: Sequence[str] = ()  # sentences on what a sick machine kept from the check
     doubt: str | None = None  # why a probe that works does not show that the kernel does
+    meanings: Mapping[str, Meaning] = field(default_factory=dict)  # of failed smoke tests, by name
     shell_secrets: set[str] = field(default_factory=set, repr=False)
 
     @property
@@ -128,7 +144,8 @@ class Case:
         if recheck and any(map(subject.library, recheck["unreachable"])):
             held.add(Symptom(Kind.STALE_PATH))
         using = (inside and inside["compute"]) or assess.is_held_by_the_kernel(self.kernel)
-        if using and subject.smoke_test and _crowded_out(subject.smoke_test):
+        # A kernel that is using the GPU may leave a second process no room. That is no fault.
+        if using and (meaning := self.meaning_for(subject)) and meaning.lacks_room:
             ours = {symptom for symptom in subject.symptoms if symptom.kind == Kind.SMOKE_TEST}
             subject = replace(subject, symptoms=subject.symptoms - ours)
         if not subject.usable:
@@ -165,6 +182,10 @@ class Case:
         sides += [self.shell] if self.shell and self.witness and self.witness.live else []
         return any(subject.gpus for side in sides for subject in assess.subjects(side))
 
+    def meaning_for(self, subject: Subject) -> Meaning | None:
+        """Of the error in which its smoke test ended."""
+        return self.meanings.get(subject.smoke_test["name"]) if subject.smoke_test else None
+
     def in_shell(self, subject: Subject) -> Subject | None:
         return assess.subject_named(self.shell, subject.name)
 
@@ -181,10 +202,3 @@ class Case:
             if library and not library["problem"]:
                 return there
         return None
-
-
-def _crowded_out(smoke_test: SmokeTest) -> bool:
-    """A kernel that is using the GPU may leave a second process no room. That is no fault."""
-    return bool(
-        re.search("out.of.memory|ALLOC_FAILED|busy|UNAVAILABLE", smoke_test["detail"] or "", re.I)
-    )

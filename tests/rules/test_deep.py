@@ -61,6 +61,14 @@ def test_a_framework_without_xla_gets_no_advice_on_it(gpu):
     assert "set LD_LIBRARY_PATH" in finding["fix"]["text"]
 
 
+def test_tensorflows_words_for_a_full_gpu_do_not_blame_the_kernel_that_fills_it(gpu):
+    with_torch(gpu, "raise RuntimeError('RESOURCE_EXHAUSTED: OOM')")
+    report = gpu.check_in_kernel(
+        "import ctypes; ctypes.CDLL('libcuda.so.1').cuInit(0)", flags="--deep"
+    )
+    assert report["verdict"] == "ok"
+
+
 def test_a_kernel_that_fills_the_gpu_itself_is_not_at_fault(gpu):
     with_torch(gpu, "raise RuntimeError('CUDA error: out of memory')")
     report = gpu.check_in_kernel(

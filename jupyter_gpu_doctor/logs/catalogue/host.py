@@ -14,7 +14,7 @@ XID = Record(
 _NO_CARD = (Code.NO_GPU_HARDWARE, Code.GPU_FAULT)
 # SELinux in permissive mode logs the same denial and enforces nothing.
 _DENIAL = "avc: denied … {path='/dev/|name='}{node}'"
-_THIS_CARD = "NVRM: {installed in this |in this |this |}system"
+_THIS_CARD = "{installed in this|NVRM: in this|NVRM: this|NVRM:} system"
 
 # Why the module would not take a card, the most telling first. A check reads the kernel log by
 # these too.

@@ -202,7 +202,11 @@ IN_A_GPU_ERROR = (
         "the driver is too old for this build",
         "{driver version is insufficient|driver on your system is too old|unsupported toolchain}",
     ),
-    Hint(Code.GPU_ARCHITECTURE_UNSUPPORTED, "the build has no code for it", "no kernel image"),
+    Hint(
+        Code.GPU_ARCHITECTURE_UNSUPPORTED,
+        "the build has no code for this GPU",
+        "{no kernel image|kernel image is invalid|CUDA_ERROR_INVALID_PTX}",
+    ),
     Hint(
         Code.COMPILER_NOT_FOUND,
         "a part of the CUDA compiler is missing",
