@@ -23,7 +23,7 @@ _OTHER_VERSION = Failure(
     related=libraries.NOT_LOADED.related,
 )
 FAILURES = (libraries.NOT_LOADED, _ELSEWHERE, _OTHER_VERSION)
-_DRIVERS = (*map(names.family, nvidia.VENDOR.driver_libraries), "nvcuda.dll", "nvml.dll")
+_DRIVERS = (*map(names.family, nvidia.VENDOR.driver_libraries), *nvidia.DRIVER_DLLS)
 _FOLDER = re.compile(r"(?:^|\s)(/[^\s:;'\"]*)/\Z")
 _TOOLKIT = re.compile(r"cuda[-/](\d+)\.(\d+)")
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import partial
 from typing import NamedTuple
 
 from ..model.codes import Code
@@ -37,6 +38,10 @@ class Message:
 
 class Failure(Message):
     """Reported as an error."""
+
+
+# A failure that names no cause.
+Unexplained = partial(Failure, Code.UNEXPLAINED)
 
 
 class Caution(Message):

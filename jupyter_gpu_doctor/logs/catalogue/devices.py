@@ -1,7 +1,7 @@
 """Messages about the driver and its devices, whichever program prints them, and crashes."""
 
 from ...model.codes import Code
-from ..message import Caution, Context, Detail, Failure, Hint
+from ..message import Caution, Context, Detail, Failure, Hint, Unexplained
 from . import causes, languages
 
 _MASK = "CUDA_VISIBLE_DEVICES"
@@ -91,8 +91,7 @@ MESSAGES = (
         "a card's InfoROM is corrupt, though it may still compute",
         "infoROM is corrupted at gpu",
     ),
-    Failure(
-        Code.UNEXPLAINED,
+    Unexplained(
         "the driver runs, but lists no GPU",
         "No devices were found",
         "No devices found.{end}",
@@ -104,8 +103,7 @@ MESSAGES = (
         ),
         after=r"\A[\s>`]*\Z|: \Z",
     ),
-    Failure(
-        Code.UNEXPLAINED,
+    Unexplained(
         "nvidia-smi is not on the path",
         "nvidia-smi{: command not found|: not found|' not found|' is not recognized}",
         "nvidia-smi': {executable file not found|No such file or directory}",

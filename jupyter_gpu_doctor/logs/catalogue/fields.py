@@ -36,6 +36,10 @@ def _any_of(texts: Iterable[str]) -> bytes:
     return b"(?:%b)" % b"|".join(b"".join(literal(text.encode())) for text in longest_first)
 
 
+def _stems(libraries: Iterable[str]) -> bytes:
+    return _any_of(name.removeprefix("lib") for name in libraries)
+
+
 def _translated(phrases: Sequence[str]) -> bytes:
     """English, which comes first, may be wrapped."""
     forms = {text.encode(name, "replace") for text in phrases[1:] for name in _ENCODINGS.split()}
@@ -44,15 +48,11 @@ def _translated(phrases: Sequence[str]) -> bytes:
 
 
 _SO = rb"[a-z0-9_+-]{0,40}\.(?:so(?:\.\d{1,4}){0,4}|(?:\d{1,2}\.){0,3}dylib)(?![a-z0-9]|\.\d)"
-# Libraries that tell of the GPU in a log, though no check loads them.
-_OTHERS = rb"cudf|cuml|nv(?:onnx|cuvid|rm_)|hip|amdhip|roc[bfmrst]|miopen|[a-z0-9_-]{1,30}[_-]cuda"
-_LIBRARY = rb"lib(?!%b)(?:%b|%b)%b" % (
-    # NCCL looks for libnccl-net and its other plugins in every healthy run.
-    _any_of(name.removeprefix("lib") for name in (*nvidia.VENDOR.lookalikes, "libnccl-")),
-    _any_of(family.name.removeprefix("lib") for family in nvidia.VENDOR.libraries),
-    _OTHERS,
-    _SO,
-)
+_NVIDIAS = [family.name for family in nvidia.VENDOR.libraries]
+# NCCL looks for libnccl-net and its other plugins in every healthy run.
+_LOOKALIKES = _stems([*nvidia.VENDOR.lookalikes, "libnccl-"])
+_OTHERS = rb"hip|amdhip|roc[bfmrst]|miopen|[a-z0-9_-]{1,30}[_-]cuda"  # AMD's, and frameworks' own
+_LIBRARY = rb"lib(?!%b)(?:%b|%b)" % (_LOOKALIKES, _stems([*_NVIDIAS, *nvidia.UNCHECKED]), _OTHERS)
 _DLL = rb"(?:cu[bdfprs]|nv|zlibwapi|[a-z0-9_]{1,30}[_-](?:cuda|nvrtc))[a-z0-9_]{0,40}\.dll"
 _ANSWER = rb"[)\] '\r\n:=,#-]{0,120}(?:out ?\[\d{1,5}\]:[ \r\n]{0,9}|(?:is|returns?)[ ']{1,3})?"
 
@@ -64,16 +64,16 @@ FIELDS = {
     "pci": rb"(?:[0-9a-f]{4,8}:)?[0-9a-f]{2}:[0-9a-f]{2}(?:\.\d)?",
     "hex": rb"[0-9a-fx:]{1,40}",
     "architecture": rb"(?:sm|compute)_\d{2,3}[af]?",
-    "library": _LIBRARY,  # only those of GPU software
-    "file": b"(?:%b|%b)" % (_LIBRARY, _DLL),
+    "library": _LIBRARY + _SO,  # only those of GPU software
+    "file": b"(?:%b|%b)" % (_LIBRARY + _SO, _DLL),
     "dll": _DLL,
-    "optional": rb"(?:lib)?(?:nvinfer|nvonnx|cupti)[a-z0-9_.]{1,40}",
+    "optional": rb"(?:lib)?%b[a-z0-9_.]{1,40}" % _stems(nvidia.OPTIONAL),
     "any_library": rb"lib" + _SO,
     "folder": rb"(?:/[^ '\r\n:;]{0,300}/)?",
     "folders": rb"[:;]?[/$~.][^ '\r\n,)]{0,1500}",
     "symbol": rb"[a-z0-9_]{1,200}",
-    "gpu_symbol": rb"_{0,2}(?:cu(?:da|blas|dnn|sparse|solver|fft|pti)|nccl|nvjit|nvrtc)\w{0,80}",
-    "component": rb"(?:cu(?:da|dnn|blas|fft|solver|sparse|pti)|nccl)",
+    "gpu_symbol": rb"_{0,2}%b\w{0,80}" % _stems(_NVIDIAS),
+    "component": _any_of(nvidia.COMPONENTS),
     "module": rb"nvidia(?:[_-](?:current|\d{3}|updates|open)){0,2}(?![\w-])",
     "uvm": rb"nvidia(?:[_-](?:current|\d{3}|updates|open)){0,2}[_-]uvm",
     "node": rb"nvidia(?:ctl|\d{1,2}|-uvm(?:-tools)?)(?![\w-])",

@@ -1,7 +1,7 @@
 """The Linux kernel, modprobe, SELinux, container tools and schedulers."""
 
 from ...model.codes import Code
-from ..message import Context, Detail, Failure, Hint, Noise, Record
+from ..message import Context, Detail, Failure, Hint, Noise, Record, Unexplained
 from . import causes
 
 XID = Record(
@@ -225,8 +225,7 @@ MESSAGES = (
         "the host's driver is too old for this image",
         "This container was built for NVIDIA Driver Release … compatibility mode is UNAVAILABLE",
     ),
-    Failure(
-        Code.UNEXPLAINED,
+    Unexplained(
         "NVIDIA's container hook failed",
         "nvidia-container-cli: {initialization|container|device|mount|detection|ldcache} error",
         "error executing hook '/usr/bin/nvidia-container-{toolkit|runtime-hook}",

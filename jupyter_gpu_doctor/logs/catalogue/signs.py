@@ -34,10 +34,10 @@ _NOISE = {
         "Skipping the delay kernel, measurement accuracy will be reduced",
     ],
     "only makes compiling slower": [
-        "The NVIDIA driver's CUDA version is {version} which is older than the",
+        "The NVIDIA driver's CUDA version is {version} which is older than the"
     ],
     "is JAX trying hardware that you do not have": [
-        "Unable to initialize backend '{tpu|tpu_driver|rocm|plugin}",
+        "Unable to initialize backend '{tpu|tpu_driver|rocm|plugin}"
     ],
     "is a query that may fail while the GPU works": [
         "Failed to determine cuDNN version (Note that … {library_status}",
@@ -52,7 +52,7 @@ _NOISE = {
     ],
     "is Kaldi's advice for shared machines": ["Not in compute-exclusive mode"],
     "comes from a conda folder on LD_LIBRARY_PATH, and does not concern the GPU": [
-        "libtinfo.so.{number}: no version information available",
+        "libtinfo.so.{number}: no version information available"
     ],
     "is printed whenever the driver's module loads": [
         "nvidia: {loading out-of-tree module taints kernel|module license 'NVIDIA' taints kernel}",

@@ -3,7 +3,7 @@
 from ...model.codes import Code
 from ...probe.vendors.nvidia.statuses import CUDA
 from ...probe.vendors.vendor import Status
-from ..message import Detail, Failure, Message, Noise, Record
+from ..message import Detail, Failure, Message, Noise, Record, Unexplained
 from . import causes
 
 _RESTART = "Restart the kernel, since CUDA stays unusable in a process after such an error."
@@ -26,8 +26,7 @@ CUDA_MEANINGS: Meanings = {
     (Status.OUT_OF_MEMORY,): Failure(
         Code.GPU_BUSY, "the GPU has no free memory", related=(Code.GPU_FAULT,)
     ),
-    (Status.NOT_INITIALIZED,): Failure(
-        Code.UNEXPLAINED,
+    (Status.NOT_INITIALIZED,): Unexplained(
         "CUDA is not initialised in this process",
         related=causes.DRIVER_WONT_START,
         advice="If this is a worker process, it was forked after CUDA had started: use the 'spawn' "
@@ -59,22 +58,19 @@ CUDA_MEANINGS: Meanings = {
         "NoKernelImageForDevice",
         "InvalidSource",
     ): Failure(Code.GPU_ARCHITECTURE_UNSUPPORTED, "the build has no code for this GPU: {text}"),
-    ("InvalidDevice",): Failure(
-        Code.UNEXPLAINED,
+    ("InvalidDevice",): Unexplained(
         "the program asked for a GPU that this process does not have",
         related=(Code.DEVICES_MASKED, Code.JOB_WITHOUT_GPU, Code.GPU_FAULT),
         advice="CUDA numbers the visible GPUs from 0, whatever their numbers in nvidia-smi. With "
         "one GPU granted, use device 0.",
     ),
-    (Status.NO_DEVICE,): Failure(Code.UNEXPLAINED, "CUDA found no GPU", related=causes.NO_DEVICE),
-    ("DeviceNotLicensed",): Failure(
-        Code.UNEXPLAINED,
+    (Status.NO_DEVICE,): Unexplained("CUDA found no GPU", related=causes.NO_DEVICE),
+    ("DeviceNotLicensed",): Unexplained(
         "the virtual GPU has no licence",
         advice="Show the admin the licence status in `nvidia-smi -q`.",
     ),
     (Status.HARDWARE_ERROR,): Failure(Code.GPU_FAULT, "the card reported a hardware error: {text}"),
-    ("InvalidPtx",): Failure(
-        Code.UNEXPLAINED,
+    ("InvalidPtx",): Unexplained(
         "the driver could not compile the program for this GPU",
         related=(Code.GPU_ARCHITECTURE_UNSUPPORTED, Code.DRIVER_TOO_OLD),
     ),
@@ -87,26 +83,22 @@ CUDA_MEANINGS: Meanings = {
         detail=Detail.WRAPPER,
         related=causes.NO_MACHINE,
     ),
-    (Status.SYSTEM_CALL_FAILED, "NotPermitted", "NotSupported"): Failure(
-        Code.UNEXPLAINED,
+    (Status.SYSTEM_CALL_FAILED, "NotPermitted", "NotSupported"): Unexplained(
         "the system refused CUDA: {text}",
         related=(*causes.NO_ACCESS, Code.UVM_UNAVAILABLE, Code.DEVICES_HIDDEN),
     ),
-    (Status.SYMBOL_NOT_FOUND,): Failure(
-        Code.UNEXPLAINED,
+    (Status.SYMBOL_NOT_FOUND,): Unexplained(
         "CUDA did not find a symbol that it needs",
         related=(Code.DRIVER_VERSION_MISMATCH, Code.GPU_ARCHITECTURE_UNSUPPORTED),
         advice="In a container under WSL2, upgrade Docker Desktop or the NVIDIA Container Toolkit: "
         "older ones leave out a library of driver 555 and later.",
     ),
-    tuple(_KERNEL_FAULTS.split()): Failure(
-        Code.UNEXPLAINED,
+    tuple(_KERNEL_FAULTS.split()): Unexplained(
         "the program failed on the GPU: {text}",
         related=(Code.GPU_FAULT, Code.DRIVER_NEEDS_RESET),
         advice=BUG_IN_KERNEL,
     ),
-    ("LaunchTimeout",): Failure(
-        Code.UNEXPLAINED,
+    ("LaunchTimeout",): Unexplained(
         "the display's watchdog ended a long computation",
         related=(Code.GPU_FAULT,),
         advice=f"Use smaller batches, or a GPU that drives no display. {_RESTART}",
@@ -127,11 +119,10 @@ CUDA_MEANINGS: Meanings = {
         advice="The server takes one user at a time, and may be stuck. Check that "
         "nvidia-cuda-mps-control runs, and that the kernel has its CUDA_MPS_PIPE_DIRECTORY.",
     ),
-    (Status.UNKNOWN_ERROR,): Failure(
-        Code.UNEXPLAINED, "CUDA failed with its 'unknown error'", related=causes.DRIVER_WONT_START
+    (Status.UNKNOWN_ERROR,): Unexplained(
+        "CUDA failed with its 'unknown error'", related=causes.DRIVER_WONT_START
     ),
-    tuple(Status): Failure(
-        Code.UNEXPLAINED,
+    tuple(Status): Unexplained(
         "a CUDA call failed: {text}",
         related=(Code.GPU_FAULT,),
         advice="The GPU was reached, and refused one call. Look at the arguments of the last call "
@@ -188,41 +179,21 @@ NVML_MEANINGS: Meanings = {
             Code.DRIVER_VERSION_MISMATCH,
         ),
     ),
-    tuple(Status): Failure(
-        Code.UNEXPLAINED,
-        "an NVML call failed: {text}",
-        detail=Detail.WRAPPER,
-        related=causes.BAD_DRIVER,
+    tuple(Status): Unexplained(
+        "an NVML call failed: {text}", detail=Detail.WRAPPER, related=causes.BAD_DRIVER
     ),
 }
 
 # These texts mean CUDA wherever they stand. Others, such as "out of memory", need a wrapper.
-_UNMISTAKABLE = [
-    "StubLibrary",
-    "InsufficientDriver",
-    "CallRequiresNewerDriver",
-    "DevicesUnavailable",
-    "InvalidDeviceFunction",
-    "NoDevice",
-    "InvalidDevice",
-    "DeviceNotLicensed",
-    "InvalidKernelImage",
-    "NoKernelImageForDevice",
-    "ECCUncorrectable",
-    "InvalidPtx",
-    "NvlinkUncorrectable",
-    "JitCompilerNotFound",
-    "UnsupportedPtxVersion",
-    "IllegalAddress",
-    "LaunchTimeout",
-    "Assert",
-    "IllegalInstruction",
-    "LaunchFailure",
-    "SystemDriverMismatch",
-    "CompatNotSupportedOnDevice",
-    "MpsConnectionFailed",
-]
-_PLAIN = [text for code in CUDA.values() if code.names[0] in _UNMISTAKABLE for text in code.texts]
+_UNMISTAKABLE = """
+    StubLibrary InsufficientDriver CallRequiresNewerDriver DevicesUnavailable InvalidDeviceFunction
+    NoDevice InvalidDevice DeviceNotLicensed InvalidKernelImage NoKernelImageForDevice
+    ECCUncorrectable InvalidPtx NvlinkUncorrectable JitCompilerNotFound UnsupportedPtxVersion
+    IllegalAddress LaunchTimeout Assert IllegalInstruction LaunchFailure SystemDriverMismatch
+    CompatNotSupportedOnDevice MpsConnectionFailed
+"""
+_TEXTS = {code.names[0]: code.texts for code in CUDA.values()}
+_PLAIN = [text for name in _UNMISTAKABLE.split() for text in _TEXTS[name]]
 _WITH_A_NUMBER = ("OperatingSystem", "SymbolNotFound", "NotSupported", "SystemNotReady")
 CUDA_STATUS = Record(
     "{cuda_name}",

@@ -1,15 +1,17 @@
 """Failures that name no cause."""
 
+from functools import partial
+
 from ...model.codes import Code
-from ..message import Detail, Failure, Hint
+from ..message import Detail, Hint, Unexplained
 from . import causes
 from .statuses import BUG_IN_KERNEL
 
 # Help texts and prose use the same few words, as a condition.
 _NOT_A_CONDITION = r"(?i)\A(?!.*\b(?:if|when|unless|whether|in case|no)\b[^.:!?]{0,40}\Z)"
+_no_gpu = partial(Unexplained, detail=Detail.OUTCOME, related=causes.NO_GPU)
 
-CALL_FAILED = Failure(
-    Code.UNEXPLAINED,
+CALL_FAILED = Unexplained(
     "a call to CUDA failed",
     "{CUDA|cuBLAS|cuDNN|cuFFT|cuSOLVER|cuSPARSE} {error|failure}:{not_success}",
     "{CUDA|cuBLAS} {runtime|driver} error",
@@ -24,27 +26,23 @@ CALL_FAILED = Failure(
 )
 
 MESSAGES = (
-    Failure(
-        Code.UNEXPLAINED,
+    Unexplained(
         "PyTorch counted other GPUs than CUDA has",
         "device >= 0 && device < num_gpus INTERNAL ASSERT FAILED",
         related=(Code.DEVICES_MASKED, Code.MIG_MISCONFIGURED),
         advice="Restart the kernel, and set CUDA_VISIBLE_DEVICES, if at all, before any import.",
     ),
-    Failure(
-        Code.UNEXPLAINED,
+    Unexplained(
         "the program failed on the GPU: an assertion on an index",
         "Assertion '{srcIndex < srcSelectDimSize|t >= 0 && t < n_classes}' failed",
         advice=BUG_IN_KERNEL,
     ),
-    Failure(
-        Code.UNEXPLAINED,
+    Unexplained(
         "CUDA failed with its 'unknown error', which PyTorch blames on the environment",
         "CUDA unknown error",
         related=causes.DRIVER_WONT_START,
     ),
-    Failure(
-        Code.UNEXPLAINED,
+    Unexplained(
         "CUDA's driver did not start",
         "CUDA driver initialization failed",
         "failed call to cuInit",
@@ -53,8 +51,7 @@ MESSAGES = (
         detail=Detail.OUTCOME,
         related=causes.DRIVER_WONT_START,
     ),
-    Failure(
-        Code.UNEXPLAINED,
+    Unexplained(
         "CUDA found no GPU",
         "No CUDA GPUs are available",
         "No CUDA GPU detected",
@@ -62,8 +59,7 @@ MESSAGES = (
         detail=Detail.WRAPPER,
         related=causes.NO_DEVICE,
     ),
-    Failure(
-        Code.UNEXPLAINED,
+    Unexplained(
         "ROCm found no GPU",
         "No HIP GPUs are available",
         "hipErrorNoDevice",
@@ -71,21 +67,18 @@ MESSAGES = (
         advice="Check that this user may open /dev/kfd and /dev/dri/renderD*, which takes the "
         "groups render and video.",
     ),
-    Failure(
-        Code.UNEXPLAINED,
+    Unexplained(
         "PyTorch cannot use Apple's GPU",
         "The MPS backend is supported on macOS",
         advice="Check that the kernel's Python is an arm64 build, and that macOS is new enough.",
     ),
-    Failure(
-        Code.UNEXPLAINED,
+    Unexplained(
         "a CUDA library failed with {library_status}",
         "{library_status}",
         detail=Detail.WRAPPER,
         related=causes.HANDLE_FAILS,
     ),
-    Failure(
-        Code.UNEXPLAINED,
+    Unexplained(
         "cuDNN or cuBLAS did not start",
         "Failed to get convolution algorithm",
         "Fail to find the dnn implementation",
@@ -96,8 +89,7 @@ MESSAGES = (
         detail=Detail.GUESS,
         related=causes.HANDLE_FAILS,
     ),
-    Failure(
-        Code.UNEXPLAINED,
+    Unexplained(
         "NCCL, which connects the GPUs, failed",
         "nccl{UnhandledCudaError|SystemError|InternalError}",
         "NCCL {Error|error in}",
@@ -105,8 +97,7 @@ MESSAGES = (
         advice="Run it again with NCCL_DEBUG=INFO, which prints the cause. In a container, it is "
         "often too small a /dev/shm (--shm-size) or limit on locked memory.",
     ),
-    Failure(
-        Code.UNEXPLAINED,
+    Unexplained(
         "JAX's CUDA plugin did not start",
         "Jax plugin configuration error: Exception when calling jax_plugins.xla_cuda{number}",
         "CUDA backend failed to initialize",
@@ -114,8 +105,7 @@ MESSAGES = (
         detail=Detail.WRAPPER,
         related=(*causes.LOAD_FAILS, *causes.NO_DEVICE),
     ),
-    Failure(
-        Code.UNEXPLAINED,
+    _no_gpu(
         "the program found no GPU",
         "cuda.is_available(){answer}False",
         "{CUDA|GPU} {is |}available{?|}{answer}False",
@@ -134,26 +124,10 @@ MESSAGES = (
         "CUDA environment is not correctly set up",
         "Invalid CUDA 'device=",
         "was explicitly assigned to /device:GPU:{number} but available devices are",
-        detail=Detail.OUTCOME,
-        related=causes.NO_GPU,
     ),
-    Failure(
-        Code.UNEXPLAINED,
-        "PyTorch could not start NVML",
-        "Can't initialize NVML",
-        detail=Detail.OUTCOME,
-        related=causes.NO_GPU,
-        unless_gpu_found=True,
-    ),
-    Failure(
-        Code.UNEXPLAINED,
-        "JAX lists only the CPU",
-        "jax.{devices|local_devices}(){answer}[CpuDevice(id=0)]",
-        detail=Detail.OUTCOME,
-        related=causes.NO_GPU,
-    ),
-    Failure(
-        Code.UNEXPLAINED,
+    _no_gpu("PyTorch could not start NVML", "Can't initialize NVML", unless_gpu_found=True),
+    _no_gpu("JAX lists only the CPU", "jax.{devices|local_devices}(){answer}[CpuDevice(id=0)]"),
+    Unexplained(
         "TensorFlow lists the card only as XLA_GPU, as it does when CUDA's libraries do not load",
         "name: '/device:XLA_GPU:0",
         "name='/physical_device:XLA_GPU:0",
@@ -161,26 +135,19 @@ MESSAGES = (
         related=causes.LOAD_FAILS,
         unless_gpu_found=True,
     ),
-    Failure(
-        Code.UNEXPLAINED,
+    _no_gpu(
         "TensorFlow lists only the CPU",
         "PhysicalDevice(name='/physical_device:CPU:0', device_type='CPU')]",
-        detail=Detail.OUTCOME,
-        related=causes.NO_GPU,
         unless_gpu_found=True,
     ),
-    Failure(
-        Code.UNEXPLAINED,
+    _no_gpu(
         "the program says that it has no GPU",
         "No {|usable |supported |compatible |available |NVIDIA |CUDA }{gpus} {was_found}",
         "{GPU|GPUs|GPU device|CUDA|CUDA device} {is_absent}",
         "{Failed to|Unable to|Could not|Cannot|Can't} {initialize|find|detect} {a_gpu}",
-        detail=Detail.OUTCOME,
-        related=causes.NO_GPU,
         after=_NOT_A_CONDITION,
     ),
-    Failure(
-        Code.UNEXPLAINED,
+    Unexplained(
         "NVML did not start",
         "Failed to initialize NVML",
         detail=Detail.OUTCOME,

@@ -41,6 +41,11 @@ _LIBRARIES = (
 _SEPARATE = ("libcudnn", "libcusparseLt", "libnccl")
 _ALWAYS_SUFFIXED = (*_SEPARATE, "libcudss", "libnvshmem_host")
 NUMBERED_AS_THE_TOOLKIT = ("libcudart", "libcublas", "libcublasLt", "libnvrtc", "libcupti")
+# For reading logs, which also tell of Windows, and of libraries that no check loads.
+UNCHECKED = ("libcudf", "libcuml", "libnvonnx", "libnvcuvid", "libnvrm_")
+OPTIONAL = ("libnvinfer", "libnvonnx", "libcupti")  # TensorRT and the profiler
+DRIVER_DLLS = ("nvcuda.dll", "nvml.dll")
+COMPONENTS = ("CUDA", "cuDNN", "cuBLAS", "cuFFT", "cuSOLVER", "cuSPARSE", "CUPTI", "NCCL")
 
 _CUDA_STATUSES = {
     2: Status.OUT_OF_MEMORY,
