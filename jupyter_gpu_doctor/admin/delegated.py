@@ -20,7 +20,7 @@ from ..model.report import Report
 from ..model.target import KernelSpec
 from ..model.text import printable, shell_word
 from ..probe.runtime.ownership import user_name
-from ..remedies import advice
+from ..remedies import advice, fixability
 from . import received, unchecked
 from .vetting import Vetter
 
@@ -197,7 +197,7 @@ class Delegated:
         request = {**self._request, "job": job}
         with Children(seconds + 60) as children:
             pid, theirs = self.pid or os.getpid(), self.spec.argv[:1] if self.spec else []
-            pythons = [path for path in theirs if os.path.basename(path).startswith("python")]
+            pythons = [*filter(fixability.is_python, theirs)]
             as_owner.run(children, pid, self.held, request, seconds, hear, pythons)
         if not answers:
             raise as_owner.Failed("the check there ended without an answer")

@@ -3,12 +3,13 @@
 import os
 from collections.abc import Mapping, Sequence
 
-from ..model import assess, phrases, variables
+from ..model import assess, phrases
 from ..model.case import Case, Cure
 from ..model.changes import CONDA_PREFIX, Change, applied, described
 from ..model.remedy import Call, Command, Remedy, Values, by_admin
 from ..model.target import Setting, Target
 from ..model.text import agree, count
+from ..model.variables import LIBRARY_PATH, PRELOAD, SHOWN
 from . import fixability, launchers, origins
 
 NEW_KERNEL = "shut the kernel down and select it again (Restart does not re-read kernel.json)"
@@ -62,9 +63,14 @@ def fix(case: Case, changes: Sequence[Change], proven: bool = True) -> Remedy:
     return remedy._replace(changes=changes, obstacle=obstacle)
 
 
+def for_cure(case: Case, cure: Cure | None, guess: Sequence[Change]) -> Remedy:
+    """`guess` is what probably helps, where no experiment has found a cure."""
+    return fix(case, cure.changes if cure else guess, proven=bool(cure))
+
+
 def reworded(case: Case, cure: Cure | None, remedy: Remedy) -> Remedy:
     """A rule's own words for a cure. `fix` must still know the changes, and what bars them."""
-    usual = fix(case, cure.changes if cure else ())
+    usual = for_cure(case, cure, ())
     return remedy._replace(changes=usual.changes, obstacle=usual.obstacle)
 
 
@@ -73,7 +79,7 @@ def _unusual(case: Case, changes: Sequence[Change], proven: bool) -> Remedy | No
         if action == "remove" and not proven and origins.preloaded_for_all(case, variable, value):
             text = f"An admin takes {value} out of {origins.SYSTEM_PRELOADS}. {RESTART.text}"
             return by_admin(text)
-    if any(change.action == "set" and change.variable not in variables.SHOWN for change in changes):
+    if any(change.action == "set" and change.variable not in SHOWN for change in changes):
         return Remedy(
             f"Start the kernel with {described(changes)}, for example in its kernel.json."
         )
@@ -191,9 +197,7 @@ def _in_kernelspec(target: Target, file: str, changes: Sequence[Change]) -> Reme
             keep = only_adds and inherited.get(name)
             start = f"${{{name}}}" if keep else target.exec_env.get(name, "")
         value = applied({name: start}, mine).get(name)
-        if value is not None or (
-            name in inherited and name in (variables.LIBRARY_PATH, variables.PRELOAD)
-        ):
+        if value is not None or (name in inherited and name in (LIBRARY_PATH, PRELOAD)):
             home = target.home.rstrip("/") + "/"
             values[name] = (value or "").replace(home, "${HOME}/") if home != "/" else value or ""
         elif name in inherited:
@@ -207,9 +211,7 @@ def _in_kernelspec(target: Target, file: str, changes: Sequence[Change]) -> Reme
 
 def kernelspec_edit(file: str, values: Values, steps: Sequence[str] = ()) -> Remedy:
     if values:
-        steps = [
-            *steps,
-            f'put the {agree(list(values), "line", "lines")} below inside "env": {{ }}',
-        ]
+        lines = agree(list(values), "line", "lines")
+        steps = [*steps, f'put the {lines} below inside "env": {{ }}']
     text = f"In {file}, {', and '.join(steps)}. Then {NEW_KERNEL}."
     return Remedy(text, [Command.KERNELSPEC_VARIABLES(values)] if values else [], file=file)

@@ -8,6 +8,10 @@ from ..model.changes import Change
 from ..model.target import Setting, Target
 
 
+def is_python(word: str) -> bool:
+    return os.path.basename(word).startswith("python")
+
+
 def obstacle(target: Target, changes: Sequence[Change]) -> str | None:
     """Why these changes must be left to the user. The text completes "..., because"."""
     if target.remote:
@@ -28,8 +32,7 @@ def overruling(
 ) -> Setting | None:
     """A line of the script that also starts Python, and so has the last word over kernel.json."""
     argv = target.spec.argv if target.spec else []
-    names_python = any(os.path.basename(word).startswith("python") for word in argv)
-    if names_python or any(change.action == "activate" for change in changes):
+    if any(map(is_python, argv)) or any(change.action == "activate" for change in changes):
         return None
     for setting in reversed(settings):
         if setting.source == "wrapper" and any(_undoes(setting, c, target) for c in changes):
@@ -50,36 +53,26 @@ def _undoes(setting: Setting, change: Change, target: Target) -> bool:
 
 def against_changing(target: Target, change: Change) -> str | None:
     """What holds for the running kernel too."""
-    if change.variable != target.vendor.mask:
+    name, grant = target.vendor.mask, target.grant
+    if change.variable != name:
         return None
-    mask = target.exec_env.get(target.vendor.mask)
-    if (
-        target.scheduler
-        and (change.action, change.value) != ("set", target.grant)
-        and target.grant is not None
-    ):
-        return f"{target.vendor.mask} is what {target.scheduler} granted this job"
-    in_the_spec = target.spec is not None and target.vendor.mask in target.spec.env
-    own = mask != target.env.get(target.vendor.mask) or in_the_spec or _set_by_a_wrapper(target)
+    if target.scheduler and grant is not None and (change.action, change.value) != ("set", grant):
+        return f"{name} is what {target.scheduler} granted this job"
+    mask, in_the_spec = target.exec_env.get(name), target.spec and name in target.spec.env
+    own = mask != target.env.get(name) or in_the_spec or _set_by_a_wrapper(target, name)
     if not own and mask is not None and hides_on_purpose(mask):
-        setting = f"{change.variable}='{mask}'"
-        return f"the kernel inherits {setting}, and whoever set that may have meant it"
+        return f"the kernel inherits {name}='{mask}', and whoever set that may have meant it"
     return None
 
 
-def _set_by_a_wrapper(target: Target) -> bool:
-    """The server lacks this mask, and argv has the setting itself or a script that can make it."""
-    argv = target.spec.argv if target.spec else []
-    scripts = [word for word in argv if not os.path.basename(word).startswith("python")]
+def _set_by_a_wrapper(target: Target, name: str) -> bool:
+    """The server lacks this value, and argv has the setting itself or a script that can make it."""
     could = any(
-        f"{target.vendor.mask}=" in word
-        or word.endswith(".sh")
-        or word.startswith(target.home + "/")
-        for word in scripts
+        f"{name}=" in word or word.endswith(".sh") or word.startswith(target.home + "/")
+        for word in (target.spec.argv if target.spec else [])
+        if not is_python(word)
     )
-    return could and target.inherited_env.get(target.vendor.mask) != target.exec_env.get(
-        target.vendor.mask
-    )
+    return could and target.inherited_env.get(name) != target.exec_env.get(name)
 
 
 def hides_on_purpose(mask: str) -> bool:

@@ -61,11 +61,9 @@ def conda(case: Case, framework: Framework, *specs: str, again: bool = False) ->
         add = _in_project(framework, "add", *specs)
         return [add, _in_project(framework, "reinstall")] if again else [add]
     words = ["-c", "conda-forge", *(["--force-reinstall"] if again else []), *specs]
-    if manager in _CONDAS and interpreter:
-        return [
-            Command.CONDA_INSTALL(conda=manager, packages=["-p", interpreter["prefix"], *words])
-        ]
-    return [Command.CONDA_INSTALL(conda="conda", packages=words)]
+    if manager not in _CONDAS or not interpreter:
+        return [Command.CONDA_INSTALL(conda="conda", packages=words)]
+    return [Command.CONDA_INSTALL(conda=manager, packages=["-p", interpreter["prefix"], *words])]
 
 
 def pypi(
@@ -151,11 +149,9 @@ def replace_build(
                 f"Another package depends on {rivals[0]}, so first add "
                 f"{next(cited[0].lines())} under [tool.uv]."
             )
-    remarks += [
-        _ABOUT_ITS_PLACE.get(installation["place"], ""),
-        f"{opening}, then restart the kernel:",
-    ]
-    return Remedy(" ".join(filter(None, remarks)), commands, cited=cited)
+    remarks.append(_ABOUT_ITS_PLACE.get(installation["place"], ""))
+    text = " ".join([*filter(None, remarks), f"{opening}, then restart the kernel:"])
+    return Remedy(text, commands, cited=cited)
 
 
 def _driver(case: Case, verb: str) -> Remedy:
@@ -170,12 +166,8 @@ def _driver(case: Case, verb: str) -> Remedy:
 
 def install_missing(case: Case, subject: Subject, libraries: Sequence[Library]) -> Remedy:
     wanted = [library["name"] for library in libraries]
-    framework = subject.framework
-    if (
-        framework is None
-        or case.vendor.driver in wanted
-        or set(wanted) <= set(case.vendor.driver_libraries)
-    ):
+    framework, vendor = subject.framework, case.vendor
+    if framework is None or vendor.driver in wanted or set(wanted) <= set(vendor.driver_libraries):
         return _driver(case, "installs")
     if not any(map(vendors.is_gpu_library, wanted)):
         return Remedy(
@@ -189,7 +181,7 @@ def install_missing(case: Case, subject: Subject, libraries: Sequence[Library]) 
         if call := packages.named(subject.name).wheel_loader:
             text += f" and call {call} before making a session"
         return Remedy(text + ":", pypi(case, framework, [framework["with_toolkit"]]))
-    if case.vendor is nvidia.VENDOR and cuda and not packages.named(subject.name).brings_wheels:
+    if vendor is nvidia.VENDOR and cuda and not packages.named(subject.name).brings_wheels:
         cudnn = [names.version(i["name"]) for i in subject.libraries if "libcudnn." in i["name"]]
         only_cudnn = all(names.family(name) == "libcudnn" for name in wanted)
         if only_cudnn and cudnn and (wheels := _wheels_for(framework, libraries)):
@@ -197,7 +189,7 @@ def install_missing(case: Case, subject: Subject, libraries: Sequence[Library]) 
                 "Install cuDNN, then check again: its folder may still have to go on the path.",
                 pypi(case, framework, [f"{wheels[0]}=={cudnn[0]}.*"]),
             )
-        toolkit = "cudatoolkit" if names.numbers(cuda) < (12,) else "cuda-libraries"
+        toolkit = "cudatoolkit" if numbers(cuda) < (12,) else "cuda-libraries"
         specs = [f"{toolkit}={cuda}", *(f"cudnn={number}" for number in cudnn[:1])]
         return Remedy(
             f"Install CUDA {cuda}{' and its cuDNN' if cudnn else ''}, which can sit beside other "
@@ -217,7 +209,7 @@ def _packaged_families(libraries: Sequence[Library]) -> list[Family]:
 
 def _wheels_for(framework: Framework, libraries: Sequence[Library]) -> list[str]:
     """Empty unless NVIDIA's wheels can supply them all."""
-    major = names.numbers(framework["toolkit_version"] or "0")[0]
+    major = numbers(framework["toolkit_version"] or "0")[0]
     families = _packaged_families(libraries)
     from_wheels = all("/nvidia/" in (item["path"] or "/nvidia/") for item in libraries)
     if major < 11 or not from_wheels or not families:
@@ -244,7 +236,7 @@ def install_again(case: Case, subject: Subject, libraries: Sequence[Library]) ->
     if framework is None or any(item["name"] in case.vendor.driver_libraries for item in libraries):
         return _driver(case, "reinstalls")
     families = _packaged_families(libraries)
-    cuda = names.numbers(framework["toolkit_version"] or "")
+    cuda = numbers(framework["toolkit_version"] or "")
     if from_conda(framework) and cuda and families:
         specs = dict.fromkeys(nvidia.conda_package_of(family, cuda[0]) for family in families)
         return Remedy(

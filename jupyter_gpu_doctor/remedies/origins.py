@@ -8,7 +8,6 @@ from ..model.case import Case
 from ..model.changes import Change
 from ..model.facts import Library
 from ..model.finding import Origin
-from ..model.target import Setting
 from ..model.variables import LIBRARY_PATH, PRELOAD
 from . import fixability, launchers
 
@@ -23,12 +22,10 @@ def _holds(variable: str, value: str | None, wanted: str) -> bool:
 
 
 def _made_by(case: Case, source: str, variable: str, wanted: str, text: str) -> Origin | None:
-    def makes(setting: Setting) -> bool:
-        had_it = _holds(variable, setting.before, wanted)
-        return _holds(variable, setting.value, wanted) and not had_it
-
     for setting in reversed(case.settings):
-        if (setting.source, setting.variable) == (source, variable) and makes(setting):
+        if (setting.source, setting.variable) != (source, variable):
+            continue
+        if _holds(variable, setting.value, wanted) and not _holds(variable, setting.before, wanted):
             return Origin(setting.file, setting.line, text, setting.quote)
     return None
 
@@ -115,16 +112,15 @@ def how_lost(case: Case, folder: str) -> tuple[Origin | None, list[str]]:
     def has_it(env: Mapping[str, str] | None) -> bool:
         return bool(env) and _holds(LIBRARY_PATH, (env or {}).get(LIBRARY_PATH), folder)
 
-    if target.spec and LIBRARY_PATH in target.spec.env and has_it(target.inherited_env):
-        quote = f'"{LIBRARY_PATH}": "{target.spec.env[LIBRARY_PATH]}"'
-        text = f"replaces the {LIBRARY_PATH} of the Jupyter server, which has that folder"
-        return Origin(target.spec.file, None, text, quote), []
-    origin = in_shell(case, LIBRARY_PATH, folder, "adds that folder, for your shell only")
     if has_it(target.inherited_env):
+        text = f"replaces the {LIBRARY_PATH} of the Jupyter server, which has that folder"
+        if target.spec and LIBRARY_PATH in target.spec.env:
+            quote = f'"{LIBRARY_PATH}": "{target.spec.env[LIBRARY_PATH]}"'
+            return Origin(target.spec.file, None, text, quote), []
         for setting in reversed(case.settings):
             if (setting.source, setting.variable) == ("wrapper", LIBRARY_PATH):
-                text = f"replaces the {LIBRARY_PATH} of the Jupyter server, which has that folder"
                 return Origin(setting.file, setting.line, text, setting.quote), []
+    origin = in_shell(case, LIBRARY_PATH, folder, "adds that folder, for your shell only")
     added = [Change("append", LIBRARY_PATH, folder)]
     if line := fixability.overruling(target, case.settings, added):
         text = f"gives the kernel its {LIBRARY_PATH}, without that folder"
@@ -134,8 +130,7 @@ def how_lost(case: Case, folder: str) -> tuple[Origin | None, list[str]]:
             lost = f"{process.name} (pid {process.pid}) has that folder, and did not pass it on."
             return origin, [lost]
     launcher = launchers.recognise(target)
-    in_the_shell = case.shell and has_it(case.shell["variables"])
-    if in_the_shell:
+    if case.shell and has_it(case.shell["variables"]):
         return origin, [launcher.habit] if launcher else []
     return _tried_in_vain(case, folder), []
 

@@ -23,10 +23,8 @@ def _after_a_crash(case: Case) -> Remedy:
 def _also_in_shell(case: Case, failure: WorkerFailure) -> list[str]:
     if not case.shell or not case.witness:
         return []
-    same = any(
-        (d["worker"], d["kind"]) == (failure["worker"], failure["kind"])
-        for d in case.shell["failures"]
-    )
+    theirs = [(other["worker"], other["kind"]) for other in case.shell["failures"]]
+    same = (failure["worker"], failure["kind"]) in theirs
     return [f"{'The same happens' if same else 'This does not happen'} in {case.witness.where}."]
 
 
@@ -50,14 +48,12 @@ def native_crash(case: Case) -> Iterator[Finding]:
         if driver and failure["worker"] == "compute":
             evidence.append(f"The driver's library is {driver['real_path']}.")
         removed = [change for change in cure.changes if change.action == "remove"] if cure else []
+        lines = (origins.in_kernel(case, it.variable, it.value, "brings it in") for it in removed)
         yield Finding(
             f"a test process died of {failure['detail']} in {worded(failure['step'])}",
             evidence + _also_in_shell(case, failure),
             symptoms,
-            origin=next(
-                (origins.in_kernel(case, c.variable, c.value, "brings it in") for c in removed),
-                None,
-            ),
+            origin=next(lines, None),
             proof=advice.proof(case, cure),
             fix=advice.fix(case, cure.changes) if cure else _after_a_crash(case),
         )

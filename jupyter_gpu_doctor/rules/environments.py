@@ -18,28 +18,25 @@ from . import rule
 @rule(Code.DIFFERENT_INTERPRETER)
 def different_interpreter(case: Case) -> Iterator[Finding]:
     other, own, lead = case.alternative, case.kernel["interpreter"], case.lead
-    if not other or not own or not case.witness:
-        return
-    theirs = assess.subject_named(other.side, lead.name)
-    if not theirs:
+    theirs = other and assess.subject_named(other.side, lead.name)
+    if not (other and theirs and own and case.witness):
         return
     changes = other.changes or ()
     also = f", and {described(changes)}" if changes else ""
     proof = f"with the shell's Python in its place{also}, a fresh process finds the GPU"
-    cells = [
-        [own["executable"], other.python],
-        [f"{s.title}: {phrases.trouble(s)}" for s in (lead, theirs)],
-    ]
+    troubles = [f"{subject.title}: {phrases.trouble(subject)}" for subject in (lead, theirs)]
+    pythons = Row("python", [own["executable"], other.python], True)
+    origin = origins.in_shell(
+        case, "PATH", os.path.dirname(other.python), "picks the shell's Python"
+    )
+    if case.target.spec:
+        origin = Origin(case.target.spec.file, None, "names the kernel's Python")
     yield Finding(
         f"the kernel runs another Python than {case.witness.where}",
         [f"What you install in the terminal goes to {other.python}, not to the kernel's."],
         lead.symptoms,
-        rows=[Row("python", cells[0], True), Row(lead.name or lead.title, cells[1], True)],
-        origin=Origin(case.target.spec.file, None, "names the kernel's Python")
-        if case.target.spec
-        else origins.in_shell(
-            case, "PATH", os.path.dirname(other.python), "picks the shell's Python"
-        ),
+        rows=[pythons, Row(lead.name or lead.title, troubles, True)],
+        origin=origin,
         proof=None if other.changes is None else proof,
         fix=_register(case, other),
     )
@@ -66,31 +63,17 @@ def _register(case: Case, other: Alternative) -> Remedy:
 @rule(Code.ENVIRONMENT_NOT_ACTIVATED)
 def environment_not_activated(case: Case) -> Iterator[Finding]:
     cure, hooks = case.experiments.cure, case.experiments.activation
-    needed = (
-        [change for change in cure.changes if change in hooks.changes] if cure and hooks else []
-    )
-    if not cure or not hooks or not needed:
+    if not (cure and hooks and (needed := [it for it in cure.changes if it in hooks.changes])):
         return
-    changed = [
-        n
-        for n, value in cure.after["variables"].items()
-        if case.kernel["variables"].get(n) != value
-    ]
-    setters = [
-        item for item in hooks.settings if item.variable in changed and item.variable != "PATH"
-    ]
-    setter = min(
-        setters, key=lambda item: item.variable not in (LIBRARY_PATH, PRELOAD), default=None
-    )
+    before, after = case.kernel["variables"], cure.after["variables"]
+    changed = {name for name in after if before.get(name) != after[name]} - {"PATH"}
     origin = Origin(hooks.files[0], None, "is one of the files that activation reads")
-    if setter:
+    if setters := [setting for setting in hooks.settings if setting.variable in changed]:
+        setter = min(setters, key=lambda setting: setting.variable not in (LIBRARY_PATH, PRELOAD))
         origin = Origin(setter.file, setter.line, f"sets {setter.variable}", setter.quote)
     affected = [subject for subject in case.subjects if subject.symptoms & cure.symptoms]
-    command = (
-        "`conda activate`"
-        if needed[0].variable == CONDA_PREFIX or needed[0].action == "set"
-        else "Activating it"
-    )
+    is_conda = needed[0].variable == CONDA_PREFIX or needed[0].action == "set"
+    command = "`conda activate`" if is_conda else "Activating it"
     yield Finding(
         f"the kernel's environment, {hooks.prefix}, was never activated",
         [

@@ -3,20 +3,14 @@
 import os
 from collections.abc import Iterator
 
-from ..model import library_causes, phrases
+from ..model import library_causes
 from ..model.assess import Subject
 from ..model.case import Case
 from ..model.codes import Code
-from ..model.finding import Finding
-from ..model.library_causes import (
-    Group,
-    damaged_copies,
-    groups,
-    other_versions,
-    tried_in_vain,
-    unlinked_copies,
-)
-from ..model.remedy import Command, Remedy, by_admin
+from ..model.facts import Library
+from ..model.finding import Finding, Origin
+from ..model.library_causes import Group, groups
+from ..model.remedy import Call, Command, Remedy, by_admin
 from ..model.text import agree, listed
 from ..model.variables import LIBRARY_PATH
 from ..probe import vendors
@@ -25,45 +19,28 @@ from ..remedies import advice, installers
 from . import rule
 
 
+def about(
+    group: Group, title: str, evidence: list[str], fix: Remedy, origin: Origin | None = None
+) -> Finding:
+    """Where an experiment has cured the group, that is the proof."""
+    proof = advice.proof(group.case, group.cure)
+    return Finding(
+        title, evidence, group.symptoms, rows=group.rows(), origin=origin, proof=proof, fix=fix
+    )
+
+
+def to_install(group: Group, title: str, evidence: list[str]) -> Finding:
+    fix = installers.install_missing(group.case, group.subject, group.libraries)
+    return Finding(title, evidence, group.symptoms, rows=group.rows(), fix=fix)
+
+
 @rule(Code.LIBRARY_BROKEN)
 def library_broken(case: Case) -> Iterator[Finding]:
     for group in groups(case, Code.LIBRARY_BROKEN):
         if all(library["refusal"] not in (None, "symbols") for library in group.libraries):
             yield _not_mapped(case, group)
             continue
-        evidence, commands = [], []
-        closed: dict[str, list[str]] = {}
-        for library in group.libraries:
-            name = library["name"]
-            faults = [
-                (s["path"], s["reason"], s["closed"]) for s in library["skipped"] if s["faulty"]
-            ]
-            if library["problem"] == "damaged":
-                faults.append((library["path"] or name, library["error"] or "damaged", None))
-            elif library["path"]:
-                evidence.append(f"The loader finds {library['path']} and says: {library['error']}")
-            elif not faults:
-                faults = [
-                    (c["path"], c["problem"] or "", c["closed"]) for c in damaged_copies(case, name)
-                ]
-            for path, reason, barrier in faults:
-                if barrier and barrier != path:
-                    closed.setdefault(reason, []).append(path)
-                    commands.append(Command.OPEN_FOLDER(folder=barrier))
-                    continue
-                evidence.append(f"{path} is {reason}.")
-                if barrier:
-                    commands.append(Command.OPEN_LIBRARY(library=path))
-            linkless = [
-                c for c in unlinked_copies(case, name) if os.path.basename(c["path"]) != name
-            ]
-            if linkless and not library_causes.usable_copies(case.survey, name):
-                file, link = linkless[0]["path"], f"{library_causes.folder_of(linkless[0])}/{name}"
-                evidence.append(f"{file} is sound, but the loader asks for it by the name {name}.")
-                commands.append(Command.LINK(library=file, link=link))
-        for reason, paths in closed.items():
-            evidence.append(f"{listed(paths, 1)} {agree(paths, 'is', 'are')} {reason}.")
-        commands = [call for at, call in enumerate(commands) if call not in commands[:at]]
+        evidence, commands = _damage(case, group.libraries)
         if group.cure:
             evidence.append(f"A sound copy is in {listed(group.folders)}.")
             fix = advice.fix(case, group.cure.changes)
@@ -73,19 +50,45 @@ def library_broken(case: Case) -> Iterator[Finding]:
             fix = Remedy(text, commands, actor="user" if only_links else "admin")
         else:
             fix = installers.install_again(case, group.subject, group.libraries)
-        yield Finding(
-            f"{group.what} {agree(group.libraries, 'is', 'are')} there, but broken",
-            evidence + group.needed_by(),
-            group.symptoms,
-            rows=group.rows(),
-            proof=advice.proof(case, group.cure),
-            fix=fix,
-        )
+        title = f"{group.what} {agree(group.libraries, 'is', 'are')} there, but broken"
+        yield about(group, title, evidence + group.needed_by(), fix)
+
+
+def _damage(case: Case, libraries: list[Library]) -> tuple[list[str], list[Call]]:
+    """What is wrong with their files, and the commands that repair it."""
+    evidence, commands = [], []
+    closed: dict[str, list[str]] = {}
+    for library in libraries:
+        name = library["name"]
+        faults = [(s["path"], s["reason"], s["closed"]) for s in library["skipped"] if s["faulty"]]
+        if library["problem"] == "damaged":
+            faults.append((library["path"] or name, library["error"] or "damaged", None))
+        elif library["path"]:
+            evidence.append(f"The loader finds {library['path']} and says: {library['error']}")
+        elif not faults:
+            damaged = library_causes.damaged_copies(case, name)
+            faults = [(c["path"], c["problem"] or "", c["closed"]) for c in damaged]
+        for path, reason, barrier in faults:
+            if barrier and barrier != path:
+                closed.setdefault(reason, []).append(path)
+                commands.append(Command.OPEN_FOLDER(folder=barrier))
+                continue
+            evidence.append(f"{path} is {reason}.")
+            if barrier:
+                commands.append(Command.OPEN_LIBRARY(library=path))
+        sound = library_causes.unlinked_copies(case, name)
+        linkless = [copy for copy in sound if os.path.basename(copy["path"]) != name]
+        if linkless and not library_causes.usable_copies(case.survey, name):
+            file, link = linkless[0]["path"], f"{library_causes.folder_of(linkless[0])}/{name}"
+            evidence.append(f"{file} is sound, but the loader asks for it by the name {name}.")
+            commands.append(Command.LINK(library=file, link=link))
+    for reason, paths in closed.items():
+        evidence.append(f"{listed(paths, 1)} {agree(paths, 'is', 'are')} {reason}.")
+    return evidence, [call for at, call in enumerate(commands) if call not in commands[:at]]
 
 
 def _not_mapped(case: Case, group: Group) -> Finding:
     first = group.libraries[0]
-    error = first["error"] or ""
     if first["refusal"] == "noexec":
         text = "Install them on another disk, or ask an admin to mount this one without noexec."
     elif first["refusal"] == "no-room":
@@ -95,14 +98,9 @@ def _not_mapped(case: Case, group: Group) -> Finding:
         )
     else:
         text = "Free some memory, or ask an admin whether a security policy forbids these files."
-    return Finding(
-        f"the system does not let {group.who} load {group.what}",
-        [f"The loader finds {first['path']} and says: {error}"],
-        group.symptoms,
-        rows=group.rows(),
-        proof=advice.proof(case, group.cure),
-        fix=advice.fix(case, group.cure.changes) if group.cure else by_admin(text),
-    )
+    evidence = [f"The loader finds {first['path']} and says: {first['error'] or ''}"]
+    fix = advice.fix(case, group.cure.changes) if group.cure else by_admin(text)
+    return about(group, f"the system does not let {group.who} load {group.what}", evidence, fix)
 
 
 @rule(Code.LIBRARY_WRONG_VERSION)
@@ -110,21 +108,16 @@ def library_wrong_version(case: Case) -> Iterator[Finding]:
     for group in groups(case, Code.LIBRARY_WRONG_VERSION):
         evidence = _built_for(case, group.subject)
         for library in group.libraries:
-            others = other_versions(case, library["name"])
+            others = library_causes.other_versions(case, library["name"])
             if library["path"]:
                 evidence.append(f"The loader says: {library['error']}")
-            elif unfit := tried_in_vain(case, group.subject, library["name"]):
+            elif unfit := library_causes.tried_in_vain(case, group.subject, library["name"]):
                 evidence.append(f"With {unfit[0]['path']}, the loader says: {unfit[0]['error']}")
             elif others:
                 found = (f"{c['soname']} in {library_causes.folder_of(c)}" for c in others)
                 evidence.append(f"{library['name']} is needed; there is only {listed(found, 3)}.")
-        yield Finding(
-            f"{group.who} needs {group.what} in a version that is not installed",
-            evidence + group.needed_by(),
-            group.symptoms,
-            rows=group.rows(),
-            fix=installers.install_missing(case, group.subject, group.libraries),
-        )
+        title = f"{group.who} needs {group.what} in a version that is not installed"
+        yield to_install(group, title, evidence + group.needed_by())
     for subject in case.subjects:
         yield from _links_to_other_versions(case, subject)
 
@@ -165,13 +158,8 @@ def library_missing(case: Case) -> Iterator[Finding]:
             if elsewhere and case.witness
             else "If it works in a terminal after some command, add --setup 'that command'."
         )
-        yield Finding(
-            f"{phrases.libraries(group.libraries)} could not be found",
-            [*_built_for(case, group.subject), searched, *dead, *group.needed_by(), hint],
-            group.symptoms,
-            rows=group.rows(),
-            fix=installers.install_missing(case, group.subject, group.libraries),
-        )
+        evidence = [*_built_for(case, group.subject), searched, *dead, *group.needed_by(), hint]
+        yield to_install(group, f"{group.what} could not be found", evidence)
 
 
 def _built_for(case: Case, subject: Subject) -> list[str]:

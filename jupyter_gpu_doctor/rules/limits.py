@@ -56,21 +56,13 @@ def unexplained(case: Case) -> Iterator[Finding]:
             symptoms = frozenset({symptom})
             cure, trials = case.cure_for(symptoms), case.experiments.trials
             evidence = [f"None of {count(len(trials), 'experiment')} helped."] if trials else []
-            smoke_test = subject.smoke_test if symptom.kind == Kind.SMOKE_TEST else None
-            if smoke_test:
-                evidence = [
-                    f"It says: {smoke_test['detail']}",
-                    *smoke_tests.evidence(case, smoke_test),
-                ]
-            yield Finding(
-                f"{_seen(case, subject, symptom)}, for no known reason",
-                [] if cure else evidence,
-                symptoms,
-                proof=advice.proof(case, cure),
-                fix=advice.fix(case, cure.changes)
-                if cure
-                else by_admin("Check again with --markdown, and show the result to your admin."),
-            )
+            if symptom.kind == Kind.SMOKE_TEST and (test := subject.smoke_test):
+                evidence = [f"It says: {test['detail']}", *smoke_tests.evidence(case, test)]
+            fix = by_admin("Check again with --markdown, and show the result to your admin.")
+            if cure:
+                evidence, fix = [], advice.fix(case, cure.changes)
+            title = f"{_seen(case, subject, symptom)}, for no known reason"
+            yield Finding(title, evidence, symptoms, proof=advice.proof(case, cure), fix=fix)
 
 
 def _seen(case: Case, subject: Subject, symptom: Symptom) -> str:

@@ -17,6 +17,9 @@ from ..probe.vendors.vendor import Status, Vendor
 from ..remedies import advice, fixability, origins
 from . import rule
 
+SET_LATER = "It was set after the kernel started."
+REMOVE_THE_LINE = Remedy("Remove the line that sets it, then restart the kernel.")
+
 
 def why_it_leaves_nothing(vendor: Vendor, mask: str, gpus: Sequence[Gpu] | None) -> str | None:
     """The driver reads the list up to its first invalid entry. None where we cannot tell."""
@@ -31,11 +34,8 @@ def why_it_leaves_nothing(vendor: Vendor, mask: str, gpus: Sequence[Gpu] | None)
         return f"'{first}' is neither a GPU's number nor its UUID, and the list ends there."
     if gpus and first.isdecimal() and names.numbers(first)[0] >= len(gpus):
         return f"There is no GPU {first}: the driver lists {len(gpus)}, numbered from 0."
-    if (
-        gpus
-        and first.startswith(vendor.id_prefixes[:1])
-        and not any((g["uuid"] or first).startswith(first) for g in gpus)
-    ):
+    is_an_id = first.startswith(vendor.id_prefixes[:1])
+    if gpus and is_an_id and not any((gpu["uuid"] or first).startswith(first) for gpu in gpus):
         return "No GPU of this machine has that UUID."
     return None
 
@@ -45,11 +45,9 @@ def _repeats(mask: str) -> list[str]:
     return ["It names one GPU twice."] if len(set(entries)) < len(entries) else []
 
 
-def _mask_row(case: Case) -> Row:
-    sides = [side for side in (case.kernel, case.shell) if side]
-    values = [side["variables"].get(case.vendor.mask) for side in sides]
-    cells = ["not set" if value is None else f"'{value}'" for value in values]
-    return Row.comparing(case.vendor.mask, cells)
+def variable_row(case: Case, name: str) -> Row:
+    values = [side["variables"].get(name) for side in (case.kernel, case.shell) if side]
+    return Row.comparing(name, ["not set" if value is None else f"'{value}'" for value in values])
 
 
 @rule(Code.DEVICES_MASKED)
@@ -75,7 +73,7 @@ def devices_masked(case: Case) -> Iterator[Finding]:
         f"{vendor.mask}='{mask}' hides every GPU from the kernel",
         evidence + source.evidence,
         frozenset({NO_GPU_LISTED}),
-        rows=[_mask_row(case)],
+        rows=[variable_row(case, vendor.mask)],
         origin=source.origin,
         proof=advice.proof(case, cure),
         fix=advice.reworded(case, cure, source.fix),
@@ -116,7 +114,7 @@ def _source_of(case: Case, mask: str, cure: Cure | None) -> _Source:
 def _set_in_the_kernel(
     case: Case, origin: Origin | None, cure: Cure | None
 ) -> tuple[list[str], Remedy]:
-    evidence = ["It was set after the kernel started."]
+    evidence = [SET_LATER]
     if not origin:
         evidence.append(
             "No cell sets it plainly. Search the modules that you import, and any .env file, "
@@ -124,14 +122,14 @@ def _set_in_the_kernel(
         )
     others = [c for c in cure.changes if c.variable != case.vendor.mask] if cure else []
     if not others:
-        return evidence, Remedy("Remove the line that sets it, then restart the kernel.")
+        return evidence, REMOVE_THE_LINE
     further = advice.fix(case, others, proven=False)
     return evidence, further.after("Remove the line that sets it.")
 
 
 def _for_an_inherited_mask(case: Case, origin: Origin | None, cure: Cure | None) -> Remedy:
     target, name = case.target, case.vendor.mask
-    fix = advice.fix(case, cure.changes if cure else [Change("unset", name)], proven=bool(cure))
+    fix = advice.for_cure(case, cure, [Change("unset", name)])
     server = target.server.env if target.server else None
     if target.spec and server and name not in server and not origin and not fix.automatic:
         return fix.after(
@@ -156,26 +154,19 @@ def devices_differ(case: Case) -> Iterator[Finding]:
         return
     here, there = ({gpu["uuid"] or gpu["pci"] for gpu in s.gpus} for s in (ours, theirs))
     monitor = case.kernel["monitor"]
-    same_machine = case.witness.live or there & {
-        gpu["uuid"] for gpu in (monitor["gpus"] if monitor else ())
-    }
+    same_machine = case.witness.live or (monitor and there & {g["uuid"] for g in monitor["gpus"]})
     if not there or here == there or case.target.scheduler or not same_machine:
         return
-    mask, shell_mask = (
-        side and side["variables"].get(case.vendor.mask) for side in (case.kernel, case.shell)
-    )
-    origin = None
-    if isinstance(mask, str):
-        origin = origins.in_kernel(case, case.vendor.mask, mask, "sets the kernel's value")
-    elif isinstance(shell_mask, str):
-        origin = origins.in_shell(
-            case, case.vendor.mask, shell_mask, "sets it, for your shell only"
-        )
+    name, origin = case.vendor.mask, None
+    if (mask := case.kernel["variables"].get(name)) is not None:
+        origin = origins.in_kernel(case, name, mask, "sets the kernel's value")
+    elif case.shell and (mask := case.shell["variables"].get(name)) is not None:
+        origin = origins.in_shell(case, name, mask, "sets it, for your shell only")
     cells = [", ".join(str(gpu["pci"] or gpu["uuid"]) for gpu in s.gpus) for s in (ours, theirs)]
     yield Finding(
         f"the kernel has {count(len(here), 'GPU')}, and {case.witness.where} "
         + ("has others" if len(here) == len(there) else f"has {len(there)}"),
-        rows=[Row("GPUs", cells, True), _mask_row(case)],
+        rows=[Row("GPUs", cells, True), variable_row(case, name)],
         origin=origin,
-        fix=Remedy(f"If that is not what you meant, give both the same {case.vendor.mask}."),
+        fix=Remedy(f"If that is not what you meant, give both the same {name}."),
     )

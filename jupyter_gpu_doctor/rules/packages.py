@@ -9,14 +9,14 @@ from ..model.case import Case
 from ..model.changes import Change
 from ..model.codes import Code
 from ..model.facts import Clash, DistributionFact, Framework
-from ..model.finding import Finding, Origin, Row
+from ..model.finding import Finding, Origin
 from ..model.remedy import Remedy
 from ..model.symptoms import Kind, Symptom
 from ..model.text import listed
 from ..probe import packages as known
 from ..probe.loaders import names
 from ..remedies import advice, installers, origins
-from . import rule
+from . import masks, rule
 
 
 def installed(case: Case) -> Iterator[tuple[Subject, Framework]]:
@@ -47,29 +47,21 @@ def framework_forced_cpu(case: Case) -> Iterator[Finding]:
 def _forced_by_variable(
     case: Case, subject: Subject, settings: list[str], symptoms: frozenset[Symptom]
 ) -> Finding:
-    name, sides = settings[0], [side for side in (case.kernel, case.shell) if side]
-    value, cure = case.kernel["variables"].get(name, ""), case.cure_for(symptoms)
-    rows = []
-    for setting in settings:
-        cells = [
-            repr(s["variables"][setting]) if setting in s["variables"] else "not set" for s in sides
-        ]
-        rows.append(Row.comparing(setting, cells))
+    name, cure = settings[0], case.cure_for(symptoms)
+    value = case.kernel["variables"].get(name, "")
     origin = origins.in_kernel(case, name, value, "sets it")
     evidence = [known.named(subject.name).cpu_settings[setting] for setting in settings]
     if case.target.exec_env.get(name) == value:
         evidence += [] if origin else origins.inherited_from(case, name, value)
-        guess = [Change("unset", setting) for setting in settings]
-        fix = advice.fix(case, cure.changes if cure else guess, proven=bool(cure))
+        fix = advice.for_cure(case, cure, [Change("unset", setting) for setting in settings])
     else:
-        evidence.append("It was set after the kernel started.")
-        removal = Remedy("Remove the line that sets it, then restart the kernel.")
-        fix = advice.reworded(case, cure, removal)
+        evidence.append(masks.SET_LATER)
+        fix = advice.reworded(case, cure, masks.REMOVE_THE_LINE)
     return Finding(
         f"{name}='{value}' keeps {subject.title} on the CPU",
         evidence,
         symptoms,
-        rows=rows,
+        rows=[masks.variable_row(case, setting) for setting in settings],
         origin=origin,
         proof=advice.proof(case, cure),
         fix=fix,
@@ -208,11 +200,8 @@ def _twins(case: Case, subject: Subject, framework: Framework, clash: Clash) -> 
     """It matters only where the framework loads such a file, and that is the other CUDA's."""
     major = names.numbers(framework["toolkit_version"] or "")[:1]
     shared = {os.path.basename(path): os.path.dirname(path) for path in clash["files"]}
-    used = [
-        item["name"]
-        for item in subject.libraries
-        if item["name"] in shared and item["path"] and "/nvidia/" in item["path"]
-    ]
+    from_wheels = (item["name"] for item in subject.libraries if "/nvidia/" in (item["path"] or ""))
+    used = [name for name in from_wheels if name in shared]
     ours = [p for p in clash["packages"] if major and p["name"].endswith(f"-cu{major[0]}")]
     if not used or not ours or ours[0]["intact"]:
         return

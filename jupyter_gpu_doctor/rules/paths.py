@@ -1,81 +1,59 @@
 """The library is on the machine, and the kernel's search does not lead to it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ..model import library_causes, phrases
 from ..model.case import Case
 from ..model.changes import Change
 from ..model.codes import Code
 from ..model.finding import Finding, Origin
-from ..model.library_causes import (
-    Group,
-    displaced,
-    folder_of,
-    foreign_copies,
-    good_copy,
-    groups,
-    unlinked_copies,
-)
+from ..model.library_causes import Group, displaced, folder_of, good_copy, groups, unlinked_copies
 from ..model.remedy import Command, Remedy, by_admin
 from ..model.symptoms import STALE, Kind, Symptom
 from ..model.text import agree, listed, shell_word
 from ..model.variables import LIBRARY_PATH, PRELOAD
 from ..probe import packages
-from ..remedies import advice, installers, origins
+from ..remedies import advice, origins
 from . import rule
+from .libraries import about, to_install
 
 
 def _fix(group: Group) -> Remedy:
-    if group.cure:
-        return advice.fix(group.case, group.cure.changes)
-    guesses = [library_causes.addition(folder, group.case.survey) for folder in group.folders]
-    return advice.fix(group.case, guesses, proven=False)
+    guess = [library_causes.addition(folder, group.case.survey) for folder in group.folders]
+    return advice.for_cure(group.case, group.cure, guess)
 
 
 @rule(Code.PATH_SET_TOO_LATE)
 def path_set_too_late(case: Case) -> Iterator[Finding]:
     for group in groups(case, Code.PATH_SET_TOO_LATE):
         then, now = (env.get(LIBRARY_PATH) for env in (case.target.exec_env, case.target.env))
-        yield Finding(
-            f"{LIBRARY_PATH} was changed after the kernel started, too late for {group.what}",
-            [
-                f"At the kernel's start it was {then or 'not set'}. Now it is {now or 'not set'}.",
-                "The loader reads it only at the start. Commands run with ! do get the new value.",
-                *advice.unproven(case),
-            ],
-            group.symptoms,
-            rows=group.rows(),
-            origin=origins.in_cell(case, LIBRARY_PATH, "changes it"),
-            proof=advice.proof(case, group.cure),
-            fix=_fix(group),
-        )
+        title = f"{LIBRARY_PATH} was changed after the kernel started, too late for {group.what}"
+        evidence = [
+            f"At the kernel's start it was {then or 'not set'}. Now it is {now or 'not set'}.",
+            "The loader reads it only at the start. Commands run with ! do get the new value.",
+        ]
+        origin = origins.in_cell(case, LIBRARY_PATH, "changes it")
+        yield about(group, title, evidence + advice.unproven(case), _fix(group), origin)
 
 
 @rule(Code.LOADER_CACHE_STALE)
 def loader_cache_stale(case: Case) -> Iterator[Finding]:
+    refresh = by_admin(
+        "An admin cures it for everyone; then restart the kernel:", [Command.LDCONFIG]
+    )
     for group in groups(case, Code.LOADER_CACHE_STALE):
-        copies = [c for item in group.libraries for c in unlinked_copies(case, item["name"])]
+        names = [library["name"] for library in group.libraries]
+        copies = [copy for name in names for copy in unlinked_copies(case, name)]
         folders = listed(folder_of(copy) for copy in copies if copy["configured"])
         cached = case.survey["cached"] if case.survey else {}
-        refresh = by_admin(
-            "An admin cures it for everyone; then restart the kernel:", [Command.LDCONFIG]
-        )
-        yield Finding(
-            f"the system's list of libraries is out of date, and lacks {group.what}",
-            [
-                f"/etc/ld.so.conf covers {folders}, but ldconfig has not run since it changed.",
-                *(
-                    f"The list still points to {cached[item['name']]}."
-                    for item in group.libraries
-                    if item["name"] in cached
-                ),
-                *group.needed_by(),
-            ],
-            group.symptoms,
-            rows=group.rows(),
-            proof=advice.proof(case, group.cure),
-            fix=_fix(group)._replace(lasting=refresh) if group.cure else refresh,
-        )
+        evidence = [
+            f"/etc/ld.so.conf covers {folders}, but ldconfig has not run since it changed.",
+            *(f"The list still points to {cached[name]}." for name in names if name in cached),
+        ]
+        title = f"the system's list of libraries is out of date, and lacks {group.what}"
+        fix = _fix(group)._replace(lasting=refresh) if group.cure else refresh
+        yield about(group, title, evidence + group.needed_by(), fix)
 
 
 @rule(Code.LIBRARY_SHADOWED)
@@ -94,7 +72,6 @@ def library_shadowed(case: Case) -> Iterator[Finding]:
             if library["problem"] == "rejected":
                 evidence.append(f"The loader says: {library['error']}")
         first = next(iter(losers.values()))
-        folder = library_causes.folder_of(first)
         variable, entry = origins.entry_behind(first)
         origin, inherited = origins.of_copy(case, first, "puts that copy first")
         evidence += inherited
@@ -103,22 +80,15 @@ def library_shadowed(case: Case) -> Iterator[Finding]:
             fix = Remedy(
                 f"Restart the kernel, and import {group.subject.name or 'your GPU library'} first."
             )
-        elif group.cure:
-            fix = _fix(group)
-        elif first["rule"] == variable:
-            fix = advice.fix(case, [Change("remove", variable, entry)], proven=False)
+        elif group.cure or first["rule"] == variable:
+            fix = advice.for_cure(case, group.cure, [Change("remove", variable, entry)])
         else:
             move = Command.MOVE_ASIDE(library=first["path"])
             fix = Remedy("Move the bad copy aside, then restart the kernel:", [move])
-        yield Finding(
-            f"{group.who} gets {listed(losers, 2)} from {folder}, in place of a copy that works",
-            list(dict.fromkeys([*evidence, *advice.unproven(case)])),
-            group.symptoms,
-            rows=group.rows(*losers.values()),
-            origin=origin,
-            proof=advice.proof(case, group.cure),
-            fix=fix,
-        )
+        gets = f"{group.who} gets {listed(losers, 2)} from {folder_of(first)}"
+        evidence = list(dict.fromkeys([*evidence, *advice.unproven(case)]))
+        finding = about(group, f"{gets}, in place of a copy that works", evidence, fix, origin)
+        yield replace(finding, rows=group.rows(*losers.values()))
 
 
 @rule(Code.LIBRARY_NOT_ON_PATH)
@@ -129,42 +99,31 @@ def library_not_on_path(case: Case) -> Iterator[Finding]:
             continue
         traces = [origins.how_lost(case, folder) for folder in group.folders]
         it_is = agree(group.libraries, "It is", "They are")
-        yield Finding(
-            f"{group.who} cannot find {group.what}",
-            [
-                f"{it_is} in {listed(group.folders)}, where the kernel does not look.",
-                *group.needed_by(),
-                *dict.fromkeys(sentence for _, sentences in traces for sentence in sentences),
-                *_near_misses(group),
-                *advice.unproven(case),
-            ],
-            group.symptoms,
-            rows=group.rows(),
-            origin=next((origin for origin, _ in traces if origin), None) or _preloaded(group),
-            proof=advice.proof(case, group.cure),
-            fix=_fix(group),
-        )
+        evidence = [
+            f"{it_is} in {listed(group.folders)}, where the kernel does not look.",
+            *group.needed_by(),
+            *dict.fromkeys(sentence for _, sentences in traces for sentence in sentences),
+            *_near_misses(group),
+            *advice.unproven(case),
+        ]
+        origin = next((origin for origin, _ in traces if origin), None) or _preloaded(group)
+        yield about(group, f"{group.who} cannot find {group.what}", evidence, _fix(group), origin)
 
 
 def _only_foreign(case: Case, group: Group) -> Finding:
-    copies = [foreign_copies(case.survey, item["name"])[0] for item in group.libraries]
-    owners = {folder_of(copy): copy["outsider"] for copy in copies}
+    copies = [
+        library_causes.foreign_copies(case.survey, item["name"])[0] for item in group.libraries
+    ]
+    owners = {folder_of(copy): phrases.open_to(copy["outsider"]) for copy in copies}
     opt_in = f"export {LIBRARY_PATH}={shell_word(':'.join(owners))}"
-    return Finding(
-        f"{group.who} cannot find {group.what}, and the only copy is open to another user",
-        [
-            *(
-                f"There is a copy in {folder}, but {phrases.open_to(other)}."
-                for folder, other in owners.items()
-            ),
-            *group.needed_by(),
-            "It was not tried, because loading it could run someone else's code as you.",
-            f"If you trust it, check again with --setup {shell_word(opt_in)}",
-        ],
-        group.symptoms,
-        rows=group.rows(),
-        fix=installers.install_missing(case, group.subject, group.libraries),
-    )
+    evidence = [
+        *(f"There is a copy in {folder}, but {whose}." for folder, whose in owners.items()),
+        *group.needed_by(),
+        "It was not tried, because loading it could run someone else's code as you.",
+        f"If you trust it, check again with --setup {shell_word(opt_in)}",
+    ]
+    title = f"{group.who} cannot find {group.what}, and the only copy is open to another user"
+    return to_install(group, title, evidence)
 
 
 def _preloaded(group: Group) -> Origin | None:
@@ -193,10 +152,9 @@ def _near_misses(group: Group) -> list[str]:
                 f"{copy['path']} is really {copy['soname']}, so ldconfig does not list it. "
                 "As another version, it may crash or miscompute."
             )
-    skipped = [item for library in group.libraries for item in library["skipped"]]
-    return said + [
-        f"The loader skips {item['path']}, which is {item['reason']}." for item in skipped
-    ]
+    for skipped in (item for library in group.libraries for item in library["skipped"]):
+        said.append(f"The loader skips {skipped['path']}, which is {skipped['reason']}.")
+    return said
 
 
 @rule(Code.RESTART_NEEDED)
@@ -204,14 +162,12 @@ def restart_needed(case: Case) -> Iterator[Finding]:
     spec, cure = case.target.spec, case.experiments.cure
     for group in groups(case, Code.RESTART_NEEDED):
         if spec and not (cure and not cure.changes):
-            yield Finding(
+            yield about(
+                group,
                 f"this kernel started before its kernel.json got the folder with {group.what}",
                 [f"The file names {listed(group.folders)}; the running kernel lacks it."],
-                group.symptoms,
-                rows=group.rows(),
-                origin=Origin(spec.file, None, "is right already"),
-                proof=advice.proof(case, group.cure),
-                fix=Remedy(f"Save your work, then {advice.NEW_KERNEL}."),
+                Remedy(f"Save your work, then {advice.NEW_KERNEL}."),
+                Origin(spec.file, None, "is right already"),
             )
     if cure and not cure.changes:
         yield Finding(
@@ -221,17 +177,12 @@ def restart_needed(case: Case) -> Iterator[Finding]:
             proof=advice.proof(case, cure),
             fix=advice.RESTART,
         )
-    for symptom in sorted(s for s in case.symptoms if s.kind in STALE):
+    stale = frozenset(symptom for symptom in case.symptoms if symptom.kind in STALE)
+    afresh = "with nothing changed, a fresh process loads everything and finds the GPU"
+    for symptom in sorted(stale):
         title, evidence = _what_it_holds(case, symptom)
-        yield Finding(
-            title,
-            [evidence],
-            frozenset(s for s in case.symptoms if s.kind in STALE),
-            proof="with nothing changed, a fresh process loads everything and finds the GPU"
-            if symptom.kind is not Kind.STALE_FRAMEWORK
-            else None,
-            fix=advice.RESTART,
-        )
+        proof = None if symptom.kind is Kind.STALE_FRAMEWORK else afresh
+        yield Finding(title, [evidence], stale, proof=proof, fix=advice.RESTART)
 
 
 def _what_it_holds(case: Case, symptom: Symptom) -> tuple[str, str]:

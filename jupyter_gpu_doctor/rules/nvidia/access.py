@@ -24,7 +24,7 @@ _CREATE_NODES = by_admin(
 )
 
 
-def node_paths(nodes: Sequence[Node]) -> str:
+def _node_paths(nodes: Sequence[Node]) -> str:
     return listed((f"/dev/{node['name']}" for node in nodes), 2)
 
 
@@ -74,8 +74,7 @@ def why_not_on_demand(access: Access | None) -> list[str]:
 @rule(Code.DEVICE_PERMISSION)
 def device_permission(case: Case) -> Iterator[Finding]:
     host = case.kernel["host"]
-    access = host["access"] if host else None
-    if not host or not access:
+    if not host or not (access := host["access"]):
         return
     explains = machine.consequences(case) | {_CLOSED_TO_THE_KERNEL}
     if _CLOSED_TO_THE_KERNEL in case.symptoms:
@@ -109,12 +108,8 @@ def device_permission(case: Case) -> Iterator[Finding]:
     else:
         evidence.append(f"The kernel runs as {access['user']}, without that group.")
         fix = launchers.join_group(case.target, access["user"], group, node["gid"])
-    yield Finding(
-        f"this user may not open {node_paths(nodes)}",
-        evidence + machine.answers(case),
-        explains,
-        fix=fix,
-    )
+    evidence += machine.answers(case)
+    yield Finding(f"this user may not open {_node_paths(nodes)}", evidence, explains, fix=fix)
 
 
 def _to_open_to_a_group(node: Node) -> Remedy:
@@ -162,7 +157,7 @@ def selinux_denied(case: Case) -> Iterator[Finding]:
     selinux = host["access"]["selinux"]
     domain = f"The kernel runs in SELinux's domain {selinux['domain']}."
     evidence = [
-        f"Opening {node_paths(nodes)} gives 'permission denied', although the mode allows it.",
+        f"Opening {_node_paths(nodes)} gives 'permission denied', although the mode allows it.",
         domain if selinux["domain"] else "SELinux is enforcing.",
     ]
     booleans = selinux["booleans"]
@@ -181,12 +176,8 @@ def selinux_denied(case: Case) -> Iterator[Finding]:
             "allows just that:",
             [Command.RESTORE_LABELS, Command.NVIDIA_DENIALS],
         )
-    yield Finding(
-        "SELinux keeps the kernel from the GPU",
-        evidence + machine.answers(case),
-        machine.consequences(case),
-        fix=fix,
-    )
+    title = "SELinux keeps the kernel from the GPU"
+    yield Finding(title, evidence + machine.answers(case), machine.consequences(case), fix=fix)
 
 
 @rule(Code.DEVICE_ACCESS_REVOKED)
@@ -201,7 +192,7 @@ def device_access_revoked(case: Case) -> Iterator[Finding]:
         return
     by_cgroup = machine.open_error(host, nodes[0]["name"]) == "EPERM"
     error = "'operation not permitted'" if by_cgroup else "'permission denied'"
-    evidence = [f"Opening {node_paths(nodes)} gives {error}, although the mode allows it."]
+    evidence = [f"Opening {_node_paths(nodes)} gives {error}, although the mode allows it."]
     fix = _to_regain(case, host)
     if by_cgroup:
         evidence.append("That is how a cgroup refuses a device.")

@@ -45,35 +45,28 @@ def job_without_gpu(case: Case) -> Iterator[Finding]:
 
 
 def _signs_of_no_grant(case: Case, host: Host) -> list[str]:
-    target, signs = case.target, []
+    target, has_node, signs = case.target, machine.has_gpu_node(host), []
     if target.job_has_gpus is False and target.scheduler_mask is not None:
         signs.append(f"It came with {nvidia.MASK}='{target.scheduler_mask}', which means none.")
     refused = [node for node in machine.refused(host) if node["allowed"]]
     if refused:
         signs.append(f"The job may not open {count(len(refused), 'device node')} of the GPUs.")
-    elif (
-        host["cards"] == [] and not machine.has_gpu_node(host) and not machine.module_answers(case)
-    ):
+    elif host["cards"] == [] and not has_node and not machine.module_answers(case):
         signs.append("The node that it runs on has no NVIDIA card.")
-    elif host["adapters"] and not machine.has_gpu_node(host) and not target.container:
+    elif host["adapters"] and not has_node and not target.container:
         signs.append("The node has GPUs, and the job's /dev has none of them.")
     return signs
 
 
 def _ungranted_use(case: Case, host: Host) -> Finding:
-    scheduler = case.target.scheduler
+    job = f"{case.target.scheduler} job shows no grant of a GPU"
+    fix = launchers.gpu_for_job(case.target)
     if host["shares_cgroup"]:
-        return Finding(
-            f"this {scheduler} job shows no grant of a GPU, and reaches some all the same",
-            ["Unless the whole node is yours, they may be in use by other jobs."],
-            severity="note",
-            fix=launchers.gpu_for_job(case.target),
-        )
-    return Finding(
-        f"the kernel's {scheduler} job shows no grant of a GPU, and may be refused them",
-        ["This check ran outside the job's cgroup. %gpudoctor in the notebook can tell."],
-        fix=launchers.gpu_for_job(case.target),
-    )
+        evidence = ["Unless the whole node is yours, they may be in use by other jobs."]
+        title = f"this {job}, and reaches some all the same"
+        return Finding(title, evidence, severity="note", fix=fix)
+    evidence = ["This check ran outside the job's cgroup. %gpudoctor in the notebook can tell."]
+    return Finding(f"the kernel's {job}, and may be refused them", evidence, fix=fix)
 
 
 @rule(Code.CONTAINER_WITHOUT_GPU)

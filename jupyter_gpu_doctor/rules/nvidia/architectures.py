@@ -54,24 +54,17 @@ def driver_too_old(case: Case) -> Iterator[Finding]:
         this = f"driver {driver}" if driver else "this driver"
         branch = _BRANCHES.get(builds.needed_cuda(framework)) if too_old else None
         newer = f"driver {branch} or later" if branch else "a newer driver"
-        built = (
-            f"CUDA {framework['toolkit_version']}"
-            if framework["toolkit_version"]
-            else "a newer CUDA"
-        )
-        evidence = [
-            f"It is built for {built}; {this} runs CUDA up to {subject.compute['version']}."
-        ]
+        toolkit, newest = framework["toolkit_version"], subject.compute["version"]
+        built = f"CUDA {toolkit}" if toolkit else "a newer CUDA"
+        evidence = [f"It is built for {built}; {this} runs CUDA up to {newest}."]
         upgrade = by_admin(f"Have an admin upgrade to {newer}, which keeps this build.")
         cure, origin = case.cure_for(too_old), None
-        other_build = installers.replace_build(
-            case, subject, "Install a build that suits the driver"
-        )
-        fix = other_build._replace(lasting=upgrade) if other_build and too_old else upgrade
+        other = installers.replace_build(case, subject, "Install a build that suits the driver")
+        fix = other._replace(lasting=upgrade) if other and too_old else upgrade
         if cure:
             fix = advice.fix(case, cure.changes)
-            for change in (change for change in cure.changes if change.variable == LIBRARY_PATH):
-                if change.adds_folder:
+            for change in cure.changes:
+                if change.variable == LIBRARY_PATH and change.adds_folder:
                     evidence.append(f"The newer libcuda in {change.value} does run it.")
                     origin, lost = origins.how_lost(case, change.value)
                     evidence += lost

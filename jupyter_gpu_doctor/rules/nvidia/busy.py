@@ -66,10 +66,7 @@ def gpu_busy(case: Case) -> Iterator[Finding]:
 
 def _refused_at_the_start(case: Case) -> Iterator[Finding]:
     code, symptoms = machine.cuda_status(case), frozenset({NO_GPU_LISTED})
-    if NO_GPU_LISTED not in case.symptoms or code not in (
-        Status.UNAVAILABLE,
-        Status.SHARING_REFUSED,
-    ):
+    if not symptoms & case.symptoms or code not in (Status.UNAVAILABLE, Status.SHARING_REFUSED):
         return
     cure = case.cure_for(symptoms)
     if code is Status.UNAVAILABLE:
@@ -77,14 +74,10 @@ def _refused_at_the_start(case: Case) -> Iterator[Finding]:
         fix = _MAKE_ROOM
     else:
         title = "the GPU is shared through NVIDIA's MPS, which does not let this kernel in"
-        inside = (
-            " A container needs its pipe folder, and --ipc=host." if case.target.container else ""
-        )
-        fix = Remedy(
-            f"Its server takes one user at a time, and may be stuck.{inside} "
-            "Whoever runs the MPS daemon can restart it, or stop it:",
-            [Command.STOP_MPS],
-        )
+        fix = Remedy("Whoever runs the MPS daemon can restart it, or stop it:", [Command.STOP_MPS])
+        if case.target.container:
+            fix = fix.after("A container needs its pipe folder, and --ipc=host.")
+        fix = fix.after("Its server takes one user at a time, and may be stuck.")
     yield Finding(
         title,
         machine.answers(case),

@@ -11,7 +11,7 @@ from ...model.codes import Code
 from ...model.facts import Library
 from ...model.finding import Finding, Row
 from ...model.remedy import Command, Remedy, by_admin
-from ...model.symptoms import MONITOR_FAILS, NO_GPU_LISTED
+from ...model.symptoms import MONITOR_FAILS, NO_GPU_LISTED, Symptom
 from ...probe.loaders import names
 from ...probe.vendors import nvidia
 from ...probe.vendors.vendor import Status
@@ -23,50 +23,44 @@ from . import machine
 @rule(Code.DRIVER_STUB)
 def driver_stub(case: Case) -> Iterator[Finding]:
     for subject in case.subjects:
-        said_so = bool(
-            subject.compute and case.vendor.status(subject.compute["code"]) is Status.STUB
-        )
         for name, symptom in ((nvidia.DRIVER, NO_GPU_LISTED), (nvidia.NVML, MONITOR_FAILS)):
-            stub = subject.library(name)
-            is_stub = stub and (stub["stub"] or (said_so and name == nvidia.DRIVER))
-            if not stub or not is_stub or symptom not in subject.symptoms:
-                continue
-            symptoms = frozenset({symptom, MONITOR_FAILS})
-            cure, there = case.cure_for(frozenset({symptom})), case.in_shell(subject)
-            variable, entry = origins.entry_behind(stub)
-            origin, _ = origins.of_copy(case, stub, "puts the stub first")
-            evidence = [f"{stub['real_path']} exists only for compiling, and reaches no GPU."]
-            if said_so and subject.compute and name == nvidia.DRIVER:
-                evidence.append(f"{phrases.failed_call(subject.compute)}.")
-            at_the_source = by_admin(
-                f"An admin removes {stub['path']}, then runs:", [Command.LDCONFIG]
-            )
-            if stub["rule"] == "cache" and names.is_stub(stub["path"] or ""):
-                evidence.append(f"/etc/ld.so.conf covers {entry}, so every program gets it.")
-                at_the_source = by_admin(
-                    "An admin deletes the line that the first command finds, then runs the second:",
-                    [Command.FIND_STUBS, Command.LDCONFIG],
-                )
-            if cure:
-                fix = advice.fix(case, cure.changes)
-                if stub["rule"] in ("cache", "default"):
-                    fix = fix._replace(lasting=at_the_source)
-            elif stub["rule"] == variable:
-                fix = advice.fix(case, [Change("remove", variable, entry)], proven=False)
-            else:
-                fix = at_the_source
-            cells = [phrases.library_state(s.library(name)) for s in (subject, there) if s]
-            yield Finding(
-                f"the kernel loads a stand-in for {name}, not NVIDIA's driver",
-                evidence
-                + ([] if origin else origins.inherited_from(case, variable, entry))
-                + advice.unproven(case),
-                symptoms,
-                rows=[Row.comparing(name, cells)],
-                origin=origin,
-                proof=advice.proof(case, cure),
-                fix=fix,
-            )
+            library = subject.library(name)
+            says_so = name == nvidia.DRIVER and _status(case, subject) is Status.STUB
+            if library and (library["stub"] or says_so) and symptom in subject.symptoms:
+                yield _stub(case, subject, library, symptom, says_so)
+
+
+def _status(case: Case, subject: Subject) -> Status | None:
+    return case.vendor.status(subject.compute["code"]) if subject.compute else None
+
+
+def _stub(case: Case, subject: Subject, stub: Library, symptom: Symptom, says_so: bool) -> Finding:
+    name, cure, there = stub["name"], case.cure_for(frozenset({symptom})), case.in_shell(subject)
+    variable, entry = origins.entry_behind(stub)
+    origin, _ = origins.of_copy(case, stub, "puts the stub first")
+    evidence = [f"{stub['real_path']} exists only for compiling, and reaches no GPU."]
+    if says_so and subject.compute:
+        evidence.append(f"{phrases.failed_call(subject.compute)}.")
+    fix = by_admin(f"An admin removes {stub['path']}, then runs:", [Command.LDCONFIG])
+    if stub["rule"] == "cache" and names.is_stub(stub["path"] or ""):
+        evidence.append(f"/etc/ld.so.conf covers {entry}, so every program gets it.")
+        text = "An admin deletes the line that the first command finds, then runs the second:"
+        fix = by_admin(text, [Command.FIND_STUBS, Command.LDCONFIG])
+    if cure and stub["rule"] in ("cache", "default"):
+        fix = advice.fix(case, cure.changes)._replace(lasting=fix)
+    elif cure or stub["rule"] == variable:
+        fix = advice.for_cure(case, cure, [Change("remove", variable, entry)])
+    evidence += [] if origin else origins.inherited_from(case, variable, entry)
+    cells = [phrases.library_state(it.library(name)) for it in (subject, there) if it]
+    return Finding(
+        f"the kernel loads a stand-in for {name}, not NVIDIA's driver",
+        evidence + advice.unproven(case),
+        frozenset({symptom, MONITOR_FAILS}),
+        rows=[Row.comparing(name, cells)],
+        origin=origin,
+        proof=advice.proof(case, cure),
+        fix=fix,
+    )
 
 
 _WINDOWS_LIBRARIES = "/usr/lib/wsl/"
@@ -113,7 +107,7 @@ def _is_mismatched(case: Case, subject: Subject, driver: Library) -> bool:
     cure = case.cure_for(frozenset({NO_GPU_LISTED}))
     if driver["stub"] or (cure and not cure.changes):  # then only the running kernel has it
         return False
-    if subject.compute and case.vendor.status(subject.compute["code"]) in machine.MISMATCHES:
+    if _status(case, subject) in machine.MISMATCHES:
         return True
     if cure:
         return _replacement(cure, subject, driver) is not None
@@ -135,8 +129,7 @@ def _finding(case: Case, subject: Subject, library: Library) -> Finding:
     elif "/compat/" in (library["real_path"] or ""):
         evidence.append(
             "A compat copy works only on data-centre cards."
-            if subject.compute
-            and case.vendor.status(subject.compute["code"]) is Status.COMPAT_REFUSED
+            if _status(case, subject) is Status.COMPAT_REFUSED
             else "A compat copy works only with a driver that is older than itself."
         )
     if not is_driver and subject.gpus:
@@ -144,8 +137,7 @@ def _finding(case: Case, subject: Subject, library: Library) -> Finding:
 
     origin, inherited = origins.of_copy(case, library, "puts that copy first")
     evidence += inherited
-    at_the_source = _at_the_source(case, library)
-    fix = at_the_source
+    fix = at_the_source = _at_the_source(case, library)
     if cure:
         fix = advice.fix(case, cure.changes)
         if not any(change.action == "remove" for change in cure.changes):
@@ -153,14 +145,12 @@ def _finding(case: Case, subject: Subject, library: Library) -> Finding:
         if better := _replacement(cure, subject, library):
             evidence.append(f"{better['real_path']} works.")
     there = case.in_shell(subject)
-    copies = [library, *([there.library(name)] if there and there.library(name) else [])]
-    cells = [phrases.library_state(copy) for copy in copies]
+    cells = [phrases.library_state(it) for it in (library, there and there.library(name)) if it]
+    of_cuda = machine.deep_symptoms(case) | {NO_GPU_LISTED} if is_driver else frozenset()
     return Finding(
         title,
         evidence,
-        frozenset({NO_GPU_LISTED, MONITOR_FAILS}) | machine.deep_symptoms(case)
-        if is_driver
-        else frozenset({MONITOR_FAILS}),
+        of_cuda | {MONITOR_FAILS},
         rows=[Row(name, cells, True)] if len(set(cells)) > 1 else [],
         origin=origin,
         proof=advice.proof(case, cure),

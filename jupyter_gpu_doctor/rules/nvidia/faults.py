@@ -151,22 +151,13 @@ def _leaves_nothing(case: Case, host: Host, left: int, failed: int) -> bool:
 
 def _could_be_the_card(case: Case, host: Host) -> bool:
     """CUDA fails, and not in a way that has a plainer cause."""
-    plainer = (
-        None,
-        Status.STUB,
-        Status.FABRIC_NOT_READY,
-        *machine.MISMATCHES,
-        Status.SHARING_REFUSED,
-    )
-    masked = (
-        machine.cuda_status(case) is Status.NO_DEVICE and nvidia.MASK in case.kernel["variables"]
-    )
-    has_uvm = "nvidia-uvm" in machine.node_names(host) and not machine.open_error(
-        host, "nvidia-uvm"
-    )
+    status = machine.cuda_status(case)
+    plainer = (Status.STUB, Status.FABRIC_NOT_READY, Status.SHARING_REFUSED, *machine.MISMATCHES)
+    masked = status is Status.NO_DEVICE and nvidia.MASK in case.kernel["variables"]
+    has_uvm = machine.UVM in machine.node_names(host) and not machine.open_error(host, machine.UVM)
     usages = [gpu.get("usage") for gpu in machine.nvml_gpus(case)]
     empty_mig = any(usage and usage["mig_instances"] == 0 for usage in usages)
-    return machine.cuda_status(case) not in plainer and has_uvm and not (masked or empty_mig)
+    return status not in (None, *plainer) and has_uvm and not (masked or empty_mig)
 
 
 def _context_refused(case: Case) -> bool:
@@ -187,12 +178,8 @@ def _logged(case: Case, host: Host, story: list[LoggedEvent]) -> Finding:
         evidence += machine.answers(case)
     elif not explains:
         evidence.append("The driver still lists it. If it was reset since, this is over.")
-    return Finding(
-        f"the GPU at {first.pci} has reported a fault ({first.label})",
-        evidence,
-        explains,
-        fix=_fix(case, first.pci, listed_still=True),
-    )
+    title = f"the GPU at {first.pci} has reported a fault ({first.label})"
+    return Finding(title, evidence, explains, fix=_fix(case, first.pci, listed_still=True))
 
 
 def _own_mistake(case: Case, host: Host) -> Iterator[Finding]:
@@ -200,12 +187,8 @@ def _own_mistake(case: Case, host: Host) -> Iterator[Finding]:
     if case.target.container or case.target.pid is None:
         return
     for entry in failed_cards.entries(host):
-        event = entry.event
-        if (
-            entry.this_boot
-            and event.pid == case.target.pid
-            and event.meaning.blame == "application"
-        ):
+        event, blame = entry.event, entry.event.meaning.blame
+        if entry.this_boot and event.pid == case.target.pid and blame == "application":
             yield Finding(
                 f"this kernel's own GPU code caused {event.label}; the card is not at fault",
                 [f"{event.label}{_when(entry, host)}: {event.meaning.name}."],

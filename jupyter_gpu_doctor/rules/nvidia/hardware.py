@@ -25,11 +25,9 @@ def no_gpu_hardware(case: Case) -> Iterator[Finding]:
         return
     if host["module_version"] and (host["kind"] != "plain" or case.target.container):
         return
-    if (
-        machine.has_gpu_node(host)
-        or machine.module_answers(case)
-        or failed_cards.card_failures(case)
-    ):
+    if machine.has_gpu_node(host) or machine.module_answers(case):
+        return
+    if failed_cards.card_failures(case):
         return
     if host["kind"] in ("wsl1", "wsl2"):
         yield _wsl_without_gpu(case, host)
@@ -63,12 +61,8 @@ def _wsl_without_gpu(case: Case, host: Host) -> Finding:
     else:
         title, evidence = "Windows gives this WSL machine no GPU", "There is no /dev/dxg."
         commands = [Command.WSL_UPDATE, Command.WSL_SHUTDOWN]
-    return Finding(
-        title,
-        [evidence],
-        machine.consequences(case),
-        fix=Remedy(f"{_NO_LINUX_DRIVER} In Windows, run:", commands),
-    )
+    fix = Remedy(f"{_NO_LINUX_DRIVER} In Windows, run:", commands)
+    return Finding(title, [evidence], machine.consequences(case), fix=fix)
 
 
 @rule(Code.DRIVER_NOT_LOADED)
@@ -93,10 +87,10 @@ def driver_not_loaded(case: Case) -> Iterator[Finding]:
     taken = [card["driver"] or "" for card in cards if card["driver"] in _OTHER_OWNERS]
     if not cards or (loaded and (bound or (host["adapters"] and len(taken) < len(cards)))):
         return
-    evidence = [f"The PCI bus has {count(len(cards), 'NVIDIA card')}: {_addresses(host)}."]
+    addresses = listed((card["address"] for card in cards), 3)
+    evidence = [f"The PCI bus has {count(len(cards), 'NVIDIA card')}: {addresses}."]
     evidence += machine.answers(case)
     reasons = list(_reasons(case, host, taken))
-    origin = _blocking_line(host["boot"])
     fix = reasons[0][1]
     if case.target.container:
         fix = fix.after("This is for the container's host.")
@@ -104,13 +98,9 @@ def driver_not_loaded(case: Case) -> Iterator[Finding]:
         "NVIDIA's kernel module drives no card" if loaded else "NVIDIA's driver is not loaded",
         evidence + [reason for reason, _ in reasons if reason],
         machine.consequences(case),
-        origin=origin,
+        origin=_blocking_line(host["boot"]),
         fix=fix,
     )
-
-
-def _addresses(host: Host) -> str:
-    return listed((card["address"] for card in host["cards"] or ()), 3)
 
 
 def _blocking_line(boot: Boot | None) -> Origin | None:
@@ -125,7 +115,8 @@ def _reasons(case: Case, host: Host, taken: list[str]) -> Iterator[tuple[str, Re
     """The most telling first. There is always one."""
     boot = host["boot"]
     lines = failed_cards.lines_of_this_boot(host)
-    if "vfio-pci" in taken or "pci-stub" in taken:
+    for_a_guest = {"vfio-pci", "pci-stub"} & set(taken)
+    if for_a_guest:
         yield (
             f"The card is bound to {listed(taken)}, which reserves it for a virtual machine.",
             by_admin("Run Jupyter in that virtual machine, or have the admin release the card."),
@@ -160,15 +151,12 @@ def _reasons(case: Case, host: Host, taken: list[str]) -> Iterator[tuple[str, Re
                 [Command.LOAD_MODULE],
             ),
         )
-    if taken and not {"vfio-pci", "pci-stub"} & set(taken):
+    if taken and not for_a_guest:
         yield (
             f"The card is driven by {listed(taken)}, with which CUDA does not work.",
             by_admin(f"An admin installs NVIDIA's driver, blacklists {taken[0]}, and reboots."),
         )
-    libraries = [
-        *(case.kernel["compute_libraries"] or ()),
-        *(case.kernel["monitor_libraries"] or ()),
-    ]
+    libraries = (case.kernel["compute_libraries"] or []) + (case.kernel["monitor_libraries"] or [])
     installed = any(library["path"] and not library["stub"] for library in libraries)
     if not installed and not built and not host["module_version"]:
         yield (

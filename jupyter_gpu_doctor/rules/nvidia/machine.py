@@ -10,6 +10,7 @@ from ...probe import vendors
 from ...probe.vendors import nvidia
 from ...probe.vendors.vendor import Status
 
+UVM = "nvidia-uvm"
 REFUSALS = ("EACCES", "EPERM")
 MISMATCHES = (Status.MISMATCH, Status.COMPAT_REFUSED)
 # All that a fault of the machine or of the driver can cause.
@@ -73,12 +74,8 @@ def is_bound_by_apptainer(case: Case) -> bool:
 
 def module_answers(case: Case) -> bool:
     """Only a loaded module gives these answers, whatever /sys and /proc let us see."""
-    telling = (Status.FABRIC_NOT_READY, *MISMATCHES)
-    return (
-        bool(nvml_gpus(case))
-        or nvml_status(case) is Status.MISMATCH
-        or cuda_status(case) in telling
-    )
+    by_nvml = bool(nvml_gpus(case)) or nvml_status(case) is Status.MISMATCH
+    return by_nvml or cuda_status(case) in (Status.FABRIC_NOT_READY, *MISMATCHES)
 
 
 def answers(case: Case) -> list[str]:
