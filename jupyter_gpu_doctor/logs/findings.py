@@ -111,11 +111,10 @@ class Conclusions:
             *self._context(fault),
         ]
         seen = {one.message for one in fault.own}
-        advice = next((one for one in host.COMPLAINTS if one in seen), lead.message).advice
-        text = advice or fault.code.advice
+        remedy = next((one for one in host.COMPLAINTS if one in seen), lead.message).remedy
+        text, commands = remedy.text, remedy.commands
         if fault.code == Code.LIBRARY_MISSING and any(map(loading.is_of_the_driver, fault.own)):
             text = _DRIVER_LIBRARY
-        commands = [] if advice else list(fault.code.commands)
         if fault.code == Code.NATIVE_CRASH:
             commands = [Command.DEEP_MAGIC]
         if isinstance(lead.message, Hint):

@@ -42,5 +42,6 @@ def _sightings(text: str, messages: Sequence[Message]) -> list[Sighting]:
 def _meaning(sighting: Sighting) -> Meaning:
     message = sighting.message
     certain = isinstance(message, Failure) and message.detail is Detail.SPECIFIC
-    advice = message.advice or message.code.advice
-    return Meaning(message.code, sighting.title, advice, sighting.quote, sighting.status, certain)
+    return Meaning(
+        message.code, sighting.title, message.remedy, sighting.quote, sighting.status, certain
+    )

@@ -7,6 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from ..model.codes import Code
+from ..model.remedy import Remedy
 from ..probe.vendors.vendor import Status
 
 
@@ -34,6 +35,10 @@ class Message:
         self.code, self.title, self.templates = code, title, templates
         self.detail, self.related, self.advice = detail, related, advice
         self.after, self.unless_gpu_found = after, unless_gpu_found
+
+    @property
+    def remedy(self) -> Remedy:
+        return Remedy(self.advice) if self.advice else Remedy(self.code.advice, self.code.commands)
 
 
 class Failure(Message):

@@ -14,6 +14,7 @@ from .changes import Activation, Change
 from .codes import Code
 from .facts import Recheck, Side, Survey
 from .options import Options
+from .remedy import Remedy
 from .symptoms import Kind, Symptom
 from .target import Setting, Target
 
@@ -72,7 +73,7 @@ class Meaning(NamedTuple):
 
     code: Code
     title: str
-    advice: str
+    remedy: Remedy
     quote: str
     status: Status | None  # the driver's, where the text names one
     is_certain: bool  # or else it needs a fact that bears it out

@@ -40,4 +40,4 @@ class Finding:
     origin: Origin | None = None
     proof: str | None = None
     fix: Remedy | None = None
-    code: Code = Code.UNEXPLAINED  # filled in from the rule
+    code: Code = Code.UNEXPLAINED  # filled in from the rule, unless that is the last one

@@ -1,10 +1,12 @@
 """What --deep saw, in words for the rules that report it."""
 
-import re
+from collections.abc import Sequence
 
+from ..probe.loaders import names
 from ..probe.runtime.steps import worded
 from .assess import Subject
 from .case import Case
+from .codes import Code
 from .facts import Side, SmokeTest
 from .symptoms import Kind, Symptom
 
@@ -43,15 +45,25 @@ def evidence(case: Case, smoke_test: SmokeTest) -> list[str]:
     return said
 
 
-def failed_with(subject: Subject, pattern: str) -> tuple[frozenset[Symptom], list[str]]:
-    """The symptom and the evidence, where --deep ended in an error that matches."""
+def failed_with(case: Case, subject: Subject, code: Code) -> tuple[frozenset[Symptom], list[str]]:
+    """The symptom and the evidence, where --deep ended in an error that means this."""
+    meaning = case.meaning_for(subject)
+    return _failure(subject) if meaning and meaning.code is code else (frozenset(), [])
+
+
+def failed_in(subject: Subject, libraries: Sequence[str]) -> tuple[frozenset[Symptom], list[str]]:
+    """The same, where its error names one of these libraries."""
+    error = ((subject.smoke_test and subject.smoke_test["detail"]) or "").lower()
+    named = any(names.family(one).removeprefix("lib").lower() in error for one in libraries)
+    return _failure(subject) if named else (frozenset(), [])
+
+
+def _failure(subject: Subject) -> tuple[frozenset[Symptom], list[str]]:
     smoke_test = subject.smoke_test
-    if smoke_test and smoke_test["name"] == subject.name:
-        for line in (smoke_test["detail"] or "").splitlines():
-            if re.search(pattern, line[:2000], re.IGNORECASE):
-                said = f"While {worded(smoke_test['step'])}, it said: {line.strip()[:300]}"
-                return subject.symptoms & {Symptom(Kind.SMOKE_TEST, subject.name)}, [said]
-    return frozenset(), []
+    if not smoke_test or smoke_test["name"] != subject.name:
+        return frozenset(), []
+    said = f"While {worded(smoke_test['step'])}, it said: {(smoke_test['detail'] or '')[:300]}"
+    return subject.symptoms & {Symptom(Kind.SMOKE_TEST, subject.name)}, [said]
 
 
 def has_worked(subject: Subject) -> bool:

@@ -62,6 +62,7 @@ def judge(case: Case) -> tuple[list[Finding], list[str]]:
             own = finding.explains - taken
             if own or not finding.explains:
                 severity = "error" if own & case.decisive_symptoms else finding.severity
-                findings.append(replace(finding, code=code, severity=severity))
+                named = finding.code if code is Code.UNEXPLAINED else code
+                findings.append(replace(finding, code=named, severity=severity))
                 taken |= own
     return sorted(findings, key=lambda finding: _SEVERITIES.index(finding.severity)), failures

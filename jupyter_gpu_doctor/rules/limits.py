@@ -58,6 +58,10 @@ def unexplained(case: Case) -> Iterator[Finding]:
             evidence = [f"None of {count(len(trials), 'experiment')} helped."] if trials else []
             if symptom.kind == Kind.SMOKE_TEST and (test := subject.smoke_test):
                 evidence = [f"It says: {test['detail']}", *smoke_tests.evidence(case, test)]
+                # No rule has a fact that bears on it, but the error itself names its cause.
+                if (said := case.meaning_for(subject)) and said.is_certain:
+                    yield Finding(said.title, evidence, symptoms, fix=said.remedy, code=said.code)
+                    continue
             fix = by_admin("Check again with --markdown, and show the result to your admin.")
             if cure:
                 evidence, fix = [], advice.fix(case, cure.changes)

@@ -137,7 +137,7 @@ def package_conflict(case: Case) -> Iterator[Finding]:
         elif len(framework["installation"]["packages"]) > 1:
             yield _rivals(case, subject, framework)
         if framework["mismatch"]:
-            symptoms, said = smoke_tests.failed_with(subject, "plugin|PJRT|FFI handler|custom.call")
+            symptoms, said = smoke_tests.failed_with(case, subject, Code.PACKAGE_CONFLICT)
             yield Finding(
                 f"the packages of {subject.title} do not go together",
                 [framework["mismatch"], *said],
@@ -208,7 +208,7 @@ def _twins(case: Case, subject: Subject, framework: Framework, clash: Clash) -> 
     broken = [item for item in subject.failed if {item["name"], *item["uses"]} & set(used)]
     blocked = [item for item in subject.failed if item["needed_by"] in used]
     symptoms = frozenset(Symptom(Kind.LIBRARY, item["name"]) for item in broken + blocked)
-    failed, said = smoke_tests.failed_with(subject, "|".join(names.family(n)[3:] for n in used))
+    failed, said = smoke_tests.failed_in(subject, used)
     others = [package for package in clash["packages"] if package not in ours]
     wheels = [package["name"] for package in clash["packages"]]
     requirement = installers.own_requirement(framework)

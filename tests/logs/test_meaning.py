@@ -75,7 +75,7 @@ def test_a_refusal_by_mps_is_no_lack_of_room():
     ],
 )
 def test_a_complaint_of_the_module_gets_one_advice(line, words):
-    advice = meaning.of_kernel_log([f"[  3.1] {line}"]).advice
+    advice = meaning.of_kernel_log([f"[  3.1] {line}"]).remedy.text
     assert words in advice
     assert advice in read(line.replace(r"\x0a", "\n"))["findings"][0]["fix"]["text"]
 

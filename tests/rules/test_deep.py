@@ -2,7 +2,7 @@
 
 import json
 
-from support import libraries
+from support import libraries, logs
 from support.kernels import codes, errors, said
 
 CRASH = "int convolve(void) { return *(volatile int *)0; }"
@@ -52,6 +52,15 @@ def test_a_frameworks_own_error_is_quoted(gpu):
     report = gpu.check("--deep")
     assert errors(report) == ["unexplained"]
     assert "RuntimeError: something new" in said(report["findings"])
+
+
+def test_an_error_that_names_its_cause_gives_the_finding_that_it_gives_in_a_log(gpu):
+    error = "Loaded runtime CuDNN library: 9.1.0 but source was compiled with: 9.3.0"
+    with_torch(gpu, f"raise RuntimeError({error!r})")
+    report, (logged,) = gpu.check("--deep"), logs.read(error)["findings"]
+    assert errors(report) == [logged["code"]] == ["library-wrong-version"]
+    assert report["findings"][0]["title"] == logged["title"]
+    assert report["findings"][0]["fix"]["text"] in logged["fix"]["text"]
 
 
 def test_a_framework_without_xla_gets_no_advice_on_it(gpu):

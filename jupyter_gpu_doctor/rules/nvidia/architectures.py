@@ -30,22 +30,13 @@ _BRANCHES = {
     (12,): 525,
     (13,): 580,
 }
-_OLD_DRIVER_ERRORS = (
-    r"driver version is insufficient|InsufficientDriver|driver on your system is too old"
-    r"|unsupported toolchain|UNSUPPORTED_PTX_VERSION|REQUIRES_NEWER_DRIVER|RequiresNewerDriver"
-)
-_NO_CODE_ERRORS = (
-    r"no kernel image|NO_BINARY_FOR_GPU|NoKernelImage|invalid device function|ARCH_MISMATCH"
-    r"|CUDA_ERROR_INVALID_PTX|'sm_\w+' is not defined|invalid value for --gpu-architecture"
-    r"|unsupported gpu architecture|kernel image is invalid"
-)
 _AMPERE = (8, 0)
 
 
 @rule(Code.DRIVER_TOO_OLD)
 def driver_too_old(case: Case) -> Iterator[Finding]:
     for subject, framework in installed(case):
-        failed, said = smoke_tests.failed_with(subject, _OLD_DRIVER_ERRORS)
+        failed, said = smoke_tests.failed_with(case, subject, Code.DRIVER_TOO_OLD)
         too_old = obstacle(subject, Kind.OLD_DRIVER)
         if not (too_old or failed) or not subject.compute:
             continue
@@ -81,7 +72,7 @@ def driver_too_old(case: Case) -> Iterator[Finding]:
 @rule(Code.GPU_ARCHITECTURE_UNSUPPORTED)
 def gpu_architecture_unsupported(case: Case) -> Iterator[Finding]:
     for subject, framework in installed(case):
-        failed, said = smoke_tests.failed_with(subject, _NO_CODE_ERRORS)
+        failed, said = smoke_tests.failed_with(case, subject, Code.GPU_ARCHITECTURE_UNSUPPORTED)
         symptoms = obstacle(subject, Kind.ARCHITECTURE) | failed
         codes = [builds.code_for(framework, gpu) for gpu in subject.gpus]
         worst = "none" if "none" in codes else "ptx"

@@ -1,6 +1,5 @@
 """The GPU works, and something else has it."""
 
-import re
 from collections.abc import Iterator, Sequence
 
 from ...model import assess, smoke_tests
@@ -23,7 +22,6 @@ _CONTEXT_REFUSALS = {
     Status.OUT_OF_MEMORY: "it has no memory left for one",
     Status.UNAVAILABLE: "it is busy or unavailable",
 }
-_SOUNDS_BUSY = re.compile(r"(?i)out.of.memory|busy or unavailable|ALLOC_FAILED|RESOURCE.?EXHAUSTED")
 _MAKE_ROOM = by_admin("Shut down other kernels that use the GPU, or show the admin:", [Command.SMI])
 
 
@@ -43,9 +41,7 @@ def gpu_busy(case: Case) -> Iterator[Finding]:
     if explains or refusal:
         explains |= machine.deep_symptoms(case)
     explains |= {
-        Symptom(Kind.SMOKE_TEST, w["name"])
-        for w in failed
-        if _SOUNDS_BUSY.search(w["detail"] or "")
+        Symptom(Kind.SMOKE_TEST, name) for name, m in case.meanings.items() if m.lacks_room
     }
     if not claims and refusal:
         yield Finding(

@@ -18,14 +18,11 @@ from ...remedies import advice, installers
 from .. import rule
 from ..packages import installed
 
-_ABSENT = r"not found|No such file|(not|n't|unable to|failed to) (find|locate|load|launch|open|get)"
-_NOT_FOUND_ERRORS = rf"^(?=.*(ptxas|libdevice|nvvm|nvrtc))(?=.*({_ABSENT}))"
-
 
 @rule(Code.COMPILER_NOT_FOUND)
 def compiler_not_found(case: Case) -> Iterator[Finding]:
     for subject, framework in installed(case):
-        failed, said = smoke_tests.failed_with(subject, _NOT_FOUND_ERRORS)
+        failed, said = smoke_tests.failed_with(case, subject, Code.COMPILER_NOT_FOUND)
         missing = [tool["name"] for tool in framework["compilers"] if not tool["path"]]
         if not failed and not (missing and subject.usable and not smoke_tests.has_worked(subject)):
             continue

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from support import hosts, libraries
+from support import hosts, libraries, logs
 from support.hosts import cause, commands
 from support.kernels import said
 from support.libraries import write
@@ -120,6 +120,17 @@ def test_another_module_got_the_cards_first(machine):
     machine.driver_libraries()
     hosts.log("The NVIDIA probe routine was not called for 3 device(s).")
     assert "nouveau" in said(cause(machine.check(), "driver-not-loaded"))
+
+
+@on_machine
+def test_a_card_without_addresses_gets_the_advice_that_its_log_gets(machine):
+    line = "This PCI I/O region assigned to your NVIDIA device is invalid:"
+    machine.cards(1)
+    machine.driver_libraries()
+    hosts.log(line)
+    advice = cause(machine.check(), "driver-not-loaded")["fix"]["text"]
+    assert "Above 4G" in advice
+    assert advice in logs.read(f"NVRM: {line}")["findings"][0]["fix"]["text"]
 
 
 @on_machine
