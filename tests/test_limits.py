@@ -28,7 +28,7 @@ def parsed_elf(image):
 def test_the_needs_of_an_elf_file():
     names = [f"lib{number}.so" for number in range(elf.MAX_NEEDED + 1)]
     assert parsed_elf(library_image(names[1:], ["/a" * 9999])).needed == tuple(names[1:])
-    with pytest.raises(elf.ElfError, match="needs over 4096 libraries"):
+    with pytest.raises(files.DamagedFile, match="needs over 4096 libraries"):
         parsed_elf(library_image(names))
 
 
@@ -37,7 +37,7 @@ def test_elf_entries_that_share_one_huge_string():
     assert len(parsed_elf(image).needed) == 3
     for offset in (500_002, 500_004):
         image = image.replace(struct.pack("=qQ", 1, offset), struct.pack("=qQ", 1, 1))
-    with pytest.raises(elf.ElfError, match="corrupt"):
+    with pytest.raises(files.DamagedFile, match="corrupt"):
         parsed_elf(image)
 
 

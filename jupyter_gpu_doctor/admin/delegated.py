@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import Any, TypedDict
 
 from .. import DoctorError
-from ..check import observe
 from ..fix import Dialogue, Proposal, Result, Status
 from ..host import as_owner, confinement, snapshot, targets, trust, userfiles
 from ..host.children import Children
@@ -92,7 +91,6 @@ class Delegated:
 
     @classmethod
     def where_needed(cls, options: Options) -> "Delegated | None":
-        observe.validate(options)
         if options.pid is not None:
             pid = targets.kernel_process(options.pid).pid
             held = confinement.of_process(pid)

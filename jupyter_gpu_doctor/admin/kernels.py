@@ -5,7 +5,6 @@ import threading
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any
 
-from ..check import observe
 from ..host import as_owner, confinement, running_kernels
 from ..host.children import Children
 from ..host.confinement import Confinement
@@ -25,7 +24,6 @@ Batches = dict[Confinement, list[int]]
 
 
 def run(sweep: Sweep, options: Options) -> None:
-    observe.validate(options)
     handed_over = delegated.portable(options)  # a bad snapshot is said once, and first
     is_root = os.geteuid() == 0
     found = running_kernels.find(None if is_root else os.geteuid())

@@ -5,7 +5,6 @@ import os
 from contextlib import suppress
 from dataclasses import replace
 
-from ..check import observe
 from ..host import kernel_launch, kernelspecs, targets, trust
 from ..model.options import Options
 from ..model.redaction import home_shortener
@@ -14,7 +13,6 @@ from .rounds import Round
 
 
 def run(sweep: Sweep, options: Options, as_service: bool) -> None:
-    observe.validate(options)
     server, shorten = kernel_launch.running_server(), home_shortener(os.path.expanduser("~"))
     sweep.unit, choices = "kernelspec", targets.installed_kernelspecs(server)
     # --as-service is valid only with a kernel, and each check names its own.

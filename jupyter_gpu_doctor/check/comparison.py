@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 from itertools import zip_longest
 
 from ..model import assess, phrases, variables
+from ..model.assess import gpus_of
 from ..model.case import Case
-from ..model.facts import Deep, Gpu, Library, Listing, Side
+from ..model.facts import Deep, Gpu, Library, Listing, Side, SmokeTest
 from ..model.finding import Row
 from ..probe.runtime.steps import worded
 
@@ -37,16 +38,13 @@ def _interpreters(case: Case, sides: list[Side]) -> list[Row]:
     own = case.kernel["interpreter"]
     if case.shell and case.witness and case.witness.live and own:
         ours, theirs = own["executable"], case.witness.python or "none on PATH"
-        cells = [ours, *[ABSENT] * (case.server is not None), theirs]
+        cells = [ours, ABSENT, theirs] if case.server else [ours, theirs]
         rows.append(Row("its own python", cells, os.path.dirname(ours) != os.path.dirname(theirs)))
     for name in dict.fromkeys(f["name"] for side in sides for f in side["frameworks"]):
         there = [assess.subject_named(side, name) for side in sides]
         there[0] = next((subject for subject in case.subjects if subject.name == name), None)
-        rows.append(
-            Row.comparing(
-                name, [f"{s.title}: {phrases.trouble(s)}" if s else ABSENT for s in there]
-            )
-        )
+        cells = [f"{s.title}: {phrases.trouble(s)}" if s else ABSENT for s in there]
+        rows.append(Row.comparing(name, cells))
     return rows
 
 
@@ -113,9 +111,8 @@ def _libraries(sides: list[Side]) -> list[Row]:
         found = [table.get(key) for table in tables]
         outcomes = {item and (item["real_path"], item["problem"]) for item in found}
         cells = [phrases.library_state(item) if item else ABSENT for item in found]
-        rows.append(
-            Row(f"{library['name']}  (for {library['needed_by']})", cells, len(outcomes) > 1)
-        )
+        label = f"{library['name']}  (for {library['needed_by']})"
+        rows.append(Row(label, cells, len(outcomes) > 1))
     return rows
 
 
@@ -141,9 +138,7 @@ def _gpus(case: Case, sides: list[Side]) -> list[Row]:
         """The two number their GPUs differently, so the UUID joins them."""
         parts = []
         for api, listing in zip(apis, listings, strict=False):
-            gpu = next(
-                (g for g in (listing["gpus"] if listing else ()) if key(g) == identity), None
-            )
+            gpu = next((gpu for gpu in gpus_of(listing) if key(gpu) == identity), None)
             error = f" ({gpu['error']})" if gpu and gpu["error"] else ""
             parts.append(f"{api} #{gpu['index']}{error}" if gpu else f"not in {api}")
         return ", ".join(parts)
@@ -153,16 +148,11 @@ def _gpus(case: Case, sides: list[Side]) -> list[Row]:
     if monitor:
         cells = [overall(listing, "driver {}".format) for listing in monitored]
         rows.append(Row.comparing(f"{monitor.name} ({monitor.tool})", cells))
-    everyone = {
-        key(gpu): gpu for listing in (*monitored, *computed) if listing for gpu in listing["gpus"]
-    }
+    everyone = {key(gpu): gpu for listing in (*monitored, *computed) for gpu in gpus_of(listing)}
     for identity, gpu in everyone.items():
         label = "  ".join(filter(None, (gpu["name"], gpu["pci"], identity[:12])))
-        rows.append(
-            Row.comparing(
-                label, [numbers(identity, pair) for pair in zip(computed, monitored, strict=True)]
-            )
-        )
+        pairs = zip(computed, monitored, strict=True)
+        rows.append(Row.comparing(label, [numbers(identity, pair) for pair in pairs]))
     return rows
 
 
@@ -172,23 +162,20 @@ def _variables(sides: list[Side], mask: str) -> list[Row]:
         values = [side["variables"].get(name) for side in sides]
         has_a_section = name == variables.LIBRARY_PATH and sides[0]["platform"] == "linux"
         if not has_a_section and (name == mask or values != [None] * len(values)):
-            rows.append(
-                Row.comparing(name, ["not set" if v is None else v or "(empty)" for v in values])
-            )
+            cells = ["not set" if value is None else value or "(empty)" for value in values]
+            rows.append(Row.comparing(name, cells))
     return rows
 
 
 def _deep(sides: list[Side]) -> list[Row]:
-    tables = []
-    for side in sides:
-        deep = side.get("deep") or Deep(smoke_tests=[], limits={})
-        results = {
-            smoke_test["name"] or "creating a context": "works"
-            if smoke_test["outcome"] == "ok"
-            else f"{smoke_test['outcome']} at {worded(smoke_test['step'])}"
-            for smoke_test in deep["smoke_tests"]
-        }
-        tables.append(results | deep["limits"])
-    return [
-        Row.comparing(name, [table.get(name, ABSENT) for table in tables]) for name in tables[0]
+    def outcome(test: SmokeTest) -> str:
+        return (
+            "works" if test["outcome"] == "ok" else f"{test['outcome']} at {worded(test['step'])}"
+        )
+
+    tables = [
+        {test["name"] or "creating a context": outcome(test) for test in deep["smoke_tests"]}
+        | deep["limits"]
+        for deep in (side.get("deep") or Deep(smoke_tests=[], limits={}) for side in sides)
     ]
+    return [Row.comparing(name, [t.get(name, ABSENT) for t in tables]) for name in tables[0]]

@@ -5,23 +5,26 @@ from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 
 from ..host import login, trace, trust
 from ..host.children import scratch_folder
+from ..host.login import Login
 from ..model import assess, library_causes, symptoms, variables
 from ..model.assess import Subject
-from ..model.case import Cure, Experiments
+from ..model.case import Alternative, Case, Cure, Experiments
 from ..model.changes import Activation, Change, activation_script, applied
 from ..model.facts import FailedAttempt, Library, Places, Side, Survey
 from ..model.library_causes import addition, folder_of, usable_copies
+from ..model.options import Options
 from ..model.symptoms import MONITOR_FAILS, NO_GPU_LISTED, PERMANENT, Kind
 from ..model.target import Target
 from ..model.variables import LIBRARY_PATH, PRELOAD
 from ..probe import vendors
 from ..probe.loaders import names
 from ..probe.vendors.vendor import Status, Vendor
-from .observe import Prober
+from .observe import Observer
 
 _MAX_GUIDED_TRIALS = 16
 _AT_ONCE = 4
@@ -30,12 +33,50 @@ _SESSION_VARIABLES = {"_", "HOME", "OLDPWD", "PWD", "SHELL", "SHLVL", "TERM", "U
 Option = tuple[Change, ...]
 
 
-def run(
-    prober: Prober, kernel: Side, shell: Side | None, shell_env: Mapping[str, str] | None
+def with_results(observer: Observer, case: Case, session: Login | None) -> Case:
+    children = observer.children
+    alternative = children.meanwhile(_alternative, observer, case, session)
+    found = _run(observer, case.kernel, case.shell, session.env if session else None)
+    kernel, other = (
+        found.repeat or case.kernel,
+        children.result_of(alternative, "the shell's own Python", None),
+    )
+    server = kernel if case.server is case.kernel else case.server
+    return replace(case, kernel=kernel, server=server, experiments=found, alternative=other)
+
+
+def _alternative(observer: Observer, case: Case, session: Login | None) -> Alternative | None:
+    """Where the kernel's interpreter works in the shell, the interpreter is not the cause."""
+    own, lead, there = case.kernel["interpreter"], case.lead, case.in_shell(case.lead)
+    python = case.witness.python if case.witness else None
+    if not (own and python and session and lead.framework and lead.usable is False):
+        return None
+    if (there and there.usable) or os.path.dirname(python) == os.path.dirname(own["executable"]):
+        return None
+
+    def through(interpreter: str) -> Observer:
+        target = replace(case.target, python=[interpreter], inside=None, mapped=[])
+        return Observer(observer.children, target, Options(framework=lead.name))
+
+    side = through(python).fresh(session.env)
+    theirs, found = assess.subject_named(side, lead.name), side["interpreter"]
+    if not (theirs and theirs.usable and found) or found["prefix"] == own["prefix"]:
+        return None
+    other = through(found["executable"])  # `python` may have been a shim, as pyenv's is
+    as_kernel = other.kernel()
+    ready = any(os.path.isdir(os.path.join(site, "ipykernel")) for site in found["path"])
+    if all(subject.usable for subject in assess.subjects(as_kernel)):
+        return Alternative(found["executable"], side, (), ready)
+    cure = _run(other, as_kernel, side, session.env).cure
+    return Alternative(found["executable"], side, cure.changes if cure else None, ready)
+
+
+def _run(
+    observer: Observer, kernel: Side, shell: Side | None, shell_env: Mapping[str, str] | None
 ) -> Experiments:
     """A `shell` that comes without its environment is a snapshot, which anyone may have made."""
     everyone = assess.subjects(kernel)
-    lab = _Lab(prober, kernel, shell, shell_env)
+    lab = _Lab(observer, kernel, shell, shell_env)
     curable = [subject for subject in everyone if lab.open_symptoms(subject)]
     deciding = assess.deciding(everyone, shell)
     lab.wanted = [subject for subject in curable if subject in deciding] or curable[:1]
@@ -46,7 +87,7 @@ def run(
     changes = None if hung else lab.search()
     if changes == ():
         # The first look may itself have cured the machine: the driver creates missing nodes.
-        repeat = prober.kernel()
+        repeat = observer.kernel()
         if lab.works(repeat):
             return Experiments(repeat=repeat)
     return Experiments(
@@ -54,15 +95,19 @@ def run(
         survey=lab.survey,
         activation=lab.activation,
         trials=list(lab.trials.values()),
-        out_of_time=changes is None and not hung and not prober.children.left(),
+        out_of_time=changes is None and not hung and not observer.children.left(),
     )
 
 
 class _Lab:
     def __init__(
-        self, prober: Prober, kernel: Side, shell: Side | None, shell_env: Mapping[str, str] | None
+        self,
+        observer: Observer,
+        kernel: Side,
+        shell: Side | None,
+        shell_env: Mapping[str, str] | None,
     ) -> None:
-        self.prober, self.target = prober, prober.target
+        self.observer, self.target = observer, observer.target
         self.kernel, self.shell, self.shell_env = kernel, shell, shell_env
         self.shell_is_own = shell_env is not None
         self.env = self.target.effective_env
@@ -123,13 +168,15 @@ class _Lab:
         interpreter = self.kernel["interpreter"]
         if interpreter:
             find = partial(trace.find_activation, interpreter["prefix"], self.env)
-            self.activation = self.prober.children.read_in_time("the activation hooks", None, find)
+            self.activation = self.observer.children.read_in_time(
+                "the activation hooks", None, find
+            )
         if self.activation is None:
             return None
         changes = self.activation.changes
         if changes[0].action == "activate":
             script = activation_script(changes[0])
-            self._hooked_env = login.environment_after(self.prober.children, self.env, script)
+            self._hooked_env = login.environment_after(self.observer.children, self.env, script)
         result = self.try_all([changes])[0]
         if self.works(result):
             return changes
@@ -152,7 +199,7 @@ class _Lab:
         """Breadth first, since curing one fault can bring the next to light."""
         queue: deque[tuple[Option, Side]] = deque([(first, start)])
         seen = {self._state(start)}
-        while queue and len(self.trials) < _MAX_GUIDED_TRIALS and self.prober.children.left():
+        while queue and len(self.trials) < _MAX_GUIDED_TRIALS and self.observer.children.left():
             made, side = queue.popleft()
             subjects = self.subjects(side)
             self.look_for(subjects)
@@ -187,13 +234,13 @@ class _Lab:
         ours = variables.shown(self.env).items()
         named = {entry for name, value in ours for entry in variables.entries(name, value)}
         vet = partial(trust.without_outsiders, saved["variables"], named, self.target.cwd)
-        allowed = self.prober.children.read_in_time("the snapshot's folders", None, vet)
+        allowed = self.observer.children.read_in_time("the snapshot's folders", None, vet)
         return self.env if allowed is None else variables.with_shown(self.env, allowed)
 
     def _smallest(self, changes: Option) -> Option:
         """Delta debugging: drop halves, then quarters, until no single change can go."""
         size = max(1, len(changes) // 2)
-        while changes and self.prober.children.left():
+        while changes and self.observer.children.left():
             rests = [changes[:at] + changes[at + size :] for at in range(0, len(changes), size)]
             results = zip(rests, self.try_all(rests), strict=True)
             shorter = next((rest for rest, side in results if self.works(side)), None)
@@ -209,14 +256,14 @@ class _Lab:
         new = [option for option in dict.fromkeys(options) if option not in self.trials]
         for at in range(0, len(new), _AT_ONCE):
             batch = new[at : at + _AT_ONCE]
-            running = [self.prober.children.meanwhile(self._try, option) for option in batch]
+            running = [self.observer.children.meanwhile(self._try, option) for option in batch]
             self.trials |= zip(batch, (future.result() for future in running), strict=True)
         return [self.trials[option] for option in options]
 
     def _try(self, changes: Option) -> Side:
         with ExitStack() as stack:
             plain = [self._as_links(c, stack) if c.action == "link" else c for c in changes]
-            return self.prober.fresh(self._environment(plain))
+            return self.observer.fresh(self._environment(plain))
 
     def _as_links(self, change: Change, stack: ExitStack) -> Change:
         try:
@@ -235,18 +282,18 @@ class _Lab:
         if wanted <= self._surveyed:
             return
         self._surveyed |= wanted
-        earlier, meanwhile = self.survey, self.prober.children.meanwhile
+        earlier, meanwhile = self.survey, self.observer.children.meanwhile
         self._survey = meanwhile(self._look, sorted(self._surveyed), wanted, earlier)
 
     def _look(self, sought: list[str], wanted: set[str], earlier: Survey | None) -> Survey | None:
         find = partial(trace.find_attempts, self.target, self.shell_env)
-        mentioned: list[FailedAttempt] = self.prober.children.read_in_time(
+        mentioned: list[FailedAttempt] = self.observer.children.read_in_time(
             "the rc files", [], find, self.target.home
         )
         places = self._places(wanted, self.shell, mentioned)
         own = [mention for mention in mentioned if mention["source"] != "ld.so.conf.d"]
         named = self._places(wanted, self.shell if self.shell_is_own else None, own)
-        found = self.prober.survey(sought, places, named)
+        found = self.observer.survey(sought, places, named)
         return {**found, "failed_attempts": mentioned} if found else earlier
 
     def _places(
@@ -268,13 +315,10 @@ class _Lab:
         sites = [folder for interpreter in interpreters for folder in interpreter["path"]]
         prefixes = [interpreter["prefix"] for interpreter in interpreters]
         prefixes += [env[name] for env in envs for name in variables.TOOLKIT_HOMES if name in env]
+        api = target.vendor.api.lower()
         for env in envs:  # the toolkit's bin is often on PATH when its lib is on no path
             bins = variables.entries("PATH", env.get("PATH"))
-            prefixes += [
-                os.path.dirname(entry)
-                for entry in bins
-                if target.vendor.api.lower() in entry.lower()
-            ]
+            prefixes += [os.path.dirname(entry) for entry in bins if api in entry.lower()]
         return {"folders": folders, "sites": sites, "prefixes": prefixes}
 
 
@@ -290,9 +334,8 @@ def suspects(subject: Subject, vendor: Vendor) -> list[Library]:
     for library in subject.failed:
         wanted += [*reversed(library["uses"]), library["name"]]
     for failure in subject.failures:
-        wanted += [
-            item["name"] for item in subject.libraries if item["name"] in failure["step"]["subject"]
-        ]
+        at_fault = failure["step"]["subject"]
+        wanted += [item["name"] for item in subject.libraries if item["name"] in at_fault]
     if NO_GPU_LISTED in subject.symptoms or any(d["worker"] == "compute" for d in subject.failures):
         wanted.append(vendor.driver)
     if any(symptom.kind is Kind.OLD_DRIVER for symptom in subject.symptoms):
@@ -341,9 +384,8 @@ def _for_missing(missing: list[str], survey: Survey | None, late: list[str]) -> 
     while holds and len(options) < 3:
         open_names, chosen = set().union(*holds.values()), []
         while open_names:
-            best = max(
-                holds, key=lambda f: (len(holds[f] & open_names), f in late, f in configured)
-            )
+            merits = {f: (len(holds[f] & open_names), f in late, f in configured) for f in holds}
+            best = max(merits, key=merits.__getitem__)
             chosen.append(best)
             open_names -= holds[best]
         options.append(tuple(addition(folder, survey) for folder in chosen))
@@ -356,11 +398,8 @@ def _for_suspect(library: Library, survey: Survey | None) -> list[Option]:
     if library["rule"] in (LIBRARY_PATH, PRELOAD) and library["entry"] is not None:
         options.append((Change("remove", library["rule"], library["entry"]),))
     if library["rule"] not in ("RPATH", "full path", PRELOAD):  # these come before the path
-        others = [
-            c
-            for c in usable_copies(survey, library["name"])
-            if c["real_path"] != library["real_path"]
-        ]
+        copies = usable_copies(survey, library["name"])
+        others = [copy for copy in copies if copy["real_path"] != library["real_path"]]
         folders = filter(_can_go_on_the_path, map(folder_of, others))
         options += [(addition(folder, survey, first=True),) for folder in folders][:2]
     return options
@@ -372,7 +411,7 @@ def _for_mask(subject: Subject, env: Mapping[str, str], target: Target) -> list[
         return []
     if target.vendor.status(listing["code"]) not in (None, Status.NO_DEVICE):
         return []
-    return [(Change("unset", mask) if grant is None else Change("set", mask, grant),)]
+    return [(Change.to(mask, grant),)]
 
 
 def towards(
@@ -385,9 +424,7 @@ def towards(
         fixed.add(target.vendor.mask)
     for name in sorted({*env, *goal} - fixed):
         if env.get(name) != goal.get(name):
-            changes.append(
-                Change("set", name, goal[name]) if name in goal else Change("unset", name)
-            )
+            changes.append(Change.to(name, goal.get(name)))
     ours, theirs = map(variables.library_path, (env, goal))
     if ours != theirs:
         changes += [Change("remove", LIBRARY_PATH, entry) for entry in ours if entry not in theirs]

@@ -4,25 +4,157 @@ import os
 import shutil
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 from .. import DoctorError
-from ..host import login, targets, trust
+from ..host import login, targets, trace, trust
 from ..host.children import OWN_PYTHON, Children, Scratch
-from ..host.tasks import PythonTooOld, failure_of, run_task
-from ..model import variables
-from ..model.case import Witness
-from ..model.facts import Deep, Places, Side, SmokeTest, Step, Survey
+from ..host.deadline import Overdue
+from ..host.login import LogIn, Login
+from ..host.tasks import PythonTooOld, run_task
+from ..model import assess, variables
+from ..model.case import Case, Witness
+from ..model.changes import Change, applied
+from ..model.facts import Deep, Places, Recheck, Side, SmokeTest, Step, Survey
 from ..model.options import NO_FRAMEWORK, Options
 from ..model.redaction import hider
+from ..model.requests import ObserveRequest, ReachRequest, SmokeTestRequest, SurveyRequest
 from ..model.target import Target
-from ..model.text import listed
 from ..probe import vendors
 from ..probe.loaders import load_cache
-from ..probe.packages import PACKAGES
 from ..probe.runtime.steps import Action, worded
+from ..remedies.fixability import hides_on_purpose
+
+# Shares of the time. By the first the rc files must have run, and by the second every side must
+# have been observed. The rest is for experiments.
+_SHELL_STARTED, _OBSERVED = 0.6, 0.8
+_SHELL = "login shell"
+
+Progress = Callable[[str], None]
+
+
+class Observer:
+    """All that lies between a check and the probe."""
+
+    def __init__(
+        self, children: Children, target: Target, options: Options, cache: Scratch | None = None
+    ) -> None:
+        """`cache` is for `probe.loaders.load_cache`."""
+        self.children, self.target, self.options, self._cache = children, target, options, cache
+        self._needs = [self._program(name) for name in options.needs]
+
+    def _program(self, name: str) -> str:
+        def look() -> str:
+            path = os.path.expanduser(name)
+            if not os.path.exists(path):
+                path = shutil.which(name, path=self.target.env.get("PATH")) or path
+            return os.path.abspath(path)
+
+        reason = "the working directory is gone"
+        with suppress(FileNotFoundError):
+            if path := self.children.read_in_time(name, None, look):
+                return path
+            reason = "a folder gives no answer"
+        raise DoctorError(f"--needs cannot find {name}: {reason}.")
+
+    def kernel(self, share: float = 1.0) -> Side:
+        """As the running kernel stands, with what it has loaded."""
+        try:
+            side = self._observe(self.target.effective_env, share, is_kernel=True)
+        finally:
+            if self._load_cache():
+                os.write(self._load_cache()[0], load_cache.NO_MORE)
+        inside, failures = self.target.inside, side["failures"]
+        if any(f["kind"] == "hang" and f["step"]["action"] != Action.CALL_DRIVER for f in failures):
+            self._find_silent_folders()
+        if inside and inside["compute"]:
+            # Once CUDA has started, the kernel keeps its GPUs, whatever becomes of the mask.
+            side["compute"] = inside["compute"]
+            side["failures"] = [failure for failure in failures if failure["worker"] != "compute"]
+        return side
+
+    def fresh(self, env: Mapping[str, str], share: float = 1.0, find_python: bool = False) -> Side:
+        """A new process of the kernel's interpreter."""
+        return self._observe(env, share, False, find_python)
+
+    def _observe(
+        self, env: Mapping[str, str], share: float, is_kernel: bool, find_python: bool = False
+    ) -> Side:
+        children, target, inside = self.children, self.target, self.target.inside
+        # A cell's sys.path goes with the variables that the kernel started with.
+        settings = [name for name in variables.SHOWN if name.startswith("PYTHON")]
+        same_path = all(env.get(name) == target.exec_env.get(name) for name in settings)
+        request: ObserveRequest = {
+            "vendor": target.vendor_name,
+            "framework": NO_FRAMEWORK if target.stand_in else self.options.framework,
+            "path": inside["path"] if inside and same_path else [],
+            "modules": inside["modules"] if inside else None,
+            "same_modules": same_path,
+            "mapped": target.mapped,
+            "is_kernel": is_kernel,
+            "kernel_pid": target.pid,
+            "needs": self._needs,
+            "find_python": find_python,
+            "load_cache": self._load_cache(),
+            # A program that the notebook starts does get what a cell has set.
+            "child_library_path": (target.env if is_kernel else env).get(variables.LIBRARY_PATH),
+        }
+        side = blank_side(env, target.vendor_name)
+        # From elsewhere, relative entries would mean other folders.
+        relative = not all(map(os.path.isabs, variables.library_path(env)))
+        if relative and target.cwd and not children.answers(target.cwd):
+            step: Step = {"action": Action.OTHER, "subject": "the working directory"}
+            side["failures"] = [
+                {"worker": "interpreter", "kind": "hang", "step": step, "detail": ""}
+            ]
+            return side
+        python, seconds = self._python(), children.left(share)
+        try:
+            answer = run_task(
+                children, python, env, target.cwd, "observe", request, seconds, {**side}
+            )
+        except PythonTooOld:
+            self.target = targets.with_stand_in(target, "its Python is older than 3.7")
+            return self._observe(env, share, is_kernel, find_python)
+        return cast(Side, {**answer.facts, "failures": answer.failures})
+
+    def _load_cache(self) -> Sequence[int]:
+        if self._cache is None or self._cache.file.closed:
+            return ()
+        return self._cache.file.fileno(), os.fstat(self._cache.file.fileno()).st_ino
+
+    def _python(self) -> list[str]:
+        """A new Python looks for packages in the home, where the kernel may have none."""
+        target = self.target
+        silent = target.home in self.children.silent
+        if (
+            target.inside
+            and silent
+            and not any(p.startswith(target.home) for p in target.inside["path"])
+        ):
+            return [*target.python, "-s"]
+        return target.python
+
+    def _find_silent_folders(self) -> None:
+        """After a hang: adds to `children.silent` those of the kernel's that give no answer."""
+        target, env = self.target, self.target.effective_env
+        searched = (variables.LIBRARY_PATH, "PYTHONPATH", *variables.TOOLKIT_HOMES)
+        folders = [entry for name in searched for entry in env.get(name, "").split(os.pathsep)]
+        folders += target.inside["path"] if target.inside else []
+        folders += map(os.path.dirname, target.mapped)
+        request = ReachRequest(folders=list(filter(os.path.isabs, folders)))
+        run_task(self.children, OWN_PYTHON, {}, None, "survey.reach", request, self.children.left())
+
+    def survey(self, names: Sequence[str], places: Places, named: Places) -> Survey | None:
+        children, vendor, users = self.children, self.target.vendor_name, trust.users()
+        request = SurveyRequest(vendor=vendor, names=names, places=places, named=named, users=users)
+        env = {"HOME": self.target.home, "PATH": os.defpath}
+        seconds = min(children.left(), children.seconds / 4)
+        answer = run_task(children, OWN_PYTHON, env, None, "survey", request, seconds)
+        return answer.facts.get("survey")
 
 
 def blank_side(env: Mapping[str, str], vendor: str) -> Side:
@@ -45,184 +177,46 @@ def blank_side(env: Mapping[str, str], vendor: str) -> Side:
     }
 
 
-class Prober(NamedTuple):
-    """Observes environments through one target's interpreter."""
-
-    children: Children
-    target: Target
-    framework: str | None
-    needs: Sequence[str] = ()
-    find_python: bool = False  # add what `python` means on PATH, as the fact `python_on_path`
-    load_cache: Scratch | None = None
-
-    def kernel(self, share: float = 1.0) -> Side:
-        """As the running kernel stands, with what it has loaded."""
-        return self._observe(self.target.effective_env, share, preload=True, own_path=True)
-
-    def fresh(self, env: Mapping[str, str], share: float = 1.0) -> Side:
-        """A new process of the kernel's interpreter. A cell's sys.path goes with its variables."""
-        settings = [name for name in variables.SHOWN if name.startswith("PYTHON")]
-        own_path = all(env.get(name) == self.target.exec_env.get(name) for name in settings)
-        return self._observe(env, share, preload=False, own_path=own_path)
-
-    def _observe(self, env: Mapping[str, str], share: float, preload: bool, own_path: bool) -> Side:
-        target, inside = self.target, self.target.inside
-        request = {
-            "task": "observe",
-            "vendor": target.vendor_name,
-            "framework": self.framework,
-            "path": inside["path"] if inside and own_path else None,
-            "modules": inside["modules"] if inside else None,
-            "same_modules": own_path,
-            "mapped": target.mapped,
-            "preload": target.mapped if preload else [],
-            "is_kernel": preload,
-            "kernel_pid": target.pid,
-            "needs": self.needs,
-            "find_python": self.find_python,
-            "load_cache": self._load_cache(),
-            # A program that the notebook starts does get what a cell has set.
-            "child_library_path": (target.env if preload else env).get(variables.LIBRARY_PATH),
-        }
-        blank = dict(blank_side(env, target.vendor_name))
-        entries = variables.library_path(env)
-        relative = not all(map(os.path.isabs, entries))  # from elsewhere they mean other folders
-        if relative and target.cwd and not self.children.answers(target.cwd):
-            failure = failure_of(
-                "interpreter",
-                "hang",
-                {"action": Action.OTHER, "subject": "the working directory"},
-                "",
-            )
-            return cast("Side", {**blank, "failures": [failure]})
-        seconds = self.children.left(share)
-        answer = run_task(self.children, self._python(), env, target.cwd, request, seconds, blank)
-        return cast("Side", {**answer.facts, "failures": answer.failures})
-
-    def _load_cache(self) -> tuple[int, int] | None:
-        if self.load_cache is None or self.load_cache.file.closed:
-            return None
-        descriptor = self.load_cache.file.fileno()
-        return descriptor, os.fstat(descriptor).st_ino
-
-    def _python(self) -> list[str]:
-        """A new Python looks for packages in the home, where the kernel may have none."""
-        target = self.target
-        if target.inside and target.home in self.children.silent:
-            at_home = [folder for folder in target.inside["path"] if folder.startswith(target.home)]
-            return [*target.python, *["-s"] * (not at_home)]
-        return target.python
-
-    def find_silent_folders(self) -> None:
-        """After a hang: adds to `children.silent` those of the kernel's that give no answer."""
-        target, env = self.target, self.target.effective_env
-        searched = (variables.LIBRARY_PATH, "PYTHONPATH", *variables.TOOLKIT_HOMES)
-        folders = [entry for name in searched for entry in env.get(name, "").split(os.pathsep)]
-        folders += target.inside["path"] if target.inside else []
-        folders += map(os.path.dirname, target.mapped)
-        request = {"task": "survey.reach", "folders": list(filter(os.path.isabs, folders))}
-        run_task(self.children, OWN_PYTHON, {}, None, request, self.children.left())
-
-    def survey(self, names: Sequence[str], places: Places, named: Places) -> Survey | None:
-        """`named` are the places that the target's own environment, shell or ancestors name."""
-        from ..host import trust
-
-        request = {"names": names, "places": places, "named": named, "users": trust.users()}
-        env = {"HOME": self.target.home, "PATH": os.defpath}
-        seconds = min(self.children.left(), self.children.seconds / 4)
-        answer = run_task(
-            self.children,
-            OWN_PYTHON,
-            env,
-            None,
-            {"task": "survey", "vendor": self.target.vendor_name, **request},
-            seconds,
-        )
-        return answer.facts.get("survey")
+def of_kernel(observer: Observer) -> Side:
+    """Raises where what the user asked for is not there."""
+    side = observer.kernel(_OBSERVED)
+    target, interpreter, failures = observer.target, side["interpreter"], side["failures"]
+    if not interpreter and target.kind == "python" and failures[0]["kind"] == "failure":
+        raise DoctorError(f"{target.noun} does not run as Python: {failures[0]['detail']}.")
+    framework = observer.options.framework
+    asked_for = framework not in (None, NO_FRAMEWORK) and not target.stand_in
+    if asked_for and interpreter and not side["frameworks"] and not failures:
+        raise DoctorError(f"{framework} is not installed for {interpreter['executable']}.")
+    for program in side.get("programs", ()):
+        if program["error"]:
+            raise DoctorError(f"--needs cannot judge {program['path']}: {program['error']}.")
+    return side
 
 
-_OBSERVED = 0.8  # the share of the time by which this must be over. The rest is for experiments.
+def of_all_sides(
+    observer: Observer, saved: Side | None, shared_login: LogIn | None
+) -> tuple[Case, Login | None]:
+    """With a `shared_login`, the shell is a witness only for a kernel that is broken."""
+    children, options = observer.children, observer.options
+    kernel_run, shell_run, server_run = children.meanwhile(of_kernel, observer), None, None
+    wants_shell = options.shell and saved is None
+    if not shared_login:
+        shell_run = children.meanwhile(_of_shell, observer, login.log_in) if wants_shell else None
+        server_run = children.meanwhile(_of_server, observer)
+    kernel, doubt = _with_unseen_mask(observer, kernel_run.result())
+    case = Case(observer.target, kernel, None, options=options, doubt=doubt)
+    if wants_shell and shared_login and case.needs_a_witness:
+        shell_run = children.meanwhile(_of_shell, observer, shared_login)
+    witness, session = Witness("snapshot", saved, live=False) if saved else None, None
+    if shell_run:
+        silent = (Witness(_SHELL, unavailable="one of its files gives no answer"), None)
+        witness, session = children.result_of(shell_run, "the login shell's files", silent)
+    server = (server_run.result() or kernel) if server_run and case.target.under_a_server else None
+    secrets = variables.secrets(session.env) if session else set()
+    return replace(case, witness=witness, server=server, shell_secrets=secrets), session
 
 
-def validate(options: Options) -> None:
-    if options.framework in (None, NO_FRAMEWORK):
-        return
-    known = [framework.name for framework in PACKAGES]
-    if options.framework not in known:
-        choices = listed([*known, NO_FRAMEWORK], joint="or")
-        raise DoctorError(f"--framework takes {choices}, not '{options.framework}'.")
-
-
-class Observer(NamedTuple):
-    children: Children
-    target: Target
-    options: Options
-    load_cache: Scratch | None = None  # see `probe.load_cache`
-
-    def kernel(self) -> tuple[Prober, Side]:
-        try:
-            prober, side = self._observe(None, find_python=False)
-        finally:
-            if self.load_cache and not self.load_cache.file.closed:
-                os.write(self.load_cache.file.fileno(), load_cache.NO_MORE)
-        target, interpreter, failures = self.target, side["interpreter"], side["failures"]
-        if not interpreter and target.kind == "python" and failures[0]["kind"] == "failure":
-            raise DoctorError(f"{target.noun} does not run as Python: {failures[0]['detail']}.")
-        asked_for = prober.framework not in (None, NO_FRAMEWORK)
-        if asked_for and interpreter and not side["frameworks"] and not failures:
-            python = interpreter["executable"]
-            raise DoctorError(f"{prober.framework} is not installed for {python}.")
-        for program in side.get("programs", ()):
-            if program["error"]:
-                raise DoctorError(f"--needs cannot judge {program['path']}: {program['error']}.")
-        if any(d["kind"] == "hang" and d["step"]["action"] != Action.CALL_DRIVER for d in failures):
-            prober.find_silent_folders()
-        if target.inside and target.inside["compute"]:
-            # Once CUDA has started, the kernel keeps its GPUs, whatever becomes of the mask.
-            side["compute"] = target.inside["compute"]
-            side["failures"] = [failure for failure in failures if failure["worker"] != "compute"]
-        return prober, side
-
-    def fresh(self, env: dict[str, str], find_python: bool = False) -> Side:
-        return self._observe(env, find_python)[1]
-
-    def _observe(self, env: dict[str, str] | None, find_python: bool) -> tuple[Prober, Side]:
-        framework = NO_FRAMEWORK if self.target.stand_in else self.options.framework
-        needs = [self._program(name) for name in self.options.needs]
-        prober = Prober(self.children, self.target, framework, needs, find_python, self.load_cache)
-        try:
-            return prober, prober.kernel(_OBSERVED) if env is None else prober.fresh(env, _OBSERVED)
-        except PythonTooOld:
-            older = targets.with_stand_in(self.target, "its Python is older than 3.7")
-            return self._replace(target=older)._observe(env, find_python)
-
-    def _program(self, name: str) -> str:
-        try:
-            path = self.children.read_in_time(name, None, partial(_found, name, self.target))
-        except FileNotFoundError:
-            raise DoctorError(
-                f"--needs cannot find {name}: the working directory is gone."
-            ) from None
-        if path is None:
-            raise DoctorError(f"--needs cannot find {name}: a folder gives no answer.")
-        return path
-
-
-def _found(name: str, target: Target) -> str:
-    path = os.path.expanduser(name)
-    if not os.path.exists(path):
-        path = shutil.which(name, path=target.env.get("PATH")) or path
-    return os.path.abspath(path)
-
-
-_SHELL_STARTED = 0.6  # the share of the time by which the rc files must have run
-_SHELL = "login shell"
-SILENT_SHELL = Witness(_SHELL, unavailable="one of its files gives no answer")
-
-
-def of_shell(
-    observer: Observer, log_in: login.LogIn = login.log_in
-) -> tuple[Witness, login.Login | None]:
+def _of_shell(observer: Observer, log_in: LogIn) -> tuple[Witness, Login | None]:
     children, target = observer.children, observer.target
     if not children.answers(target.home):
         return Witness(_SHELL, unavailable="the home folder gives no answer"), None
@@ -230,97 +224,133 @@ def of_shell(
         return Witness(_SHELL, unavailable="root does not run another user's rc files"), None
     try:
         session = log_in(children, target.exec_env, observer.options.setup, _SHELL_STARTED)
-    except login.ShellUnavailable as reason:
-        return Witness(_SHELL, unavailable=str(reason)), None
-    except OSError as error:
-        return Witness(_SHELL, unavailable=error.strerror or str(error)), None
+    except (login.ShellUnavailable, OSError) as error:
+        return Witness(_SHELL, unavailable=getattr(error, "strerror", None) or str(error)), None
     if target.grant is not None:
         session = replace(session, env={**session.env, target.vendor.mask: target.grant})
-    side = observer.fresh(session.env, find_python=True)
+    side = observer.fresh(session.env, _OBSERVED, find_python=True)
     python = cast(dict[str, Any], side).pop("python_on_path", "")
     if python == "":  # the probe did not get that far
-        python = children.read_in_time("the shell's PATH", None, partial(_python_on, session.env))
+        find = partial(shutil.which, path=session.env.get("PATH", ""))
+        python = children.read_in_time(
+            "the shell's PATH", None, lambda: find("python") or find("python3")
+        )
     status = session.setup_status
     remark = f"The --setup command failed with status {status}." if status else None
     return Witness(_SHELL, side, python=python, remark=remark), session
 
 
-def _python_on(env: dict[str, str]) -> str | None:
-    path = env.get("PATH", "")
-    return shutil.which("python", path=path) or shutil.which("python3", path=path)
-
-
-def of_server(observer: Observer) -> Side | None:
+def _of_server(observer: Observer) -> Side | None:
     """The kernel's interpreter in the server's environment. None where that changes nothing."""
     target = observer.target
     env = target.inherited_env
     alike = variables.shown(env) == variables.shown(target.effective_env)
     if not target.under_a_server or (alike and not any(map(vendors.is_gpu_library, target.mapped))):
         return None
-    return observer.fresh(env)
+    return observer.fresh(env, _OBSERVED)
 
 
-Progress = Callable[[str], None]
+def _with_unseen_mask(observer: Observer, kernel: Side) -> tuple[Side, str | None]:
+    """If a change of the mask since the start would decide: the side that works, and the doubt."""
+    target, mask = observer.target, observer.target.vendor.mask
+    if target.kind != "pid" or target.stand_in or not kernel["compute"]:
+        return kernel, None
+    look = partial(trace.sign_of_another_mask, target)
+    sign = observer.children.read_in_time("IPython's start-up files", None, look, target.home)
+    if sign is None or sign.mask == target.env.get(mask):
+        return kernel, None
+    if target.grant is not None and (sign.mask is None or not hides_on_purpose(sign.mask)):
+        return kernel, None  # any other mask could reach the GPUs of other jobs
+    other = observer.fresh(applied(target.env, [Change.to(mask, sign.mask)]))["compute"]
+    if not other or bool(other["gpus"]) == bool(kernel["compute"]["gpus"]):
+        return kernel, None
+    way_out = "Only a check from inside, as by %gpudoctor, can tell"
+    if not other["gpus"]:
+        return kernel, f"{mask}='{sign.mask}' hides every GPU, and {sign.text}. {way_out}"
+    started = f"it started with {mask}='{target.env.get(mask)}', which hides every GPU"
+    return {**kernel, "compute": other}, f"{started}, but {sign.text}. {way_out}"
 
 
-def run_smoke_tests(
-    children: Children,
-    target: Target,
-    side: Side,
-    names: Sequence[str],
-    env: Mapping[str, str],
-    limits: Sequence[Sequence[int]] | None,
-    progress: Progress,
+def recheck(case: Case, children: Children) -> Recheck | None:
+    """A child that works does not show that the kernel does."""
+    target = case.target
+    working = [s for s in assess.subjects(case.kernel) if s.usable and not s.is_program]
+    if not (target.kind in ("self", "served") and target.ask and target.inside and working):
+        return None
+    libraries = [library for subject in working for library in subject.libraries]
+    on_the_path = [item["name"] for item in libraries if item["rule"] == variables.LIBRARY_PATH]
+    started, seconds = target.inside["compute"] is not None, children.left()
+    result: Recheck | None = target.ask("recheck", on_the_path, started, seconds, seconds=seconds)
+    return result
+
+
+def with_smoke_tests(case: Case, session: Login | None, progress: Progress) -> Case:
+    """For --deep, which has time of its own."""
+    if case.kernel["platform"] != "linux" or case.lead.failures:
+        return case
+    children, witness = Children(case.options.deep_seconds), case.witness
+
+    def tested(side: Side, label: str, shell: Login | None) -> Side:
+        deep = _smoke_tests(children, case, side, shell, lambda s: progress(f"{label}: {s} ..."))
+        return {**side, "deep": deep}
+
+    def work() -> Case:
+        found = replace(case, kernel=tested(case.kernel, "kernel", None))
+        if witness and witness.side and session:
+            there = tested(witness.side, witness.label, session)
+            return replace(found, witness=witness._replace(side=there))
+        return found
+
+    with suppress(Overdue):  # each step has a deadline of its own, so only the disk can do this
+        case = children.supervise(work)
+    return replace(case, stuck=[*case.stuck, *children.stuck])
+
+
+def _smoke_tests(
+    children: Children, case: Case, side: Side, shell: Login | None, progress: Progress
 ) -> Deep:
-    """`limits` are the shell's. Without them this is the kernel's side."""
-    own = limits is None
-    request = {
-        "task": "smoke_test",
-        "vendor": target.vendor_name,
-        "limits": limits or [],
-        "preload": target.mapped if own else [],
-        "path": target.inside["path"] if target.inside and own else None,
-    }
-    deep: Deep = {"smoke_tests": [], "limits": {}}
+    target, deep = case.target, Deep(smoke_tests=[], limits={})
+    env = shell.env if shell else target.effective_env
     hide = hider(variables.secrets(env) | target.secrets)
     installed = {f["name"] for f in side["frameworks"] if f["build"] in ("gpu", "unreadable")}
-    for name in ["", *(name for name in names if name in installed)]:
-        steps: list[Step] = [{"action": Action.START, "subject": ""}]
+    steps: list[Step] = []
 
-        def heard(step: Step, steps: list[Step] = steps) -> None:
-            steps.append(step)
-            if step["action"] == Action.RUN_PACKAGE:
-                progress(worded(step))
+    def heard(step: Step) -> None:
+        steps.append(step)
+        if step["action"] == Action.RUN_PACKAGE:
+            progress(worded(step))
 
+    for name in ["", *(subject.name for subject in case.deciding if subject.name in installed)]:
         progress(f"trying {name}" if name else "creating a context through the driver")
-        task = {**request, "name": name}
-        seconds = children.left(0.6 if own else 1.0)
-        answer = run_task(children, target.python, env, target.cwd, task, seconds, on_step=heard)
-        smoke_test = _smoke_test(name, steps[-1], answer.facts)
-        for failure in answer.failures:
-            kind: Any = "error" if failure["kind"] == "failure" else failure["kind"]
-            smoke_test["outcome"], smoke_test["step"] = kind, failure["step"]
-            smoke_test["detail"] = failure["detail"] or None
-        if smoke_test["outcome"] == "error" and smoke_test["detail"]:
-            smoke_test["detail"] = _shortened(hide(smoke_test["detail"]))
-        deep["smoke_tests"].append(smoke_test)
-        deep["limits"] = answer.facts.get("limits", deep["limits"])
-        if not name and smoke_test["outcome"] != "ok" and side["compute"]:
+        steps.append({"action": Action.START, "subject": ""})
+        request: SmokeTestRequest = {
+            "vendor": target.vendor_name,
+            "name": name,
+            "limits": shell.limits if shell else [],
+            "mapped": [] if shell else target.mapped,
+            "path": target.inside["path"] if target.inside and not shell else [],
+        }
+        seconds = children.left(1.0 if shell else 0.6)
+        facts, failures, _ = run_task(
+            children, target.python, env, target.cwd, "smoke_test", request, seconds, on_step=heard
+        )
+        test: SmokeTest = {
+            "name": name,
+            "step": steps[-1],
+            "outcome": "error" if facts.get("error") else "ok",
+            "detail": facts.get("error"),
+            "code": facts.get("code"),
+            "native_library": facts.get("native_library"),
+            "python_stack": facts.get("python_stack", []),
+        }
+        for failure in failures:
+            test["outcome"] = "error" if failure["kind"] == "failure" else failure["kind"]
+            test["step"], test["detail"] = failure["step"], failure["detail"] or None
+        if test["outcome"] == "error" and test["detail"]:
+            error = hide(test["detail"])
+            test["detail"] = error if len(error) < 900 else f"{error[:300]} ... {error[-600:]}"
+        deep["smoke_tests"].append(test)
+        deep["limits"] = facts.get("limits", deep["limits"])
+        if not name and test["outcome"] != "ok" and side["compute"]:
             break
     return deep
-
-
-def _shortened(error: str) -> str:
-    return error if len(error) < 900 else f"{error[:300]} ... {error[-600:]}"
-
-
-def _smoke_test(name: str, step: Step, facts: dict[str, Any]) -> SmokeTest:
-    return {
-        "name": name,
-        "step": step,
-        "outcome": "error" if facts.get("error") else "ok",
-        "detail": facts.get("error"),
-        "code": facts.get("code"),
-        "native_library": facts.get("native_library"),
-        "python_stack": facts.get("python_stack", []),
-    }

@@ -5,7 +5,6 @@ from importlib import import_module
 from typing import NamedTuple
 
 from .. import DoctorError
-from ..host.importing import without_collections
 from ..model.options import Options
 from ..model.report import Report, SweepJson
 from ..model.text import printable
@@ -41,9 +40,8 @@ class FrontEnd(NamedTuple):
 def run(words: Sequence[str], front: FrontEnd) -> int:
     """The exit status."""
     try:
-        with without_collections():
-            parsed = arguments.parse(words, front.program)
-            module = import_module(f".{_MODULES[parsed.command]}", __name__)
+        parsed = arguments.parse(words, front.program)
+        module = import_module(f".{_MODULES[parsed.command]}", __name__)
         status: int = getattr(module, parsed.command)(parsed, front)
     except arguments.Finished:
         return OK

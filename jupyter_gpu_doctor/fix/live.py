@@ -10,7 +10,7 @@ from ..model.finding import Finding
 from ..model.options import Options
 from ..probe import vendors
 from ..probe.loaders import names
-from ..probe.loaders.glibc import native
+from ..probe.loaders.system import SYSTEM
 from ..probe.packages import PACKAGES
 from ..probe.runtime import files, forking
 from ..probe.vendors.vendor import Vendor
@@ -113,7 +113,7 @@ def _variables(case: Case, cure: Cure) -> dict[str, str | None]:
 def _load(paths: list[str]) -> None:
     """A file loads only after those that it needs, so go round until no more do."""
     while paths:
-        failed = [path for path in paths if not native.load(path, os.RTLD_NOW)[0]]
+        failed = [path for path in paths if not SYSTEM.load(path)[0]]
         paths = failed if len(failed) < len(paths) else []
 
 
@@ -125,7 +125,7 @@ def counting_code(subject: Subject) -> str | None:
 def _count(subject: Subject, vendor: Vendor) -> int:
     code = counting_code(subject)
     if code is None:
-        handle, _ = native.load(vendor.driver, os.RTLD_NOW)
+        handle, _ = SYSTEM.load(vendor.driver)
         return len(vendor.open_driver(handle, lambda call: None).listing()["gpus"]) if handle else 0
     scope: dict[str, int] = {}
     try:

@@ -2,13 +2,11 @@
 
 import ctypes
 import os
-import select
 import shutil
 import signal
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -95,7 +93,6 @@ class Children(Deadline):
     def __init__(self, seconds: float) -> None:
         super().__init__(seconds)
         self.stuck: list[int] = []  # pids that not even SIGKILL ended
-        self.starts = threading.Semaphore(0)  # released for each child
 
     def __enter__(self) -> "Children":
         return self
@@ -137,7 +134,6 @@ class Children(Deadline):
                 start_new_session=True,
                 pass_fds=inherited,
             )
-            self.starts.release()
 
             def flooded() -> bool:
                 return any(os.fstat(s.file.fileno()).st_size > MAX_OUTPUT for s in (stdout, stderr))
@@ -170,35 +166,13 @@ def _wait(
     child: subprocess.Popen[bytes], seconds: float, give_up: Callable[[], bool] = lambda: False
 ) -> int | None:
     """Popen.wait would sleep up to 50 ms at a time, and could not be cancelled."""
-    if child.poll() is not None:
-        return child.returncode
     start = time.monotonic()
-    with _ending_of(child.pid) as ending:
-        while child.poll() is None:
-            waited = time.monotonic() - start
-            if waited >= seconds or give_up():
-                return None
-            if ending:
-                ending.poll(20)
-            else:
-                time.sleep(min(0.02, 0.001 + waited / 50))
+    while child.poll() is None:
+        waited = time.monotonic() - start
+        if waited >= seconds or give_up():
+            return None
+        time.sleep(min(0.02, 0.001 + waited / 100))
     return child.returncode
-
-
-@contextmanager
-def _ending_of(pid: int) -> "Iterator[select.poll | None]":
-    """What wakes at the child's end, where Linux and this Python have such a thing."""
-    try:
-        descriptor = os.pidfd_open(pid)
-    except (AttributeError, OSError):
-        yield None
-        return
-    try:
-        ending = select.poll()
-        ending.register(descriptor, select.POLLIN)
-        yield ending
-    finally:
-        os.close(descriptor)
 
 
 class ScratchFolder(NamedTuple):

@@ -1,6 +1,5 @@
-"""Makes the doctor's own imports safe from the user's folders, and quick."""
+"""Makes the doctor's own imports safe from the user's folders."""
 
-import gc
 import os
 import sys
 from collections.abc import Iterator
@@ -29,15 +28,3 @@ def standard_library_first() -> Iterator[None]:
     finally:
         if finder in finders:
             finders.remove(finder)
-
-
-@contextmanager
-def without_collections() -> Iterator[None]:
-    """Imports make no garbage, and yet set off collections that walk a kernel's whole heap."""
-    was_on = gc.isenabled()
-    try:
-        gc.disable()
-        yield
-    finally:
-        if was_on:
-            gc.enable()

@@ -20,15 +20,7 @@ from .. import DoctorError
 from ..model import variables
 from ..model.redaction import last_words
 from ..model.target import KernelSpec, Process
-from . import (
-    confinement,
-    deadline,
-    kernel_client,
-    kernelspecs,
-    processes,
-    trust,
-    userfiles,
-)
+from . import confinement, deadline, kernel_client, kernelspecs, processes, trust, userfiles
 from .children import scratch, scratch_folder
 from .kernel_client import KernelClient
 

@@ -15,6 +15,7 @@ from ..probe.runtime import files
 from . import deadline, processes, userfiles
 
 DEFAULT = "python3"
+_NO = ("no", "n", "false", "off", "0")
 
 
 class Unreadable(NamedTuple):
@@ -65,9 +66,8 @@ def user_folder(env: Mapping[str, str]) -> str:
         from jupyter_core.paths import jupyter_data_dir
 
         return jupyter_data_dir()
-    shared = (
-        env.get("XDG_DATA_HOME") or f"{env.get('HOME') or os.path.expanduser('~')}/.local/share"
-    )
+    home = env.get("HOME") or os.path.expanduser("~")
+    shared = env.get("XDG_DATA_HOME") or f"{home}/.local/share"
     return env.get("JUPYTER_DATA_DIR") or os.path.join(shared, "jupyter")
 
 
@@ -86,13 +86,7 @@ def _folders(env: Mapping[str, str], python: str) -> list[str]:
     in_conda = env.get("CONDA_PREFIX") == prefix and env.get("CONDA_DEFAULT_ENV", "base") != "base"
     prefer_prefix = os.path.isfile(os.path.join(prefix, "pyvenv.cfg")) or in_conda
     if "JUPYTER_PREFER_ENV_PATH" in env:
-        prefer_prefix = env["JUPYTER_PREFER_ENV_PATH"].lower() not in (
-            "no",
-            "n",
-            "false",
-            "off",
-            "0",
-        )
+        prefer_prefix = env["JUPYTER_PREFER_ENV_PATH"].lower() not in _NO
     elif prefer_prefix and sys.platform != "win32":
         with suppress(OSError):
             prefer_prefix = os.stat(prefix).st_uid == os.getuid()

@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
+from ..model.requests import LaunchRequest
 from ..probe.runtime.workers import MAIN_WORKER
 from . import rcfiles, shells
 from .children import OWN_PYTHON, Children, scratch
@@ -21,11 +22,11 @@ _MAX_HANDOVERS = 3
 _PREFIX = "JUPYTER_GPU_DOCTOR"
 _REPORT = f'"${_PREFIX}_PYTHON" -I -S -c "${_PREFIX}_CODE" "${_PREFIX}_RESULT"'
 _CODE = (
-    "import os, sys, resource as r; from _json import encode_basestring_ascii as q; "
+    "import json, os, sys, resource as r; "
     "words = [os.path.realpath(b'/proc/%d/exe' % os.getppid()), sys.argv[2].encode(), "
     "b'%a' % [[n, r.getrlimit(n)[0]] for n in (r.RLIMIT_STACK, r.RLIMIT_MEMLOCK, r.RLIMIT_AS)], "
     "*(name + b'=' + value for name, value in os.environb.items())]; "
-    "open(sys.argv[1], 'w').write('[' + ','.join(q(w.decode('latin-1')) for w in words) + ']')"
+    "open(sys.argv[1], 'w').write(json.dumps([word.decode('latin-1') for word in words]))"
 )
 SETUP = f"{_PREFIX}_SETUP"
 # A shell that took over unseen (see probe.launch) has lost our command, but does read its input.
@@ -91,14 +92,6 @@ class _Reported(NamedTuple):
     env: dict[str, str]
 
 
-def would_run_as_root(home: str) -> bool:
-    """`sudo -E` leaves root with a user's home."""
-    try:
-        return sys.platform != "win32" and os.geteuid() == 0 and os.stat(home).st_uid != 0
-    except OSError:
-        return False
-
-
 def log_in(
     children: Children,
     kernel_env: Mapping[str, str],
@@ -113,16 +106,14 @@ def log_in(
     while len(stages) <= _MAX_HANDOVERS:
         stage = stages[-1]
         status = "$status" if stage.shell.family in ("fish", "csh") else "$?"
-        lines = ['. "$HOME/.bashrc"'] * len(stage.skipped_bashrc())
+        lines = ['. "$HOME/.bashrc"'] if stage.skipped_bashrc() else []
         lines.append(f'eval "${SETUP}"' if setup else "true")
-        lines.append(
-            f"exec {_REPORT} {status}"
-        )  # no logout script, which might end the user's agents
+        lines.append(f"exec {_REPORT} {status}")  # a logout script might end the user's agents
         if stage.shell.family == "csh":  # it would rewrite its history file at the exec
             lines.insert(-2, "unset savehist")
         argv = stage.shell.argv("\n".join(lines), stage.login, stage.options)
         # Input goes only where a successor is likely: a prompt would take it for a password.
-        given = _FOR_A_SUCCESSOR * (once and stage.may_hand_over())
+        given = _FOR_A_SUCCESSOR if once and stage.may_hand_over() else ""
         result = _ask(children, stage, argv, given, setup, share)
         if result is None and not once:
             result = _ask(children, stage, argv, _FOR_A_SUCCESSOR, setup, share, watch=False)
@@ -144,9 +135,7 @@ def _first_stage(children: Children, kernel_env: Mapping[str, str]) -> Stage:
             raise ShellUnavailable("this machine has no usable shell")
         return Stage(shell, shells.login_environment(kernel_env, shell), login=True)
 
-    stage = children.read_in_time(
-        "the user's account", None, look_up
-    )  # a directory server can hang too
+    stage = children.read_in_time("the user's account", None, look_up)  # LDAP can hang too
     if stage is None:
         raise ShellUnavailable("looking up the user and the shell took too long")
     if not children.answers(stage.env.get("HOME", os.sep)):
@@ -180,18 +169,11 @@ def run_shell(
 ) -> Stage | None:
     """The shell that it was seen to hand over to. `given` is its input where it is not watched."""
     env = {**stage.env, **_NO_HISTORY, **extra, _PREFIX: "1"}
-    request = {
-        "task": "launch",
-        "program": stage.shell.path,
-        "argv": argv,
-        "env": env,
-        "input": given,
-        "watch": watch,
-        "shells": list(shells.NAMES),
-        "gently": True,
-    }
-    seconds = children.left(share)
-    answer = run_task(children, OWN_PYTHON, stage.env, stage.env.get("HOME"), request, seconds)
+    request = LaunchRequest(
+        program=stage.shell.path, argv=argv, env=env, watch=watch, shells=shells.NAMES, input=given
+    )
+    home, seconds = stage.env.get("HOME"), children.left(share)
+    answer = run_task(children, OWN_PYTHON, stage.env, home, "launch", request, seconds)
     for failure in answer.failures:
         if failure["kind"] == "failure":
             raise ShellUnavailable(f"{stage.shell.path} could not be started ({failure['detail']})")

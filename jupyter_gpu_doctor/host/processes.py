@@ -14,19 +14,12 @@ _APPTAINER_SIGNS = {"APPTAINER_CONTAINER", "SINGULARITY_CONTAINER"}
 _SESSION_UNITS = re.compile(r"user@\d+|sshd?|.*terminal.*|.*konsole.*|app-.*|docker|containerd")
 
 
-def _bytes(pid: int, name: str) -> bytes | None:
-    try:
-        with open(f"/proc/{pid}/{name}", "rb") as file:
-            return file.read(32 << 20)
-    except OSError:
-        return None
+def _bytes(pid: int, name: str) -> bytes:
+    return files.content(f"/proc/{pid}/{name}", 32 << 20) or b""
 
 
 def link(pid: int, name: str) -> str | None:
-    try:
-        return os.readlink(f"/proc/{pid}/{name}")
-    except OSError:
-        return None
+    return files.link(f"/proc/{pid}/{name}")
 
 
 def _words(data: bytes) -> list[str]:
@@ -34,7 +27,7 @@ def _words(data: bytes) -> list[str]:
 
 
 def status(pid: int) -> dict[str, str]:
-    return dict(re.findall(r"(?m)^(\w+):[ \t]*(.*)$", os.fsdecode(_bytes(pid, "status") or b"")))
+    return dict(re.findall(r"(?m)^(\w+):[ \t]*(.*)$", os.fsdecode(_bytes(pid, "status"))))
 
 
 def pids() -> list[int]:
@@ -48,7 +41,7 @@ def owner(pid: int) -> int | None:
 
 def started(pid: int) -> int:
     """In ticks since the boot."""
-    return int(b"".join((_bytes(pid, "stat") or b"").rpartition(b")")[2].split()[19:20]) or 0)
+    return int(b"".join(_bytes(pid, "stat").rpartition(b")")[2].split()[19:20]) or 0)
 
 
 def open_files(pid: int) -> list[str]:
@@ -60,16 +53,16 @@ def read(pid: int) -> Process | None:
     fields = status(pid)
     if fields.get("State", "Z")[0] in "ZX":
         return None
-    pairs = (word.partition("=") for word in _words(_bytes(pid, "environ") or b""))
+    pairs = (word.partition("=") for word in _words(_bytes(pid, "environ")))
     env = {name: value for name, equals, value in reversed(list(pairs)) if name and equals}
-    argv = _words(_bytes(pid, "cmdline") or b"")
+    argv = _words(_bytes(pid, "cmdline"))
     uid = int(fields["Uid"].split()[1])
     return Process(pid, fields["Name"], argv, env or None, int(fields["PPid"]), uid)
 
 
 def environment_is_intact(pid: int) -> bool:
     """A process that renames itself, as with setproctitle, writes over its first environment."""
-    data = _bytes(pid, "environ")
+    data = files.content(f"/proc/{pid}/environ", 32 << 20)
     return data is not None and all(b"=" in word for word in data.split(b"\0")[:-1])
 
 
@@ -94,7 +87,7 @@ def _descendants(pid: int) -> Iterator[Process]:
 
 def mapped_libraries(pid: int) -> list[str]:
     """Without those that have been deleted or replaced since."""
-    lines = os.fsdecode(_bytes(pid, "maps") or b"").split("\n")
+    lines = os.fsdecode(_bytes(pid, "maps")).split("\n")
     paths = (line[line.index("/") :] for line in lines if ".so" in line and "/" in line)
     return [path for path in dict.fromkeys(paths) if not path.endswith(" (deleted)")]
 
@@ -144,7 +137,7 @@ def python_command(process: Process) -> list[str] | None:
 
 
 def service_unit(pid: int) -> str | None:
-    for line in os.fsdecode(_bytes(pid, "cgroup") or b"").splitlines():
+    for line in os.fsdecode(_bytes(pid, "cgroup")).splitlines():
         if line.startswith("0::") or ":name=systemd:" in line:
             stem, _, kind = line.rpartition("/")[2].rpartition(".")
             if kind == "service" and not _SESSION_UNITS.fullmatch(stem):

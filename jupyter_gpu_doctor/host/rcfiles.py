@@ -41,15 +41,10 @@ _ACTIVATION = re.compile(
 
 
 def lines_of(path: str) -> list[str]:
-    try:
-        if os.path.isfile(path):
-            with open(path, "rb") as file:
-                data = file.read(MAX_SIZE)
-            if b"\0" not in data:
-                return [line[:MAX_LINE] for line in os.fsdecode(data).split("\n")]
-    except OSError:
-        pass
-    return []
+    data = files.content(path, MAX_SIZE)
+    if data is None or b"\0" in data:
+        return []
+    return [line[:MAX_LINE] for line in os.fsdecode(data).split("\n")]
 
 
 def _code(line: str) -> str:
@@ -95,7 +90,7 @@ def _walk(
         seen.add(os.path.realpath(path))
         for number, line in enumerate(lines_of(path), 1):
             code = _code(line) if line else ""
-            room -= nested * (len(code) + 1)
+            room -= len(code) + 1 if nested else 0
             if nested and room < 0:
                 return
             if not code:

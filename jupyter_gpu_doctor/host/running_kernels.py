@@ -85,9 +85,7 @@ def _without_copies(kernels: list[Process]) -> list[Process]:
     """A kernel's forked workers have its command line and its sockets."""
     seen: set[object] = set()
     originals = []
-    for kernel in sorted(
-        kernels, key=lambda process: (processes.started(process.pid), process.pid)
-    ):
+    for kernel in sorted(kernels, key=lambda it: (processes.started(it.pid), it.pid)):
         sockets = {p for p in processes.open_files(kernel.pid) if p.startswith("socket:")}
         marks = {(kernel.uid, *kernel.argv, socket) for socket in sockets}
         if seen.isdisjoint(marks):

@@ -32,14 +32,18 @@ class Shell:
 
     def argv(self, script: str, login: bool, options: Sequence[str] = ()) -> list[str]:
         if self.family == "csh":  # it takes -l only when that is its only flag
-            return ["-" * login + self.name, *options, "-i", "-c", script]
-        return [self.path, *options, *["-l"] * login, "-i", "-c", script]
+            return [f"-{self.name}" if login else self.name, *options, "-i", "-c", script]
+        return [self.path, *options, *(["-l"] if login else []), "-i", "-c", script]
 
     def startup_files(self, env: Mapping[str, str], login: bool) -> list[str]:
         """Those that exist, in the order in which the shell reads them."""
+
+        def at_login(*names: str) -> Sequence[str]:
+            return names if login else ()
+
         home = escape(env.get("HOME", "/"))
         if self.family == "zsh":
-            stages = ["zshenv", *["zprofile"] * login, "zshrc", *["zlogin"] * login]
+            stages = ["zshenv", *at_login("zprofile"), "zshrc", *at_login("zlogin")]
             own = escape(env.get("ZDOTDIR", "")) or home
             system = "/etc/zsh" if os.path.isdir("/etc/zsh") else "/etc"
             patterns = [p for stage in stages for p in (f"{system}/{stage}", f"{own}/.{stage}")]
@@ -49,17 +53,16 @@ class Shell:
             patterns = [f"{own}/fish_variables", f"{own}/conf.d/*.fish", "/etc/fish/conf.d/*.fish"]
             patterns += ["/etc/fish/config.fish", f"{own}/config.fish"]
         elif self.family == "csh":
-            patterns = ["/etc/csh.cshrc", *["/etc/csh.login", "/etc/profile.d/*.csh"] * login]
-            patterns += [_first(home, ".tcshrc", ".cshrc"), *[f"{home}/.login"] * login]
+            patterns = ["/etc/csh.cshrc", *at_login("/etc/csh.login", "/etc/profile.d/*.csh")]
+            patterns += [_first(home, ".tcshrc", ".cshrc"), *at_login(f"{home}/.login")]
         elif self.family == "bash" and login:
             patterns = ["/etc/profile", _first(home, ".bash_profile", ".bash_login", ".profile")]
         elif self.family == "bash":
             patterns = ["/etc/bash.bashrc", f"{home}/.bashrc"]
         else:
-            patterns = [*["/etc/profile", f"{home}/.profile"] * login, escape(env.get("ENV", ""))]
-        return [
-            path for pattern in patterns for path in sorted(glob(pattern)) if os.path.isfile(path)
-        ]
+            patterns = [*at_login("/etc/profile", f"{home}/.profile"), escape(env.get("ENV", ""))]
+        found = (path for pattern in patterns for path in sorted(glob(pattern)))
+        return list(filter(os.path.isfile, found))
 
 
 def _first(home_pattern: str, *names: str) -> str:
@@ -104,10 +107,8 @@ def login_shell(env: Mapping[str, str]) -> Shell | None:
 
     # cron says sh and images say bash, whatever the user has chosen, so trust the rarer answer.
     commonness = {"sh": 2, "bash": 1}
-    named = sorted(
-        filter(usable, named), key=lambda path: commonness.get(os.path.basename(path), 0)
-    )
-    return next((Shell(path) for path in [*named, *filter(usable, ("/bin/bash", "/bin/sh"))]), None)
+    named.sort(key=lambda path: commonness.get(os.path.basename(path), 0))
+    return next(map(Shell, filter(usable, [*named, "/bin/bash", "/bin/sh"])), None)
 
 
 def bare_environment(env: Mapping[str, str]) -> dict[str, str]:

@@ -16,7 +16,7 @@ from ..model.target import KernelSpec, Process, Target, connection_file
 from ..model.text import listed
 from ..probe.runtime import ownership
 from ..probe.tasks import inside as inside_probe
-from . import kernelspecs, processes, trust
+from . import confinement, kernelspecs, processes, shells, trust
 from .children import OWN_PYTHON, Children
 
 _START_SHARE = 0.6
@@ -86,8 +86,6 @@ def out_of_reach(pid: int) -> str | None:
     """Why a child of ours would not see the machine as this process does."""
     if pid == os.getpid():
         return None
-    from . import confinement
-
     if not processes.shares_our_files(pid):
         return "it has other mounts than this process, as in a container"
     return "its control group limits its devices" if confinement.limits_devices(pid) else None
@@ -113,17 +111,12 @@ def _this_process() -> Target:
     def ask(function: str, *arguments: object, seconds: float) -> Any:
         return getattr(inside_probe, function)(*arguments)
 
-    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
-    in_notebook = hasattr(shell, "kernel")
+    in_notebook = hasattr(inside_probe.ipython(), "kernel")
     noun = "this notebook" if in_notebook else "this process"
     process = processes.read(os.getpid())
     target = _from_process(process, noun) if process else Target("self", noun, [], {}, _cwd())
-    return replace(
-        seen_from_inside(target, inside_probe.describe()),
-        kind="self",
-        ask=ask,
-        in_notebook=in_notebook,
-    )
+    target = seen_from_inside(target, inside_probe.describe())
+    return replace(target, kind="self", ask=ask, in_notebook=in_notebook)
 
 
 def running(pid: int) -> Target:
@@ -158,11 +151,9 @@ def _require_ours(process: Process) -> None:
         raise DoctorError(f"Process {process.pid} belongs to {owner}; run the check as that user.")
     if processes.link(process.pid, "exe") is None:
         raise DoctorError(f"The system does not let this user look into process {process.pid}.")
-    if process.uid == 0:  # so is any user's `su`, with an environment of their own
-        from . import confinement
-
-        if (held := confinement.of_process(process.pid)) and held.barrier:
-            raise DoctorError(f"Root runs nothing for process {process.pid}: {held.barrier}.")
+    # Root's is also any user's `su`, with an environment of their own.
+    if process.uid == 0 and (held := confinement.of_process(process.pid)) and held.barrier:
+        raise DoctorError(f"Root runs nothing for process {process.pid}: {held.barrier}.")
 
 
 def _own_line() -> list[Process]:
@@ -183,8 +174,6 @@ def _require_trusted(noun: str, python: str, spec: KernelSpec | None = None) -> 
 
 
 def _interpreter(name: str, as_service: bool) -> Target:
-    from . import shells
-
     path = python_named(name)
     _require_trusted(path, path)
     env = shells.bare_environment(os.environ) if as_service else dict(os.environ)
@@ -227,10 +216,7 @@ def kernelspec_named(name: str, server: Process | None) -> KernelSpec:
 
 @contextmanager
 def _kernelspec(spec: KernelSpec | str, as_service: bool, children: Children) -> Iterator[Target]:
-    from . import (
-        kernel_launch,
-        shells,  # jupyter_client is slow to import
-    )
+    from . import kernel_launch  # jupyter_client is slow to import
 
     server = kernel_launch.running_server()
     env, whose, line = dict(os.environ), "this command's environment", _own_line()

@@ -11,11 +11,12 @@ from functools import cache
 from importlib.machinery import PathFinder, SourceFileLoader
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from ..model import variables
-from ..model.facts import Step, WorkerFailure
+from ..model.facts import FailureKind, Step, WorkerFailure
 from ..model.redaction import last_words
+from ..model.requests import Job, Request
 from ..probe.runtime import bootstrap
 from ..probe.runtime.bootstrap import PACKAGE
 from ..probe.runtime.steps import WAITING, Action
@@ -54,7 +55,8 @@ def run_task(
     python: Sequence[str],
     env: Mapping[str, str],
     cwd: str | None,
-    request: dict[str, Any],
+    task: str,
+    request: Request,
     seconds: float,
     blank: dict[str, Any] | None = None,
     on_step: Callable[[Step], None] | None = None,
@@ -69,10 +71,17 @@ def run_task(
                 on_step(step)
         told = len(steps)
 
-    limits = {"seconds": seconds, "patience": children.patience, "silent": children.silent[:]}
-    encoding = sys.getfilesystemencoding()
-    given = for_child({**request, **limits, "starter": identity(), "encoding": encoding}, python[0])
-    inherited = (request.get("load_cache") or ())[:1]
+    job: Job = {
+        "task": task,
+        "seconds": seconds,
+        "patience": children.patience,
+        "silent": children.silent[:],
+        "starter": identity(),
+        "encoding": sys.getfilesystemencoding(),
+        "gently": task == "launch",
+    }
+    given = _for_child(job, request, python[0])
+    inherited = cast(Sequence[int], request.get("load_cache", ()))[:1]
     try:
         command = [*python, "-B", "-c", STARTER]
         # Python 3.13 imports linecache for -c, before the starter can drop the working directory.
@@ -98,6 +107,9 @@ def _events(output: bytes) -> Iterator[Any]:
 def _read_events(
     finished: FinishedChild, answer: TaskResult, children: Children, env: Mapping[str, str]
 ) -> None:
+    def failed(worker: str, kind: FailureKind, step: Step, detail: str = "") -> None:
+        answer.failures.append({"worker": worker, "kind": kind, "step": step, "detail": detail})
+
     unfinished: dict[str, Step] = {}  # each worker's last step
     heard = False
     for kind, subject, value in _events(finished.output):
@@ -116,13 +128,11 @@ def _read_events(
         elif kind == "ended":
             answer.statuses[subject] = value
             if subject in unfinished:
-                answer.failures.append(
-                    failure_of(subject, "crash", unfinished.pop(subject), _end(value))
-                )
+                failed(subject, "crash", unfinished.pop(subject), _end(value))
         else:
             step = unfinished.pop(subject, WAITING)
             if kind == "failed":
-                answer.failures.append(failure_of(subject, "failure", step, value))
+                failed(subject, "failure", step, value)
     if not heard:
         unfinished["interpreter"] = {"action": Action.START, "subject": "Python"}
     for worker, step in unfinished.items():
@@ -130,20 +140,14 @@ def _read_events(
             continue
         if finished.flooded:
             detail = f"it was stopped after over {MAX_OUTPUT >> 20} MB of output"
-            answer.failures.append(failure_of(worker, "failure", step, detail))
+            failed(worker, "failure", step, detail)
         elif finished.status is not None and finished.status < 0:
-            answer.failures.append(failure_of(worker, "crash", step, _end(finished.status)))
+            failed(worker, "crash", step, _end(finished.status))
         elif finished.status is not None and not heard:
             said = last_words(finished.errors.decode(errors="replace"), variables.secrets(env))
-            answer.failures.append(
-                failure_of(worker, "failure", step, said or _end(finished.status))
-            )
+            failed(worker, "failure", step, said or _end(finished.status))
         else:
-            answer.failures.append(failure_of(worker, "hang", step, ""))
-
-
-def failure_of(worker: str, kind: Any, step: Step, detail: str) -> WorkerFailure:
-    return {"worker": worker, "kind": kind, "step": step, "detail": detail}
+            failed(worker, "hang", step)
 
 
 def _end(status: int) -> str:
@@ -185,13 +189,13 @@ def _bootstrap() -> tuple[str, bytes]:
     return _module(_files()[f"{PACKAGE}.probe.runtime.bootstrap"])
 
 
-def for_child(request: dict[str, Any], python: str) -> bytes:
+def _for_child(job: Job, request: Request, python: str) -> bytes:
     """Our own Python is told where the files are, and reads only those that it needs."""
     compiled = bootstrap.__spec__ and os.path.exists(bootstrap.__spec__.cached or "")
     by_path = python == sys.executable and compiled
     modules = {name: path if by_path and path else _module(path) for name, path in _files().items()}
     payload = {"modules": modules, "built_by": sys.version, "bootstrap": _bootstrap()}
-    return marshal.dumps({**payload, "request": request}, _PORTABLE_MARSHAL)
+    return marshal.dumps({**payload, "job": job, "request": request}, _PORTABLE_MARSHAL)
 
 
 @cache

@@ -2,20 +2,22 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from glob import escape, glob
 from string import Template
 from typing import NamedTuple
 
 from .. import DoctorError
 from ..model import variables
+from ..model.case import Case
 from ..model.changes import CONDA_PREFIX, VIRTUAL_ENV, Activation, Change
 from ..model.facts import FailedAttempt
 from ..model.target import Setting, Target
 from ..model.variables import LIBRARY_PATH
 from ..probe.runtime import files
-from . import login, rcfiles, shells, userfiles
+from . import confinement, login, rcfiles, shells, userfiles
 from .children import Children, scratch
 from .login import Login, ShellUnavailable, Stage
 
@@ -63,10 +65,19 @@ TRAPDEBUG() {
 }
 _WITHOUT_RC_FILES = {"bash": ["--noprofile", "--norc"], "zsh": ["-f"]}
 _ABOUT_GPUS = re.compile(r"\bLD_|CUDA|XLA_|JAX_|\bmodule\s+load")
-_LOADER_SETTINGS = "/etc/ld.so.conf.d/*"
 
 
-def shell_settings(children: Children, session: Login) -> list[Setting]:
+def all_settings(children: Children, case: Case, session: Login | None) -> list[Setting]:
+    interpreter, home = case.kernel["interpreter"], case.target.home
+    sites = [p for p in (interpreter["path"] if interpreter else ()) if p.endswith("-packages")]
+    look = partial(_launch_settings, case.target, sites)
+    found: list[Setting] = children.read_in_time("the kernel's start-up files", [], look, home)
+    if session and variables.shown(session.env).keys() - {"PATH"}:  # every shell has that one
+        found += _shell_settings(children, session)
+    return found
+
+
+def _shell_settings(children: Children, session: Login) -> list[Setting]:
     """Bash and zsh are watched as they run. The other shells' files are read."""
     found = rcfiles.settings([shells.PAM_ENVIRONMENT], {}, "shell")
     for stage in session.stages:
@@ -102,59 +113,36 @@ def parse(data: bytes) -> list[Setting]:
         if file not in read and len(read) < rcfiles.MAX_FILES:
             read[file] = rcfiles.lines_of(file)
         values = [word[1:] if word else None for word in marked]
+        eval_line, _, eval_file = last_eval.partition(":")
         for name, before, value in zip(variables.SHOWN, previous or values, values, strict=True):
-            if before != value and file in read:
-                place = (file, read[file], line, command, last_eval)
-                found.append(_setting(name, before, value, *place))
-                if len(found) == rcfiles.MAX_SETTINGS:
-                    return found
+            if before == value or file not in read:
+                continue
+            text = _line(read[file], line)
+            may_set = name in text or command not in ("export", "unset", "declare")
+            # Bash numbers the lines inside an eval as if they followed it in the file.
+            blamed = eval_line if eval_file == file and not (command in text and may_set) else line
+            text, place = _line(read[file], blamed), file if read[file] else "--setup"
+            number, quote = int(blamed) if text else None, rcfiles.quotable(text, name)
+            found.append(Setting("shell", name, before, value, place, number, quote))
+            if len(found) == rcfiles.MAX_SETTINGS:
+                return found
         previous = values
     return found
 
 
-def _setting(
-    name: str,
-    before: str | None,
-    value: str | None,
-    file: str,
-    lines: list[str],
-    line: str,
-    command: str,
-    last_eval: str,
-) -> Setting:
-    if not lines:
-        return Setting("shell", name, before, value, "--setup", None, None)
-
-    def text_at(number: str) -> str:
-        at = int(number) if number.isdecimal() and len(number) < 10 else 0
-        return lines[at - 1] if 0 < at <= len(lines) else ""
-
-    # Bash numbers the lines inside an eval as if they followed it in the file.
-    eval_line, _, eval_file = last_eval.partition(":")
-    if eval_file == file and not (
-        command in text_at(line) and _may_set(text_at(line), name, command)
-    ):
-        line = eval_line
-    number = int(line) if text_at(line) else None
-    return Setting(
-        "shell", name, before, value, file, number, rcfiles.quotable(text_at(line), name)
-    )
+def _line(lines: list[str], number: str) -> str:
+    at = int(number) if number.isdecimal() and len(number) < 10 else 0
+    return lines[at - 1] if 0 < at <= len(lines) else ""
 
 
-def _may_set(line: str, name: str, command: str) -> bool:
-    return name in line or command not in ("export", "unset", "declare")
-
-
-def launch_settings(target: Target, sites: Sequence[str]) -> list[Setting]:
+def _launch_settings(target: Target, sites: Sequence[str]) -> list[Setting]:
     """What the files on the kernel's own way up say."""
     env = target.exec_env
     scripts = [word for word in target.spec.argv if os.path.isabs(word)] if target.spec else []
     found = rcfiles.settings(scripts, env, "wrapper")
     if target.unit:
-        from .confinement import unit_files
-
         own_units = f"{target.home}/.config/systemd/user"
-        found += rcfiles.settings(unit_files(target.unit, own_units), {}, "unit")
+        found += rcfiles.settings(confinement.unit_files(target.unit, own_units), {}, "unit")
     hooks = [f"{site}/{name}customize.py" for name in ("site", "user") for site in sites]
     hooks = list(filter(os.path.isfile, hooks))
     return found + rcfiles.settings([*hooks, *startup_files(target)], {}, "startup")
@@ -192,8 +180,44 @@ def _stored_variables(prefix: str) -> list[Setting]:
 
 
 def find_attempts(target: Target, shell_env: Mapping[str, str] | None) -> list[FailedAttempt]:
-    env = {**target.exec_env, **(shell_env or {})}
-    return [*_in_kernelspec(target, env), *_in_rc_files(target, env), *_in_loader_settings()]
+    """Folders that someone tried to put on the path, by a setting without that effect."""
+    env, found = {**target.exec_env, **(shell_env or {})}, list[FailedAttempt]()
+
+    def note(source: str, folder: str, entry: str, at: Setting) -> None:
+        file, line, quote = at.file, at.line, at.quote
+        found.append(
+            FailedAttempt(
+                source=source, folder=folder, entry=entry, file=file, line=line, quote=quote
+            )
+        )
+
+    for source, setting in _path_settings(target, env):
+        for entry in variables.entries(LIBRARY_PATH, setting.value):
+            for folder in _meant_by(entry, env):
+                if source != "kernelspec" or folder != os.path.normpath(entry):
+                    note(source, folder, entry, setting)
+    for file in sorted(glob("/etc/ld.so.conf.d/*")):
+        for number, line in enumerate(() if file.endswith(".conf") else rcfiles.lines_of(file), 1):
+            if line.startswith("/"):
+                at = Setting("shell", LIBRARY_PATH, None, None, file, number, None)
+                note("ld.so.conf.d", os.path.normpath(line.strip()), line.strip(), at)
+    return found
+
+
+def _path_settings(target: Target, env: Mapping[str, str]) -> Iterator[tuple[str, Setting]]:
+    """Rc files are read, not run: this also works where the shell hangs or exits."""
+    if target.spec:
+        value = target.spec.env.get(LIBRARY_PATH)
+        quote = f'"{LIBRARY_PATH}": "{value}"'
+        yield (
+            "kernelspec",
+            Setting("shell", LIBRARY_PATH, None, value, target.spec.file, None, quote),
+        )
+    if shell := shells.login_shell(target.exec_env):
+        paths = [*shell.startup_files(env, login=True), *shell.startup_files(env, login=False)]
+        yield from (("alias", found) for found in rcfiles.in_aliases(paths, env, LIBRARY_PATH))
+        settings = rcfiles.settings(paths, env, "shell")
+        yield from (("shell", found) for found in settings if found.variable == LIBRARY_PATH)
 
 
 def _meant_by(entry: str, env: Mapping[str, str]) -> list[str]:
@@ -207,57 +231,6 @@ def _meant_by(entry: str, env: Mapping[str, str]) -> list[str]:
         return [above]
     prefix = above if name in ("lib", "lib64", "bin", "include") else folder
     return list(dict.fromkeys([folder, *(os.path.join(prefix, n) for n in ("lib64", "lib"))]))
-
-
-def _in_kernelspec(target: Target, env: Mapping[str, str]) -> list[FailedAttempt]:
-    if not target.spec:
-        return []
-    value = target.spec.env.get(LIBRARY_PATH)
-    quote = f'"{LIBRARY_PATH}": "{value}"'
-    return [
-        _attempt("kernelspec", folder, entry, target.spec.file, None, quote)
-        for entry in variables.entries(LIBRARY_PATH, value)
-        for folder in _meant_by(entry, env)
-        if folder != os.path.normpath(entry)
-    ]
-
-
-def _in_rc_files(target: Target, env: Mapping[str, str]) -> list[FailedAttempt]:
-    """Read, not run: this also works where the shell hangs or exits."""
-    shell = shells.login_shell(target.exec_env)
-    if shell is None:
-        return []
-    files = [*shell.startup_files(env, login=True), *shell.startup_files(env, login=False)]
-    found = {
-        "alias": rcfiles.in_aliases(files, env, LIBRARY_PATH),
-        "shell": rcfiles.settings(files, env, "shell"),
-    }
-    return [
-        _attempt(source, folder, entry, setting.file, setting.line, setting.quote)
-        for source, settings in found.items()
-        for setting in settings
-        if setting.variable == LIBRARY_PATH
-        for entry in variables.entries(LIBRARY_PATH, setting.value)
-        for folder in _meant_by(entry, env)
-    ]
-
-
-def _in_loader_settings() -> list[FailedAttempt]:
-    return [
-        _attempt("ld.so.conf.d", os.path.normpath(line.strip()), line.strip(), file, number, None)
-        for file in sorted(glob(_LOADER_SETTINGS))
-        if not file.endswith(".conf")
-        for number, line in enumerate(rcfiles.lines_of(file), 1)
-        if line.startswith("/")
-    ]
-
-
-def _attempt(
-    source: str, folder: str, entry: str, file: str, line: int | None, quote: str | None
-) -> FailedAttempt:
-    return FailedAttempt(
-        source=source, folder=folder, entry=entry, file=file, line=line, quote=quote
-    )
 
 
 class Sign(NamedTuple):
@@ -280,8 +253,6 @@ def sign_of_another_mask(target: Target) -> Sign | None:
     scripts = startup_files(target) if _runs_ipython(target.pid) else []
     if not scripts:
         return None
-    from . import rcfiles
-
     for setting in reversed(rcfiles.settings(scripts, {}, "startup")):
         if setting.variable == target.vendor.mask:
             literal = re.fullmatch(r"[-\d, ]*|(GPU|MIG)-[\w,-]+", setting.value or "")

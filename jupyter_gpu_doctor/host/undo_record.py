@@ -4,7 +4,7 @@ import base64
 import json
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from .. import DoctorError
@@ -115,3 +115,10 @@ def missed_by(target: Target) -> UndoEntry | None:
     entry = in_force(target.spec.file) if target.spec else None
     started_with_it = entry and target.kind == "kernelspec" and entry.before is not None
     return None if started_with_it else entry
+
+
+def changes_missed_by(target: Target) -> list[str]:
+    with suppress(DoctorError):  # `undo` will say what is wrong with its record
+        if entry := missed_by(target):
+            return entry.changes
+    return []

@@ -30,6 +30,7 @@ _COMMON_WORKERS = ("interpreter", "probe", "programs")
 # A context takes from about 100 MiB to over 400, before the framework allocates anything.
 LEAST_USEFUL_MIB = 256
 _CROWDED = 0.1
+_IDENTITIES: tuple[Literal["uuid", "pci"], ...] = ("uuid", "pci")
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Subject:
     compute: Listing | None
     failures: list[WorkerFailure]
     symptoms: frozenset[Symptom]
-    unknown: str | None  # why it could not be judged
+    unknown: str | None = None  # why it could not be judged
     obstacles: tuple[str, ...] = ()  # each completes "the framework ..."
     smoke_test: SmokeTest | None = None  # under --deep
     is_program: bool = False  # named by --needs
@@ -54,7 +55,7 @@ class Subject:
 
     @property
     def gpus(self) -> list[Gpu]:
-        return self.compute["gpus"] if self.compute else []
+        return gpus_of(self.compute)
 
     @property
     def imported(self) -> bool:
@@ -69,11 +70,14 @@ class Subject:
         return next((item for item in self.libraries if item["name"] == name), None)
 
 
+def gpus_of(listing: Listing | None) -> list[Gpu]:
+    return listing["gpus"] if listing else []
+
+
 def subjects(side: Side) -> list[Subject]:
-    found = [_subject(side, framework) for framework in side["frameworks"]] or [
-        _subject(side, None)
-    ]
-    return found + [_program(side, program) for program in side.get("programs", ())]
+    found = [_subject(side, framework) for framework in side["frameworks"]]
+    programs = [_program(side, program) for program in side.get("programs", ())]
+    return (found or [_subject(side, None)]) + programs
 
 
 def subject_named(side: Side | None, name: str) -> Subject | None:
@@ -104,13 +108,9 @@ def deciding(candidates: list[Subject], witness: Side | None) -> list[Subject]:
 def _program(side: Side, program: Program) -> Subject:
     """Only its libraries: the driver is judged once, for the interpreter."""
     path, libraries = program["path"], program["libraries"]
-    symptoms = frozenset(
-        Symptom(Kind.LIBRARY, item["name"]) for item in libraries if item["problem"]
-    )
+    symptoms = frozenset(Symptom(Kind.LIBRARY, it["name"]) for it in libraries if it["problem"])
     title = os.path.basename(path)
-    return Subject(
-        path, title, None, libraries, side["compute"], [], symptoms, None, is_program=True
-    )
+    return Subject(path, title, None, libraries, side["compute"], [], symptoms, is_program=True)
 
 
 def _subject(side: Side, framework: Framework | None) -> Subject:
@@ -127,9 +127,7 @@ def _subject(side: Side, framework: Framework | None) -> Subject:
         workers.add("monitor")
     failures = [failure for failure in side["failures"] if failure["worker"] in workers]
 
-    symptoms = {
-        Symptom(Kind.CRASH, failure["worker"]) for failure in failures if failure["kind"] == "crash"
-    }
+    symptoms = {Symptom(Kind.CRASH, it["worker"]) for it in failures if it["kind"] == "crash"}
     for library in libraries or ():
         if library["problem"] not in (None, "dependency"):
             symptoms.add(Symptom(Kind.LIBRARY, library["name"]))
@@ -147,17 +145,8 @@ def _subject(side: Side, framework: Framework | None) -> Subject:
     unknown = _why_unknown(side, framework, failures, compute)
     if framework and framework["build"] == "other":
         symptoms.clear()  # this vendor's driver is nothing to it
-    subject = Subject(
-        name,
-        title or vendor.api,
-        framework,
-        libraries or [],
-        compute,
-        failures,
-        frozenset(symptoms),
-        unknown,
-        tuple(obstacles.values()),
-    )
+    seen = (name, title or vendor.api, framework, libraries or [], compute, failures)
+    subject = Subject(*seen, frozenset(symptoms), unknown, tuple(obstacles.values()))
     return _after_smoke_tests(subject, side["deep"]["smoke_tests"]) if "deep" in side else subject
 
 
@@ -169,12 +158,9 @@ def _after_smoke_tests(subject: Subject, smoke_tests: list[SmokeTest]) -> Subjec
     last = own[-1]
     subject = replace(subject, smoke_test=last)
     if last["outcome"] == "ok":
-        itself = last["name"] == subject.name and subject.framework
-        return (
-            replace(subject, symptoms=frozenset(), unknown=None, obstacles=())
-            if itself
-            else subject
-        )
+        if last["name"] == subject.name and subject.framework:
+            return replace(subject, symptoms=frozenset(), unknown=None, obstacles=())
+        return subject
     if last["outcome"] == "hang":
         return replace(subject, unknown=f"no answer came in time from {worded(last['step'])}")
     if subject.symptoms and last["outcome"] == "error":  # the cause is known already
@@ -199,9 +185,8 @@ def _why_unknown(
         return f"it is built for {framework['detail']}, and only {maker}'s GPUs are checked"
     if framework and framework["build"] == "unreadable":
         return framework["detail"]
-    if compute is None or (
-        framework and framework["build"] == "gpu" and not framework["libraries"]
-    ):
+    unloaded = framework and framework["build"] == "gpu" and not framework["libraries"]
+    if compute is None or unloaded:
         return "the probe did not get as far as the driver"
     return None
 
@@ -217,13 +202,11 @@ class Claim(NamedTuple):
 
 def _gpu_obstacles(side: Side, compute: Listing | None) -> dict[Kind, str]:
     """Each kind that applies, with words that complete "the framework ..."."""
-    gpus, host = compute["gpus"] if compute else [], side["host"]
+    gpus, host, api = gpus_of(compute), side["host"], vendors.named(side["vendor"]).api
     if not gpus:
         return {}
     if all(gpu["error"] for gpu in gpus):
-        return {
-            Kind.REFUSED: f"is refused every GPU that {vendors.named(side['vendor']).api} counts"
-        }
+        return {Kind.REFUSED: f"is refused every GPU that {api} counts"}
     if all(_is_lost(side, gpu) for gpu in gpus):
         return {Kind.LOST: "has only GPUs that the driver can no longer reach"}
     if host and barring(host["nodes"], _closed_to_the_kernel_alone(host)):
@@ -235,7 +218,7 @@ def _gpu_obstacles(side: Side, compute: Listing | None) -> dict[Kind, str]:
 
 def is_held_by_the_kernel(side: Side) -> bool:
     """Then a child may be refused a context, which is no fault."""
-    usages = (gpu.get("usage") for gpu in (side["monitor"]["gpus"] if side["monitor"] else ()))
+    usages = (gpu.get("usage") for gpu in gpus_of(side["monitor"]))
     return any(usage and usage["kernel_holds"] is not False for usage in usages)
 
 
@@ -255,32 +238,24 @@ def _closed_to_the_kernel_alone(host: Host) -> list[str]:
 
 
 def _in_monitor(side: Side, gpu: Gpu) -> Gpu | None:
-    for other in side["monitor"]["gpus"] if side["monitor"] else ():
-        if (gpu["uuid"] and gpu["uuid"] == other["uuid"]) or (
-            gpu["pci"] and gpu["pci"] == other["pci"]
-        ):
+    for other in gpus_of(side["monitor"]):
+        if any(gpu[key] and gpu[key] == other[key] for key in _IDENTITIES):
             return other
     return None
 
 
 def _is_lost(side: Side, gpu: Gpu) -> bool:
     """A process that has started CUDA goes on listing a card after it has failed."""
-    listed, vendor = (
-        side["monitor"]["gpus"] if side["monitor"] else [],
-        vendors.named(side["vendor"]),
-    )
-    return any(
-        vendor.monitor_status(other.get("code")) in CARD_ERRORS for other in listed
-    ) and not _in_monitor(side, gpu)
+    status_of = vendors.named(side["vendor"]).monitor_status
+    statuses = (status_of(other.get("code")) for other in gpus_of(side["monitor"]))
+    return any(status in CARD_ERRORS for status in statuses) and not _in_monitor(side, gpu)
 
 
 def claims(side: Side, compute: Listing | None) -> list[Claim]:
-    deep = side.get("deep")
-    got_context = deep and any(
-        w["name"] == "" and w["outcome"] == "ok" for w in deep["smoke_tests"]
-    )
+    tests = side["deep"]["smoke_tests"] if "deep" in side else []
+    got_context = any(test["name"] == "" and test["outcome"] == "ok" for test in tests)
     found = []
-    for gpu in compute["gpus"] if compute else ():
+    for gpu in gpus_of(compute):
         twin = _in_monitor(side, gpu)
         usage = twin.get("usage") if twin else None
         if usage and usage["mig_instances"] is None and (claim := _claim(side, gpu, usage)):
@@ -303,9 +278,8 @@ def _claim(side: Side, gpu: Gpu, usage: Usage) -> Claim | None:
         named = sum(holder["mebibytes"] or 0 for holder in usage["others"] if holder["name"])
         return Claim(gpu, usage, "memory", False) if named > total / 2 else None
     windows_pages = side["host"] is not None and side["host"]["kind"] == "wsl2"
-    return Claim(
-        gpu, usage, "memory", holds is False and free < LEAST_USEFUL_MIB and not windows_pages
-    )
+    blocks = holds is False and free < LEAST_USEFUL_MIB and not windows_pages
+    return Claim(gpu, usage, "memory", blocks)
 
 
 def _build_obstacles(
@@ -322,9 +296,8 @@ def _build_obstacles(
         found[Kind.FORCED] = f"is kept on the CPU by {framework['cpu_settings'][0]}"
     if compute and compute["gpus"]:
         if vendor.driver_is_too_old(framework, compute):
-            found[Kind.OLD_DRIVER] = (
-                f"needs a driver for {vendor.api} {framework['toolkit_version']}"
-            )
+            version = framework["toolkit_version"]
+            found[Kind.OLD_DRIVER] = f"needs a driver for {vendor.api} {version}"
         if all(vendor.lacks_code_for(framework, gpu) for gpu in compute["gpus"]):
             found[Kind.ARCHITECTURE] = "has no code for this GPU"
     return found

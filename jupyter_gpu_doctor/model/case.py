@@ -165,10 +165,16 @@ class Case:
 
     @property
     def driver_hung(self) -> bool:
-        failures = self.kernel["failures"]
-        return any(
-            d["kind"] == "hang" and d["step"]["action"] == Action.CALL_DRIVER for d in failures
-        )
+        hangs = (failure for failure in self.kernel["failures"] if failure["kind"] == "hang")
+        return any(hang["step"]["action"] == Action.CALL_DRIVER for hang in hangs)
+
+    @property
+    def needs_explaining(self) -> bool:
+        """Something fails, or the masks differ. A CPU build that is a bystander does not count."""
+        sides = filter(None, (self.kernel, self.shell))
+        masks = {side["variables"].get(self.vendor.mask) for side in sides}
+        faulty = self.decisive_symptoms or any(s.kind != Kind.CPU_BUILD for s in self.symptoms)
+        return bool(faulty) or len(masks) > 1
 
     @property
     def needs_a_witness(self) -> bool:

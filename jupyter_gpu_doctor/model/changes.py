@@ -18,6 +18,10 @@ class Change(NamedTuple):
     variable: str
     value: str = ""
 
+    @staticmethod
+    def to(variable: str, value: str | None) -> "Change":
+        return Change("unset", variable) if value is None else Change("set", variable, value)
+
     @property
     def adds_folder(self) -> bool:
         return self.action in ("append", "prepend", "link")

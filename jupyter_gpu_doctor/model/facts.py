@@ -16,8 +16,8 @@ SearchRule = Literal[
     "unknown",
 ]
 Problem = Literal["not-found", "damaged", "dependency", "rejected"]
-
-
+ComputeMode = Literal["shared", "exclusive", "prohibited"]
+FailureKind = Literal["crash", "hang", "failure"]
 # Why the loader rejects a sound file: it lacks symbols, or the system does not let it be mapped.
 Refusal = Literal["symbols", "noexec", "no-room", "not-mapped"]
 
@@ -135,7 +135,7 @@ class Holder(TypedDict):
 
 
 class Usage(TypedDict):
-    mode: Literal["shared", "exclusive", "prohibited"]
+    mode: ComputeMode
     total: int | None  # in MiB
     free: int | None
     mig_instances: int | None  # None where MIG is off
@@ -373,7 +373,7 @@ class WorkerFailure(TypedDict):
     """A part of the probe that did not finish."""
 
     worker: str
-    kind: Literal["crash", "hang", "failure"]
+    kind: FailureKind
     step: Step
     detail: str  # the signal's name, or the error
 

@@ -85,9 +85,8 @@ def unlinked_copies(case: Case, name: str) -> list[Copy]:
 
 
 def other_versions(case: Case, name: str) -> list[Copy]:
-    found = [
-        c for c in family_of(case, name) if not c["problem"] and c["soname"] not in (None, name)
-    ]
+    sound = (copy for copy in family_of(case, name) if not copy["problem"])
+    found = [copy for copy in sound if copy["soname"] not in (None, name)]
     return list({copy["soname"]: copy for copy in reversed(found)}.values())
 
 
@@ -120,12 +119,9 @@ def tried_in_vain(case: Case, subject: Subject, name: str) -> list[Library]:
 def _in_another_toolkit(case: Case, subject: Subject, copy: Copy) -> bool:
     """CUDA 10.1 and 11.0 share some sonames, but the path is not what ails a build for 11.0."""
     runtime = case.vendor.runtime or ""
-    needed = next(
-        (i["name"] for i in subject.libraries if names.family(i["name"]) == runtime), None
-    )
-    beside = [
-        other["soname"] for other in family_of(case, runtime) if folder_of(other) == folder_of(copy)
-    ]
+    wanted = (library["name"] for library in subject.libraries)
+    needed = next((name for name in wanted if names.family(name) == runtime), None)
+    beside = [it["soname"] for it in family_of(case, runtime) if folder_of(it) == folder_of(copy)]
     return bool(needed and beside and needed not in beside and not unlinked_copies(case, needed))
 
 

@@ -71,7 +71,7 @@ def credentials_in(text: str) -> set[str]:
         if text[end : end + 1] == "@":  # a list of paths would split a URL at its colon
             user, colon, password = secret.partition(":")
             secret = password if colon else user
-            found |= {f"{secret}@", *[user] * (len(user) >= 16)}
+            found |= {f"{secret}@", user} if len(user) >= 16 else {f"{secret}@"}
         found.add(secret)
     # After `--ssl-key` stands a file's name, and after `--token=''` nothing.
     return {one for one in found - {HIDDEN} if one.strip("\"'@") and not one.startswith("/")}

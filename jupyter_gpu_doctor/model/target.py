@@ -15,6 +15,7 @@ SCHEDULERS = {"SLURM_JOB_ID": "Slurm", "PBS_JOBID": "PBS", "LSB_JOBID": "LSF", "
 # Variables that count or name a job's GPUs. A list of GPUs may well be "0"; a count of 0 is none.
 _GPU_LISTS = ("SLURM_JOB_GPUS", "SLURM_STEP_GPUS", "CUDA_VISIBLE_DEVICES_ORIG", "SGE_HGR_gpu")
 _GPU_COUNTS = ("SLURM_GPUS_ON_NODE", "SLURM_SHARDS_ON_NODE", "PBS_NGPUS")
+_SERVERS = r"jupyter[-_ ]?(lab|server|notebook|hub|kernel|nbclassic)|-m notebook"
 _NO_GPUS = ("", "NoDevFiles", "-1")
 
 
@@ -114,18 +115,13 @@ class Target:
     @property
     def server(self) -> Process | None:
         """The nearest ancestor that is not a mere wrapper of this kernel."""
-        for process in self.ancestors:
-            if connection_file(process.argv) is None:
-                return process
-        return None
+        return next((it for it in self.ancestors if connection_file(it.argv) is None), None)
 
     @property
     def under_a_server(self) -> bool:
         """A Jupyter server or gateway, and not some program that merely starts a kernel."""
         words = " ".join(self.server.argv[:3]) if self.server else ""
-        return bool(
-            re.search(r"jupyter[-_ ]?(lab|server|notebook|hub|kernel|nbclassic)|-m notebook", words)
-        )
+        return bool(re.search(_SERVERS, words))
 
     @property
     def inherited_env(self) -> dict[str, str]:
@@ -177,8 +173,7 @@ def connection_file(argv: list[str]) -> str | None:
     for before, word in zip(["", *argv], argv, strict=False):
         path = word.partition("=")[2] if word.startswith("-") else word
         flagged = before == "-f" or word.startswith(("--f=", "-f="))
-        if path.endswith(".json") and (
-            flagged or os.path.basename(path).startswith(("kernel", "tmp"))
-        ):
+        named_so = os.path.basename(path).startswith(("kernel", "tmp"))
+        if path.endswith(".json") and (flagged or named_so):
             return path
     return None

@@ -5,11 +5,12 @@ import re
 import shlex
 from collections.abc import Mapping, Sequence
 
+from ..probe.loaders.system import SYSTEM
 from ..probe.packages import PACKAGES
 from ..probe.vendors import VENDORS
 from .redaction import credentials_in, names_a_secret
 
-LIBRARY_PATH = "LD_LIBRARY_PATH"
+LIBRARY_PATH = SYSTEM.path_variable
 PRELOAD = "LD_PRELOAD"
 MASKS = tuple(vendor.mask for vendor in VENDORS)
 TOOLKIT_HOMES = (*(name for vendor in VENDORS for name in vendor.toolkit_homes), "CONDA_PREFIX")
@@ -48,8 +49,7 @@ def is_read_at_exec(name: str) -> bool:
 
 def entries(variable: str, value: str | None) -> list[str]:
     """A list variable's entries, split as its reader splits them."""
-    separators = {LIBRARY_PATH: "[:;]", PRELOAD: "[: ]"}.get(variable, os.pathsep)
-    return re.split(separators, value) if value else []
+    return re.split(SYSTEM.separators.get(variable, os.pathsep), value) if value else []
 
 
 def library_path(env: Mapping[str, str]) -> list[str]:

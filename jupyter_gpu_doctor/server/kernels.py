@@ -16,7 +16,7 @@ from tornado import httpclient, web, websocket
 from .. import DoctorError
 from ..check import pipeline
 from ..fix import Dialogue, Proposal, fixing, refused, undoing
-from ..host import kernel_client, kernel_websocket, kernelspecs, processes, targets, undo_record
+from ..host import kernel_client, kernelspecs, processes, targets, undo_record
 from ..host.children import Children
 from ..host.login import SharedLogin
 from ..model import report
@@ -140,9 +140,9 @@ async def check_behind_gateway(
     """It has no process here, so it is checked from inside."""
     if passive:
         return _unknown("it runs behind a gateway, and no kernel is asked in passive mode")
-    seconds = options.seconds + options.deep_seconds + kernel_websocket.TIME_TO_UNPACK
+    seconds = options.seconds + options.deep_seconds + kernel_client.TIME_TO_UNPACK
     request = {"options": {"deep": options.deep, "timeout": options.timeout}}
-    expression = await in_thread(kernel_websocket.check_expression, request, seconds)
+    expression = await in_thread(kernel_client.check_expression, request, seconds)
     try:
         state = (await kernel.refresh_model() or {}).get("execution_state", "gone")
         if state != "idle":
@@ -168,4 +168,6 @@ async def check_behind_gateway(
 async def _evaluate(kernel: Any, expression: str) -> Any:
     gateway = GatewayClient.instance()
     url = url_path_join(gateway.ws_url or "", gateway.kernels_endpoint, kernel.kernel_id)
-    return await kernel_websocket.evaluate(url, gateway.load_connection_args(), expression)
+    return await kernel_client.evaluate_over_websocket(
+        url, gateway.load_connection_args(), expression
+    )

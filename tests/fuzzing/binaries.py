@@ -6,6 +6,7 @@ import struct
 import sys
 
 from jupyter_gpu_doctor.probe.loaders.glibc import elf, ldcache
+from jupyter_gpu_doctor.probe.runtime import files
 
 
 def library_image(needed, folders=(), tag=elf.DT_RUNPATH):
@@ -30,7 +31,7 @@ def elf_seeds():
 def check_elf(data, folder):
     try:
         found = elf.parse(io.BytesIO(data), len(data))
-    except elf.ElfError:
+    except files.DamagedFile:
         return False
     names = [found.interpreter, found.soname, found.rpath, found.runpath, *found.needed]
     assert all(os.fsencode(name) in data and "\0" not in name for name in names if name)

@@ -13,6 +13,7 @@ from elftools.elf.elffile import ELFFile
 from support import libraries
 
 from jupyter_gpu_doctor.probe.loaders.glibc import elf, ldcache
+from jupyter_gpu_doctor.probe.runtime import files
 
 NAMES = [f"libt{index}.so.1" for index in range(4)]
 OPEN = "#include <dlfcn.h>\nint open_it(char *name) { return !!dlopen(name, RTLD_NOW); }"
@@ -41,11 +42,11 @@ import json, os, sys
 from jupyter_gpu_doctor.probe.loaders.glibc import elf, loader, search
 loader.workers.step = lambda *what: None
 caller, linked, wanted = sys.argv[1], sys.argv[2] == "linked", sys.argv[3]
-chain, it = [search.Loaded(caller, elf.read(caller))], loader.GlibcLoader(search.Search())
+chain, it = [search.Loaded(caller, elf.read(caller))], loader.GlibcLoader()
 steps = it.plan([wanted], chain, linked)
 sound = all(step.found.elf for step in steps)
 files = sorted(os.path.realpath(s.found.path) for s in steps if sound and "libt" in s.name)
-loads = it.load([wanted], chain, linked, "test")
+loads = it.load([wanted], [caller], linked, "test")
 print(json.dumps([{"loads": sound, "files": files}, {"loads": loads, "files": mapped()}]))
 """
 )
@@ -135,7 +136,7 @@ def test_mangled_files_are_refused_and_never_crash_the_parsers():
             data[at : at + 1] = rng.randbytes(1)
         try:
             elf.parse(io.BytesIO(data), len(data))
-        except elf.ElfError:
+        except files.DamagedFile:
             refused += 1
     assert 0 < refused < 1500
     for _ in range(50):

@@ -6,7 +6,7 @@ from typing import Any
 from tornado.httpclient import HTTPClientError
 
 from ... import DoctorError
-from ...host import kernel_websocket
+from ...host import kernel_client
 from ...host.kernel_client import KernelError
 from ...model.codes import Code
 from ...model.options import DEFAULT_TIMEOUT
@@ -46,11 +46,13 @@ class IdleKernelAsker:
     async def _ask(self, kernel_url: str) -> Any:
         client = self._client
         # The user's next cell waits behind the check, so the kernel gives up when we do.
-        seconds = max(DEFAULT_TIMEOUT, client.seconds - kernel_websocket.TIME_TO_UNPACK)
+        seconds = max(DEFAULT_TIMEOUT, client.seconds - kernel_client.TIME_TO_UNPACK)
         request = {"options": {"timeout": seconds}, "login": self._login}
-        expression = kernel_websocket.check_expression(request, client.seconds)
+        expression = kernel_client.check_expression(request, client.seconds)
         url = "ws" + kernel_url.removeprefix("http")
-        asking = kernel_websocket.evaluate(url, client.settings(self._token), expression)
+        asking = kernel_client.evaluate_over_websocket(
+            url, client.settings(self._token), expression
+        )
         try:
             return await asyncio.wait_for(asking, client.seconds)
         except DoctorError:

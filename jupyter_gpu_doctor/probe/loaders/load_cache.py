@@ -9,19 +9,19 @@ from __future__ import annotations
 import os
 import time
 from contextlib import suppress
-from typing import Any, Sequence
+from typing import Sequence
 
 NO_MORE = b"\n.\n"
 _PATIENCE = 0.5
 _MOST = 1 << 20
 
 
-def _descriptor(request: dict[str, Any]) -> int | None:
+def _descriptor(cache: Sequence[int]) -> int | None:
     """A wrapper around the interpreter may have closed it, or put another file there."""
-    with suppress(OSError, TypeError):
-        descriptor, inode = request["load_cache"]
+    with suppress(OSError, ValueError):
+        descriptor, inode = cache
         if os.fstat(descriptor).st_ino == inode:
-            return int(descriptor)
+            return descriptor
     return None
 
 
@@ -30,25 +30,22 @@ def _opening(framework: str) -> bytes:
 
 
 def _receipt(framework: str, files: Sequence[str]) -> bytes:
-    settings = sorted(
-        item
-        for item in os.environ.items()
-        if item[0].startswith(("LD_", "GLIBC_")) and item[0] != "LD_LIBRARY_PATH"
-    )
+    others = (name for name in sorted(os.environ) if name != "LD_LIBRARY_PATH")
+    settings = [(name, os.environ[name]) for name in others if name.startswith(("LD_", "GLIBC_"))]
     identities = [(status.st_dev, status.st_ino) for status in map(os.stat, files)]
     return _opening(framework) + ascii((settings, list(dict.fromkeys(identities)))).encode() + b"\n"
 
 
-def issue(request: dict[str, Any], framework: str, files: Sequence[str]) -> None:
+def issue(cache: Sequence[int], framework: str, files: Sequence[str]) -> None:
     """With no files, this only says that nobody need wait."""
-    descriptor = _descriptor(request)
+    descriptor = _descriptor(cache)
     if descriptor is not None:
         with suppress(OSError):
             os.write(descriptor, _receipt(framework, files))
 
 
-def exists(request: dict[str, Any], framework: str, files: Sequence[str]) -> bool:
-    descriptor, give_up = _descriptor(request), time.monotonic() + _PATIENCE
+def exists(cache: Sequence[int], framework: str, files: Sequence[str]) -> bool:
+    descriptor, give_up = _descriptor(cache), time.monotonic() + _PATIENCE
     while descriptor is not None and time.monotonic() < give_up:
         issued = os.pread(descriptor, _MOST, 0)
         if _opening(framework) in issued or NO_MORE in issued:

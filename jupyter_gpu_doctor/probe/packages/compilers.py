@@ -6,11 +6,12 @@ import os
 import re
 from typing import TYPE_CHECKING, NamedTuple, Sequence
 
-from ..loaders.glibc.loader import GlibcLoader
+from ..loaders.system import SYSTEM
 from ..runtime import files, timeouts
 
 if TYPE_CHECKING:
     from ...model.facts import Compiler
+    from ..loaders.system import Loader
 
 
 LIBDEVICE = "nvvm/libdevice/libdevice.10.bc"
@@ -50,11 +51,6 @@ def under(variables: Sequence[str], inner: str) -> list[Spot]:
     return [Spot(os.path.join(os.environ[v], inner), v) for v in variables if os.environ.get(v)]
 
 
-def on_path(program: str) -> list[Spot]:
-    entries = filter(None, os.environ.get("PATH", "").split(os.pathsep))
-    return [Spot(os.path.join(entry, program), "PATH", entry) for entry in entries]
-
-
 def of_xla(roots: Sequence[str], variables: Sequence[str]) -> list[Tool]:
     """XLA, in TensorFlow and JAX, takes both from the first toolkit folder that has them."""
     flags = re.findall(r"""xla_gpu_cuda_data_dir=['"]?([^\s'"]+)""", os.getenv("XLA_FLAGS", ""))
@@ -64,8 +60,9 @@ def of_xla(roots: Sequence[str], variables: Sequence[str]) -> list[Tool]:
         flagged = [Spot(os.path.join(root, inner), "XLA_FLAGS") for root in flags[-1:]]
         return flagged + fixed + under(variables, inner)
 
+    on_path = [Spot(os.path.join(entry, "ptxas"), "PATH", entry) for entry in files.on_path()]
     return [
-        Tool("ptxas", spots("bin/ptxas") + on_path("ptxas")),
+        Tool("ptxas", spots("bin/ptxas") + on_path),
         Tool("libdevice", [*spots(LIBDEVICE), Spot(os.path.basename(LIBDEVICE))]),
     ]
 
@@ -83,16 +80,16 @@ def _within_reach(spots: Sequence[Spot]) -> list[Spot]:
     return [spot for spot in spots if (os.path.dirname(spot.path) or ".") in folders]
 
 
-def find(tool: Tool, loader: GlibcLoader) -> Compiler:
+def find(tool: Tool, loader: Loader) -> Compiler:
     for spot in _within_reach(tool.spots):
         path = _file_at(spot)
         if path:
             path = os.path.abspath(path)
             return {"name": tool.name, "path": path, "variable": spot.variable, "entry": spot.entry}
     for soname in tool.sonames:
-        found = loader.plan([soname], [], linked=False)[0].found
-        if found.elf:
-            variable = found.rule if found.rule == "LD_LIBRARY_PATH" else None
-            entry = variable and found.entry
-            return {"name": tool.name, "path": found.path, "variable": variable, "entry": entry}
+        found = loader.find(soname)
+        if found:
+            variable = found["rule"] if found["rule"] == SYSTEM.path_variable else None
+            entry = variable and found["entry"]
+            return {"name": tool.name, "path": found["path"], "variable": variable, "entry": entry}
     return {"name": tool.name, "path": None, "variable": None, "entry": None}

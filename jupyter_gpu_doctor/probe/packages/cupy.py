@@ -8,7 +8,7 @@ import sys
 from typing import Sequence
 
 from ..loaders import names
-from ..loaders.glibc import elf
+from ..loaders.system import SYSTEM
 from ..runtime import files
 from ..vendors import nvidia
 from . import compilers, distributions
@@ -26,6 +26,7 @@ from .package import (
 )
 
 _PACKAGES = r"(amd-)?cupy(-cuda\d+x?|-rocm[\d-]+)?"
+_HOMES = ("CONDA_PREFIX", "CUDA_PATH", "CUDA_HOME")
 _LAZY_SINCE = (13,)
 _PATHFINDER_SINCE = (14,)
 
@@ -43,7 +44,7 @@ def read(folder: str, search_path: Sequence[str]) -> PackageFiles:
     core = extension(os.path.join(folder, "_core"), "core")
     if not core or version is None:
         return PackageFiles("unreadable", version, "its compiled modules are not where they belong")
-    if any("amdhip" in name for name in elf.read(core[0]).needed):
+    if any("amdhip" in name for name in SYSTEM.needed_by(core[0])):
         return PackageFiles("other", version, "AMD ROCm")
 
     modules = list(core)
@@ -52,15 +53,14 @@ def read(folder: str, search_path: Sequence[str]) -> PackageFiles:
         modules += extension(os.path.join(site, "cupy_backends/cuda/libs"), name)
     loads = [Load(gpu_needs(path), [path], linked=True) for path in modules if gpu_needs(path)]
     release, major = names.numbers(version), (toolkit_version or "").partition(".")[0]
+    is_lazy = major and release >= _LAZY_SINCE
     finds_wheels = bool(major) and release >= _PATHFINDER_SINCE
     return PackageFiles(
         "gpu",
         version,
         toolkit_version=toolkit_version,
         loads=[*loads, Load([nvidia.DRIVER], core)],
-        tools=[_nvrtc(major, finds_wheels, search_path)]
-        if major and release >= _LAZY_SINCE
-        else (),
+        tools=[_nvrtc(major, finds_wheels, search_path)] if is_lazy else (),
         with_toolkit=f"cupy-cuda{major}x[ctk]=={version}" if finds_wheels else None,
     )
 
@@ -73,9 +73,7 @@ def _nvrtc(major: str, finds_wheels: bool, search_path: Sequence[str]) -> compil
         wheels = along(search_path, f"nvidia/cu{major}/lib", "nvidia/cuda_nvrtc/lib")
         spots = [Spot(os.path.join(folder, soname)) for folder in wheels]
         for inner in ("lib", "lib64"):
-            spots += compilers.under(
-                ("CONDA_PREFIX", "CUDA_PATH", "CUDA_HOME"), f"{inner}/{soname}"
-            )
+            spots += compilers.under(_HOMES, f"{inner}/{soname}")
     return compilers.Tool("NVRTC", spots, [soname])
 
 
@@ -84,7 +82,7 @@ def recipe(needs: BuildRequirements) -> Recipe | None:
         return None
     major = min(needs.cuda[0], 13)
     brings_cuda = major >= 12 and needs.python >= (3, 10)
-    return Recipe(f"cupy-cuda{major}x" + "[ctk]" * brings_cuda, "cupy")
+    return Recipe(f"cupy-cuda{major}x" + ("[ctk]" if brings_cuda else ""), "cupy")
 
 
 _SMOKE_TEST = """

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 _MAX_RECORD = 16 << 20
 _MAX_COMPARED = 64
+_CONDAS: dict[str, Manager] = {"micromamba": "micromamba", "mamba": "mamba"}
 _NATIVE = re.compile(r"\.(so(\.\d+)*|pyd|dll)$")
 
 
@@ -83,14 +84,6 @@ def owners(folder: str, pattern: str) -> list[DistributionFact]:
     return [candidate.fact(_as_recorded(sizes)) for candidate, sizes in claims if sizes]
 
 
-def lost_from(site: str, package: str, pattern: str) -> bool:
-    """Whether a distribution here says that it installed a package which is not there."""
-    start = os.path.join(site, package, "__init__.py")
-    return not os.path.exists(start) and any(
-        start in candidate.claims(package) for candidate in matching(site, pattern)
-    )
-
-
 def clashes(wheels: Sequence[Distribution]) -> list[Clash]:
     twins: dict[str, list[Distribution]] = {}
     for wheel in wheels:
@@ -122,10 +115,7 @@ def manager() -> tuple[Manager, str | None]:
         history = files.text(os.path.join(sys.prefix, "conda-meta", "history"), 4096) or ""
         program = "".join(re.findall(r"(?m)^# cmd: (\S+)", history)[:1])
         name = os.path.splitext(os.path.basename(program))[0]
-        return (
-            "micromamba" if name == "micromamba" else "mamba" if name == "mamba" else "conda",
-            None,
-        )
+        return _CONDAS.get(name, "conda"), None
     return "pip", None
 
 

@@ -5,45 +5,37 @@ from __future__ import annotations
 import os
 import sys
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any, NamedTuple, Sequence
+from typing import TYPE_CHECKING, NamedTuple, Sequence
 
 from .. import vendors
-from ..loaders.glibc import elf
+from ..runtime import files
 from ..vendors.vendor import Vendor
 from . import PACKAGES, distributions
 from .compilers import Tool
 from .package import Load, Package, PackageFiles
 
 if TYPE_CHECKING:
-    from ...model.facts import Framework as Fact
-    from ...model.facts import Installation
+    from ...model.facts import Framework, Installation
+    from ...model.requests import ObserveRequest
 
 
 class Build(NamedTuple):
-    fact: Fact
+    fact: Framework
     loads: Sequence[Load]
     tools: Sequence[Tool]
     incidental: bool
 
 
-def installed(request: dict[str, Any], search_path: Sequence[str]) -> list[Build]:
+def installed(request: ObserveRequest) -> list[Build]:
     """The frameworks of this interpreter, those that the kernel has imported first."""
-    builds = []
-    for framework in PACKAGES:
-        if request["framework"] not in (None, framework.name):
+    builds, search_path, vendor = [], request["path"], vendors.named(request["vendor"])
+    for package in PACKAGES:
+        if request["framework"] not in (None, package.name):
             continue
-        imported_from = _imported_from(framework, request)
-        folder = (request["same_modules"] and imported_from) or _locate(framework, search_path)
+        imported_from = _imported_from(package, request)
+        folder = (request["same_modules"] and imported_from) or _locate(package, search_path)
         if folder:
-            builds.append(
-                _read(
-                    framework,
-                    folder,
-                    search_path,
-                    bool(imported_from),
-                    vendors.named(request["vendor"]),
-                )
-            )
+            builds.append(_read(package, folder, search_path, bool(imported_from), vendor))
     # One that works is enough for the verdict, so a bystander would hide the others' faults.
     meant = [build for build in builds if build.fact["imported"] or not build.incidental]
     order = {name: index for index, name in enumerate(request["modules"] or ())}
@@ -52,29 +44,36 @@ def installed(request: dict[str, Any], search_path: Sequence[str]) -> list[Build
     )
 
 
-def _is_installed(framework: Package, site: str) -> bool:
-    return os.path.isfile(
-        os.path.join(site, framework.name, "__init__.py")
-    ) or distributions.lost_from(site, framework.name, framework.distributions)
+def _is_installed(package: Package, site: str) -> bool:
+    return os.path.isfile(os.path.join(site, package.name, "__init__.py")) or _is_lost(
+        package, site
+    )
 
 
-def _imported_from(framework: Package, request: dict[str, Any]) -> str | None:
-    modules: dict[str, str] | None = request["modules"]
+def _is_lost(package: Package, site: str) -> bool:
+    """Whether a distribution here says that it installed the package, which is not there."""
+    start = os.path.join(site, package.name, "__init__.py")
+    claimants = () if os.path.exists(start) else distributions.matching(site, package.distributions)
+    return any(start in claimant.claims(package.name) for claimant in claimants)
+
+
+def _imported_from(package: Package, request: ObserveRequest) -> str | None:
+    modules = request["modules"]
     if modules is not None:
-        sites = [os.path.dirname(modules[framework.name])] if framework.name in modules else []
+        sites = [os.path.dirname(modules[package.name])] if package.name in modules else []
     else:
-        marks = [f"/{folder}/" for folder in framework.native_folders]
+        marks = [f"/{folder}/" for folder in package.native_folders]
         sites = [path.rpartition(m)[0] for path in request["mapped"] for m in marks if m in path]
-    found = (site for site in dict.fromkeys(sites) if _is_installed(framework, site))
-    return next((os.path.join(site, framework.name) for site in found), None)
+    found = (site for site in dict.fromkeys(sites) if _is_installed(package, site))
+    return next((os.path.join(site, package.name) for site in found), None)
 
 
-def _locate(framework: Package, search_path: Sequence[str]) -> str | None:
+def _locate(package: Package, search_path: Sequence[str]) -> str | None:
     """Python's own finders decide, since an editable install may have added one."""
     safe_path = sys.path[:]
     sys.path[:] = search_path
     try:
-        spec = find_spec(framework.name)
+        spec = find_spec(package.name)
     except (ImportError, ValueError):
         return None
     finally:
@@ -82,38 +81,32 @@ def _locate(framework: Package, search_path: Sequence[str]) -> str | None:
     if spec and spec.origin and os.path.basename(spec.origin).startswith("__init__."):
         return os.path.dirname(spec.origin)
     sites = (site for site in search_path if site.endswith("-packages") or spec)
-    lost = (
-        site
-        for site in sites
-        if distributions.lost_from(site, framework.name, framework.distributions)
-    )
-    return next((os.path.join(site, framework.name) for site in lost), None)
+    return next((os.path.join(s, package.name) for s in sites if _is_lost(package, s)), None)
 
 
-def _reading(framework: Package, folder: str, search_path: Sequence[str]) -> PackageFiles:
+def _reading(package: Package, folder: str, search_path: Sequence[str]) -> PackageFiles:
     site = os.path.dirname(folder)
-    if distributions.lost_from(site, framework.name, framework.distributions):
-        return PackageFiles(
-            "incomplete", distributions.matching(site, framework.distributions)[0].version
-        )
+    if _is_lost(package, site):
+        claimant = distributions.matching(site, package.distributions)[0]
+        return PackageFiles("incomplete", claimant.version)
     try:
-        return framework.read(folder, search_path)
-    except elf.ElfError as error:
+        return package.read(folder, search_path)
+    except files.DamagedFile as error:
         return PackageFiles("unreadable", None, f"{error.path} is {error}, so install it again")
     except OSError as error:
         return PackageFiles("unreadable", None, f"one of its files is unreadable: {error}")
 
 
 def _read(
-    framework: Package, folder: str, search_path: Sequence[str], imported: bool, vendor: Vendor
+    package: Package, folder: str, search_path: Sequence[str], imported: bool, vendor: Vendor
 ) -> Build:
-    reading = _reading(framework, folder, search_path)
+    reading = _reading(package, folder, search_path)
     if reading.build == "gpu" and reading.vendor != vendor.name:
         other = vendors.named(reading.vendor)
         reading = PackageFiles("other", reading.version, f"{other.maker} {other.api}")
-    fact: Fact = {
-        "name": framework.name,
-        "title": framework.title,
+    fact: Framework = {
+        "name": package.name,
+        "title": package.title,
         "version": reading.version,
         "folder": folder,
         "build": reading.build,
@@ -125,7 +118,7 @@ def _read(
         "mismatch": reading.mismatch,
         "with_toolkit": reading.with_toolkit,
         "imported": imported,
-        "installation": _installation(framework, folder, search_path, reading),
+        "installation": _installation(package, folder, search_path, reading),
         "search_order": [],
         "libraries": None,
         "compute": None,
@@ -136,24 +129,22 @@ def _read(
 
 
 def _installation(
-    framework: Package, folder: str, search_path: Sequence[str], reading: PackageFiles
+    package: Package, folder: str, search_path: Sequence[str], reading: PackageFiles
 ) -> Installation:
     site = os.path.dirname(folder)
-    owners, wheels = (
-        distributions.owners(folder, framework.distributions),
-        distributions.matching(site, vendors.named(reading.vendor).wheels),
-    )
+    owners = distributions.owners(folder, package.distributions)
+    wheels = distributions.matching(site, vendors.named(reading.vendor).wheels)
     manager, project = distributions.manager()
     others = [s for s in search_path if s != site] if reading.build == "cpu" else []
-    copies = (os.path.join(s, framework.name) for s in others if _is_installed(framework, s))
-    hidden = (copy for copy in copies if _reading(framework, copy, others).build == "gpu")
+    copies = (os.path.join(s, package.name) for s in others if _is_installed(package, s))
+    hidden = (copy for copy in copies if _reading(package, copy, others).build == "gpu")
     return {
         "manager": manager,
         "project": project,
         "declared": distributions.declared_in(project, [owner["name"] for owner in owners]),
         "place": distributions.place(site, bool(owners)),
         "packages": owners,
-        "companions": [found.name for found in distributions.matching(site, framework.companions)],
+        "companions": [found.name for found in distributions.matching(site, package.companions)],
         "vendor_wheels": [wheel.name for wheel in wheels],
         "clashes": distributions.clashes(wheels),
         "hides": next(hidden, None),

@@ -54,9 +54,8 @@ def read(folder: str, search_path: Sequence[str]) -> PackageFiles:
     version = _version_in(folder)
     jaxlib = [os.path.dirname(path) for path in along(sites, "jaxlib/version.py")]
     if not jaxlib:
-        return PackageFiles(
-            "unreadable", version, "jaxlib, without which it cannot run, is not there"
-        )
+        reason = "jaxlib, without which it cannot run, is not there"
+        return PackageFiles("unreadable", version, reason)
     plugins = [
         os.path.join(home, name)
         for home in along(sites, "jax_plugins")
@@ -73,9 +72,8 @@ def read(folder: str, search_path: Sequence[str]) -> PackageFiles:
     if sys.platform != "linux":
         return PackageFiles("gpu", version, toolkit_version=str(major))
     if major not in _CHECKED["CUDA"][1] or not existing(plugin, "xla_cuda_plugin.so"):
-        return PackageFiles(
-            "unreadable", version, f"its plugin for CUDA {major} has an unknown layout"
-        )
+        reason = f"its plugin for CUDA {major} has an unknown layout"
+        return PackageFiles("unreadable", version, reason)
 
     kernels = along(sites, f"jax_cuda{major}_plugin")[:1]
     checker = [path for home in kernels for path in extension(home, "_versions")]
@@ -92,7 +90,7 @@ def read(folder: str, search_path: Sequence[str]) -> PackageFiles:
         toolkit_version=str(major),
         loads=[
             Load(wanted, checker or backend, before=_preloaded(startup, sites)),
-            Load([nvidia.DRIVER] + [nvidia.NVML] * needs_monitor, backend),
+            Load([nvidia.DRIVER, nvidia.NVML] if needs_monitor else [nvidia.DRIVER], backend),
         ],
         needs_monitor=needs_monitor,
         cpu_settings=_cpu_settings(),
@@ -115,11 +113,9 @@ def _without_cuda_plugin(
     for word, accelerator in _OTHER_PLUGINS.items():
         if any(word in os.path.basename(plugin) for plugin in plugins):
             return PackageFiles("other", version, accelerator)
-    return (
-        PackageFiles("other", version, "TPUs")
-        if along(sites, "libtpu")
-        else PackageFiles("cpu", version)
-    )
+    if along(sites, "libtpu"):
+        return PackageFiles("other", version, "TPUs")
+    return PackageFiles("cpu", version)
 
 
 def _checked(source: str, major: int, release: tuple[int, ...]) -> list[str]:
@@ -127,9 +123,8 @@ def _checked(source: str, major: int, release: tuple[int, ...]) -> list[str]:
     labels = re.findall(r'(?m)^ *(?:\w+ = )?_version_check\(\s*"(\w+)"', source)
     if not labels or os.environ.get("JAX_SKIP_CUDA_CONSTRAINTS_CHECK"):
         labels = ["CUDA", "cuDNN"]  # it would list the GPU without them, and compile nothing
-    versions = {
-        _CHECKED[label][0]: _CHECKED[label][1][major] for label in labels if label in _CHECKED
-    }
+    known = filter(None, map(_CHECKED.get, labels))
+    versions = {family: by_major[major] for family, by_major in known}
     if "libcudnn" in versions and release < _CUDNN_9_SINCE:
         versions["libcudnn"] = "8"
     return [f"{family}.so.{number}" for family, number in versions.items()]

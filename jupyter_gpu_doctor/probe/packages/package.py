@@ -8,7 +8,7 @@ import sys
 from typing import TYPE_CHECKING, Any, Callable, Mapping, NamedTuple, Sequence
 
 from .. import vendors
-from ..loaders.glibc import elf
+from ..loaders.system import SYSTEM
 from ..runtime import files
 from .compilers import Compiling, Tool
 
@@ -122,7 +122,7 @@ def extension(folder: str, module: str) -> list[str]:
 
 
 def gpu_needs(path: str) -> list[str]:
-    return list(filter(vendors.is_gpu_library, elf.read(path).needed))
+    return list(filter(vendors.is_gpu_library, SYSTEM.needed_by(path)))
 
 
 def assigned(path: str, name: str) -> str | None:

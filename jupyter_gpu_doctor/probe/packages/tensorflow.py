@@ -77,9 +77,8 @@ def read(folder: str, search_path: Sequence[str]) -> PackageFiles:
     if sys.platform != "linux":
         return PackageFiles("gpu", version, toolkit_version=toolkit_version)
     frameworks = ("libtensorflow_framework.so" + suffix for suffix in (".2", ".1", ""))
-    chain = existing(root, *frameworks)[:1] + existing(
-        root, "python/_pywrap_tensorflow_internal.so"
-    )
+    chain = existing(root, *frameworks)[:1]
+    chain += existing(root, "python/_pywrap_tensorflow_internal.so")
     if not chain:
         return PackageFiles("unreadable", version, "its native libraries are not where they belong")
 
@@ -101,7 +100,7 @@ def read(folder: str, search_path: Sequence[str]) -> PackageFiles:
     needs_monitor = release >= _NVML_SINCE
     if _PYWRAP_OPENS[0] <= release <= _PYWRAP_OPENS[1]:
         chain = chain[-1:]
-    loads.append(Load(opened + [nvidia.NVML] * needs_monitor, chain))
+    loads.append(Load([*opened, nvidia.NVML] if needs_monitor else opened, chain))
     has_xla = release >= _XLA_BY_DEFAULT_SINCE and existing(root, "compiler/tf2xla")
     return PackageFiles(
         "gpu",

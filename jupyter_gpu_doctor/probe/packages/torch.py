@@ -9,7 +9,7 @@ import sys
 from typing import Sequence
 
 from ..loaders import names
-from ..loaders.glibc import elf
+from ..loaders.system import SYSTEM
 from ..runtime import files
 from .package import (
     BuildRequirements,
@@ -93,7 +93,7 @@ def _own_files(path: str) -> list[str]:
     """This file, and those of PyTorch's own that it pulls in."""
     queue = [path]
     for file in queue:
-        for name in elf.read(file).needed:
+        for name in SYSTEM.needed_by(file):
             if name.startswith(("libtorch", "libc10", "libcaffe2")):
                 queue += [p for p in existing(os.path.dirname(path), name) if p not in queue]
     return queue

@@ -67,5 +67,4 @@ def start(payload: dict[str, Any]) -> None:
     standard = os.path.dirname(os.__file__)
     if standard in search_path:
         del sys.path[: search_path.index(standard)]
-    request = {"own_path": search_path, **payload["request"]}
-    call(payload, "probe.runtime.main", "main", request)
+    call(payload, "probe.runtime.main", "main", payload["job"], payload["request"], search_path)

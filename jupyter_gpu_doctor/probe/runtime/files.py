@@ -4,19 +4,45 @@ from __future__ import annotations
 
 import os
 import re
+from contextlib import suppress
 from itertools import islice
 
 MAX_FOLDER_ENTRIES = 50_000
+MAX_MATCHES = 1000
+MAX_WILD_PARTS = 2  # each one multiplies the folders to be listed
+_MAX_PARTS = 64
+
+
+class DamagedFile(ValueError):
+    """It is no sound library or program. The text completes "it is ..."."""
+
+    def __init__(self, text: str, hazardous: bool = False) -> None:
+        super().__init__(text)
+        self.hazardous = hazardous  # loading it would crash or hang, not fail
+        self.path = "a file"
+
+
+def content(path: str, limit: int = 1 << 20) -> bytes | None:
+    with suppress(OSError):
+        if os.path.isfile(path):
+            with open(path, "rb") as file:
+                return file.read(limit)
+    return None
 
 
 def text(path: str, limit: int = 1 << 20) -> str | None:
-    if not os.path.isfile(path):
-        return None
-    try:
-        with open(path, "rb") as file:
-            return file.read(limit).decode(errors="replace")
-    except OSError:
-        return None
+    data = content(path, limit)
+    return None if data is None else data.decode(errors="replace")
+
+
+def link(path: str) -> str | None:
+    with suppress(OSError):
+        return os.readlink(path)
+    return None
+
+
+def on_path() -> list[str]:
+    return list(filter(None, os.environ.get("PATH", "").split(os.pathsep)))
 
 
 def names_in(folder: str) -> list[str]:
@@ -25,11 +51,6 @@ def names_in(folder: str) -> list[str]:
             return sorted(entry.name for entry in islice(entries, MAX_FOLDER_ENTRIES))
     except OSError:
         return []
-
-
-MAX_MATCHES = 1000
-MAX_WILD_PARTS = 2  # each one multiplies the folders to be listed
-_MAX_PARTS = 64
 
 
 def matches(pattern: str) -> list[str]:

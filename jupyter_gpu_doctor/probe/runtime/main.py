@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import sys
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from . import timeouts, workers
-from .workers import recoded
+
+if TYPE_CHECKING:
+    from ...model.requests import Job
 
 
-def main(request: dict[str, Any]) -> None:
-    request = recoded(request, request["encoding"], sys.getfilesystemencoding())
-    workers.readers_encoding = request["encoding"]
-    timeouts.configure(request)
+def main(job: Job, request: dict[str, Any], own_path: list[str]) -> None:
+    job, request = workers.recoded([job, request], job["encoding"], sys.getfilesystemencoding())
+    request["path"] = request.get("path") or own_path
+    workers.readers_encoding = job["encoding"]
+    timeouts.configure(min(job["patience"], job["seconds"] / 4), job["silent"])
+    module, _, function = job["task"].partition(".")
 
     def task() -> None:
-        module, _, function = request["task"].partition(".")
         getattr(import_module("..tasks." + module, __package__), function or "run")(request)
 
-    workers.supervise(task, request["seconds"], request["starter"], request.get("gently", False))
+    workers.supervise(task, job["seconds"], job["starter"], job["gently"])

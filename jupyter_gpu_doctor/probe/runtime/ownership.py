@@ -55,12 +55,12 @@ def outsider_among_all(folder: str, users: Collection[int]) -> Outsider | None:
     return outsider(folder, users) or outsider_in(folder, files.names_in(folder), users)
 
 
-def user_name(uid: int) -> str:
+def user_name(uid: int, nameless: str = "uid {}") -> str:
     import pwd
 
     with suppress(KeyError):
         return pwd.getpwuid(uid).pw_name
-    return f"uid {uid}"
+    return nameless.format(uid)
 
 
 def _outsider_at(place: str, found: os.stat_result, users: Collection[int]) -> Outsider | None:
@@ -72,14 +72,14 @@ def _outsider_at(place: str, found: os.stat_result, users: Collection[int]) -> O
         name: str | None = "every user"
     elif not found.st_mode & stat.S_IWGRP:
         name = None
-    elif _has_access_list(place):  # then the group's bits stand for all whom the list names
+    elif has_access_list(place):  # then the group's bits stand for all whom the list names
         name = "those on its access list"
     else:
         name = _shared_group(found.st_gid, frozenset(users))
     return {"place": place, "uid": None, "name": name} if name else None
 
 
-def _has_access_list(path: str) -> bool:
+def has_access_list(path: str) -> bool:
     try:
         return "system.posix_acl_access" in os.listxattr(path)
     except (OSError, AttributeError):

@@ -6,7 +6,7 @@ import _thread
 import os
 import time
 from contextlib import suppress
-from typing import Any, Callable, Iterable, TypeVar
+from typing import Callable, Iterable, TypeVar
 
 from . import workers
 
@@ -19,11 +19,11 @@ _seconds = 1.0
 _silent: list[str] = []
 
 
-def configure(request: dict[str, Any]) -> None:
+def configure(seconds: float, silent: list[str]) -> None:
     """What an earlier probe of this check has waited for in vain is not waited for again."""
     global _seconds
-    _seconds = max(min(request["patience"], request["seconds"] / 4), 2 * _PROMPT)
-    _silent[:] = request["silent"]
+    _seconds = max(seconds, 2 * _PROMPT)
+    _silent[:] = silent
 
 
 def touch(path: str) -> None:

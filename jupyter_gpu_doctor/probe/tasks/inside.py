@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Iterator, Sequence
 
 from .. import vendors
 from ..loaders import names
-from ..loaders.glibc import native
+from ..loaders.system import SYSTEM
 from ..packages import PACKAGES
 from ..packages.package import KernelView, Package, names_of
 from ..runtime import forking
@@ -29,7 +29,7 @@ _ASSIGNMENT = re.compile(
 
 
 def describe() -> Inside:
-    linux = sys.platform == "linux"
+    linux = sys.platform == SYSTEM.platform
     environ = _environment() if linux else dict(os.environ)
     kernel = KernelView(dict(_packages()), environ, _cells())
     imported = [package for package in PACKAGES if package.name in kernel.modules]
@@ -44,7 +44,7 @@ def describe() -> Inside:
         "environ": environ,
         "path": [folder for folder in sys.path if isinstance(folder, str)],
         "modules": modules,
-        "live_search": native.search_list() if linux else [],
+        "live_search": SYSTEM.search_list() if linux else [],
         "compute": _started_gpus() if linux else None,
         "gave_up": [name for name, state in states.items() if state.gave_up],
         "switched_off": {n: s.switched_off_by for n, s in states.items() if s.switched_off_by},
@@ -67,9 +67,9 @@ def _environment() -> dict[str, str]:
 def _mapped_driver() -> tuple[Vendor, Driver] | None:
     """Asking the loader for a name that is not loaded would search, and a mount can hang."""
     drivers = {names.family(vendor.driver): vendor for vendor in vendors.VENDORS}
-    for path in native.loaded_files():
+    for path in SYSTEM.loaded_files():
         vendor = drivers.get(names.family(path))
-        handle = native.handle_of(path) if vendor else None
+        handle = SYSTEM.handle_of(path) if vendor else None
         if vendor and handle:
             return vendor, vendor.open_driver(handle, lambda call: None)
     return None
@@ -104,21 +104,21 @@ def _came_along(package: Package, kernel: KernelView) -> bool:
     name = package.meant_import(kernel.modules[package.name], kernel)
     if name is None:
         return False
-    if name not in sys.modules or _shell() is None:
+    if name not in sys.modules or ipython() is None:
         return name not in sys.modules
     statement = re.compile(rf"(?m)(?:^|;)[ \t]*(?:from |import (?:[\w. ]+,)* *){name}\b")
     if any(name in cell and statement.search(cell) for cell in kernel.cells):
         return False
-    bound = (value for value in list(_shell().user_ns.values()) if type(value) is type(sys))
+    bound = (value for value in list(ipython().user_ns.values()) if type(value) is type(sys))
     return not any(f"{vars(module).get('__name__')}.".startswith(name + ".") for module in bound)
 
 
-def _shell() -> Any:
+def ipython() -> Any:
     return getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
 
 
 def _cells() -> list[str]:
-    return list(getattr(getattr(_shell(), "history_manager", None), "input_hist_raw", []))
+    return list(getattr(getattr(ipython(), "history_manager", None), "input_hist_raw", []))
 
 
 def _cells_that_set_variables() -> dict[str, tuple[int, int]]:
@@ -133,7 +133,7 @@ def _cells_that_set_variables() -> dict[str, tuple[int, int]]:
 
 def recheck(on_the_path: Sequence[str], has_started: bool, seconds: float) -> Recheck:
     """A fresh process found these through LD_LIBRARY_PATH and got a GPU. Would this one?"""
-    unreachable = [name for name in on_the_path if not native.can_find(name)]
+    unreachable = [name for name in on_the_path if not SYSTEM.can_find(name)]
     mapped = None if has_started else _mapped_driver()
     if mapped is None:
         return {"unreachable": unreachable, "driver_code": None}

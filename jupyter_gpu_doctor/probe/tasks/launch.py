@@ -12,9 +12,12 @@ import os
 import signal
 import sys
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any, Sequence
 
 from ..runtime import workers
+
+if TYPE_CHECKING:
+    from ...model.requests import LaunchRequest
 
 _TRACEME, _CONT, _SETOPTIONS = 0, 7, 0x4200
 _O_TRACEEXEC, _O_EXITKILL = 0x10, 0x100000
@@ -22,8 +25,7 @@ _EVENT_EXEC = 4
 _OPTIONS_WITH_A_VALUE = ("--rcfile", "--init-file", "-o", "+o", "-O", "+O", "-C", "--init-command")
 
 
-def run(request: dict[str, Any]) -> None:
-    """Only a shell that is not watched gets the request's input."""
+def run(request: LaunchRequest) -> None:
     if request["watch"] and sys.platform == "linux" and os.path.exists("/proc/self/exe"):
         pid = _start_watched(request)
         if pid:
@@ -37,7 +39,7 @@ def run(request: dict[str, Any]) -> None:
     _become_shell(request)
 
 
-def _become_shell(request: dict[str, Any]) -> None:
+def _become_shell(request: LaunchRequest) -> None:
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and exec keeps that
         signal.signal(number, signal.SIG_DFL)
     os.execve(request["program"], request["argv"], request["env"])
@@ -47,7 +49,7 @@ def _ptrace(action: int, pid: int = 0, data: int = 0) -> bool:
     return not ctypes.CDLL(None).ptrace(action, pid, None, ctypes.c_void_p(data))
 
 
-def _start_watched(request: dict[str, Any]) -> int | None:
+def _start_watched(request: LaunchRequest) -> int | None:
     """The shell, stopped at its start. None where ptrace is refused, or punished with a signal."""
     pid = os.fork()
     if pid == 0:
@@ -62,7 +64,7 @@ def _start_watched(request: dict[str, Any]) -> int | None:
     return pid
 
 
-def _watch(pid: int, shells: list[str]) -> None:
+def _watch(pid: int, shells: Sequence[str]) -> None:
     passed_on = 0
     while True:
         _ptrace(_CONT, pid, passed_on)
@@ -77,7 +79,7 @@ def _watch(pid: int, shells: list[str]) -> None:
             os.kill(pid, signal.SIGKILL)
 
 
-def _successor(pid: int, shells: list[str]) -> dict[str, Any] | None:
+def _successor(pid: int, shells: Sequence[str]) -> dict[str, Any] | None:
     with suppress(OSError):  # a setuid program does not show itself
         program = os.readlink(f"/proc/{pid}/exe")
         if os.path.basename(program).rstrip("-.0123456789") in shells:

@@ -13,15 +13,16 @@ import threading
 import traceback
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING
 
 from .. import packages, vendors
-from ..loaders.glibc import native
-from ..loaders.glibc.loader import GlibcLoader
-from ..loaders.glibc.search import Search
+from ..loaders.system import SYSTEM
 from ..runtime import workers
 from ..runtime.steps import Action
 from ..vendors.vendor import Vendor
+
+if TYPE_CHECKING:
+    from ...model.requests import SmokeTestRequest
 
 _FATAL = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGABRT)
 _BYSTANDERS = re.compile(
@@ -37,15 +38,15 @@ class _SymbolInfo(ctypes.Structure):
     _fields_ = (("file", ctypes.c_char_p), ("rest", ctypes.c_void_p * 3))
 
 
-def run(request: dict[str, Any]) -> None:
+def run(request: SmokeTestRequest) -> None:
     for which, soft in request["limits"]:
         with suppress(OSError, ValueError):
             resource.setrlimit(which, (soft, resource.getrlimit(which)[1]))
     workers.fact(_limits(), "limits")
     _report_crashes()
-    GlibcLoader(Search()).restore(request["preload"])
+    SYSTEM.loader().restore(request["mapped"])
     if request["name"]:
-        _use_framework(request["name"], request["path"] or request["own_path"])
+        _use_framework(request["name"], request["path"])
     else:
         _create_context(vendors.named(request["vendor"]))
 
@@ -66,7 +67,7 @@ def _limits() -> dict[str, str]:
 
 def _create_context(vendor: Vendor) -> None:
     workers.step(Action.LOAD, vendor.driver)
-    handle, error = native.load(vendor.driver, os.RTLD_NOW)
+    handle, error = SYSTEM.load(vendor.driver)
     if not handle:
         workers.fact(error, "error")
         return
@@ -80,11 +81,9 @@ def _use_framework(name: str, search_path: list[str]) -> None:
     source = packages.named(name).smoke_test
     sys.path[:] = search_path
     gc.enable()  # the probe goes without, which a framework does not expect
+    scope = {"step": partial(workers.step, Action.RUN_PACKAGE), "__name__": "__main__"}
     try:
-        exec(
-            compile(source, "<gpudoctor>", "exec"),
-            {"step": partial(workers.step, Action.RUN_PACKAGE), "__name__": "__main__"},
-        )
+        exec(compile(source, "<gpudoctor>", "exec"), scope)
     except (Exception, SystemExit) as error:
         workers.fact(_frames(traceback.extract_tb(error.__traceback__)), "python_stack")
         text = " ".join(f"{type(error).__name__}: {error}".split())

@@ -6,18 +6,18 @@ import fnmatch
 import os
 import re
 from glob import escape, glob
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Sequence
 
 from .. import vendors
 from ..loaders import names
-from ..loaders.glibc import elf, ldcache
-from ..loaders.glibc.search import CAPABILITY_FOLDERS, Search
+from ..loaders.system import SYSTEM
 from ..runtime import files, ownership, timeouts, workers
 from ..runtime.steps import Action
 from ..vendors.vendor import Folders, Vendor
 
 if TYPE_CHECKING:
-    from ...model.facts import Copy, Places, Survey
+    from ...model.facts import Places, Survey
+    from ...model.requests import ReachRequest, SurveyRequest
 
 # Where users and clusters put them, and other Python environments.
 _SOFTWARE_TREES = """
@@ -36,7 +36,7 @@ _FIRST_WILDCARD = re.compile(r"(?s)^((?:/(?:[^/*?[]|\[[*?[]\])*)*)/([^/]*)(.*)$"
 
 def _matches(patterns: list[str]) -> list[str]:
     """In two steps, so that one dead match of the first wildcard does not hide the others."""
-    parts = [_FIRST_WILDCARD.findall(pattern)[0] for pattern in patterns if os.path.isabs(pattern)]
+    parts = [_FIRST_WILDCARD.findall(p)[0] for p in map(_at_home, patterns) if os.path.isabs(p)]
     tops = timeouts.each(_listing, (top for top, _, _ in parts), _folder_of)
     branches = [
         [f"{top}/{escape(name)}{rest}" for name in fnmatch.filter(tops.get(top, []), wildcard)]
@@ -73,21 +73,18 @@ def _patterns_within(places: Places, vendor: Vendor) -> list[str]:
     return patterns
 
 
-def run(request: dict[str, Any]) -> None:
-    search, vendor = Search(), vendors.named(request["vendor"])
-    configured = [*ldcache.configured_folders(), *(stop.folder for stop in search.defaults)]
-    configured = timeouts.answering(configured)
+def run(request: SurveyRequest) -> None:
+    loader, vendor = SYSTEM.loader(), vendors.named(request["vendor"])
+    configured = timeouts.answering(loader.system_folders())
     places, own = request["places"], request["named"]
     folders = [*map(os.path.expanduser, places["folders"]), *configured]
-    folders += _matches(
-        [*_patterns_within(places, vendor), *map(_at_home, vendor.folders.well_known)]
-    )
+    folders += _matches([*_patterns_within(places, vendor), *vendor.folders.well_known])
     named = [*map(os.path.expanduser, own["folders"]), *_matches(_patterns_within(own, vendor))]
     named = [os.path.realpath(f) for f in timeouts.answering(filter(os.path.isabs, named))]
 
     wanted = {names.family(name) for name in request["names"]} | {vendor.runtime}
     covered = {os.path.realpath(folder) for folder in configured}
-    cached = {name: search.cached(name) for name in request["names"]}
+    cached = {name: loader.cached(name) for name in request["names"]}
     survey: Survey = {
         "copies": [],
         "foreign": [],
@@ -109,9 +106,9 @@ def run(request: dict[str, Any]) -> None:
             if only and only.isdisjoint(libraries):
                 continue
             paths = (os.path.join(folder, n) for n in libraries if names.family(n) in wanted)
-            copies = [_copy(path, search, real in covered) for path in paths]
+            copies = [loader.judge_copy(path, real in covered) for path in paths]
             # With the folder on the path, the loader may take any library from it.
-            within = [*libraries, *CAPABILITY_FOLDERS]
+            within = [*libraries, *SYSTEM.subfolders]
             is_in_doubt = copies and real not in named
             other = ownership.outsider_in(folder, within, request["users"]) if is_in_doubt else None
             if other:
@@ -133,7 +130,7 @@ def run(request: dict[str, Any]) -> None:
         look_in(_further_afield(vendor.folders), only=absent)
 
 
-def _libraries_in(folder: str, wanted: list[str]) -> list[str]:
+def _libraries_in(folder: str, wanted: Sequence[str]) -> list[str]:
     found = files.names_in(folder)
     if len(found) == files.MAX_FOLDER_ENTRIES:  # too many to list, but each can be asked for
         asked = (name for name in wanted if os.path.lexists(os.path.join(folder, name)))
@@ -145,35 +142,9 @@ def _further_afield(folders: Folders) -> list[str]:
     trees = _SOFTWARE_TREES.split()
     patterns = [f"{top}/{inner}" for top in trees for inner in folders.in_software_trees]
     patterns += [f"~/.local/lib/python*/site-packages/{inner}" for inner in folders.in_wheels]
-    return _matches([_at_home(pattern) for pattern in patterns + _ENVIRONMENTS.split()])
+    return _matches(patterns + _ENVIRONMENTS.split())
 
 
-def _copy(path: str, search: Search, configured: bool) -> Copy:
-    soname = problem = None
-    faulty = closed = False
-    try:
-        found = elf.read(path)
-        soname = found.soname
-        if found.architecture != search.program.elf.architecture:
-            problem = "for another processor"
-    except elf.ElfError as error:
-        problem, faulty = str(error), True
-    except OSError:
-        faulty, closed = True, os.path.exists(path)
-        problem = "not readable by this user" if closed else "a link to nothing"
-    real_path = os.path.realpath(path)
-    return {
-        "path": path,
-        "real_path": real_path,
-        "soname": soname,
-        "problem": problem,
-        "faulty": faulty,
-        "closed": path if closed else None,
-        "stub": names.is_stub(real_path),
-        "configured": configured,
-    }
-
-
-def reach(request: dict[str, Any]) -> None:
+def reach(request: ReachRequest) -> None:
     """Finds out which folder a probe has hung on."""
-    timeouts.answering([*request["folders"], *ldcache.configured_folders()])
+    timeouts.answering([*request["folders"], *SYSTEM.loader().system_folders()])

@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 from abc import ABC, abstractmethod
 from enum import Enum, auto
-from typing import TYPE_CHECKING, Any, Callable, Mapping, NamedTuple, Sequence
+from typing import TYPE_CHECKING, Callable, Mapping, NamedTuple, Sequence
 
 from ..loaders import names
 
 if TYPE_CHECKING:
     from ...model.facts import Framework, Gpu, Listing, Toolkit
+    from ...model.requests import ObserveRequest
 
 
 class Status(Enum):
@@ -71,7 +72,7 @@ class Monitor(NamedTuple):
     tool: str  # the command that shows it
     library: str
     statuses: Mapping[int, Status]
-    listing: Callable[[Mapping[str, Any]], Listing]  # from the probe's request
+    listing: Callable[[ObserveRequest], Listing]  # from the probe's request
 
 
 class HostInspection:
@@ -117,7 +118,7 @@ class Vendor(NamedTuple):
     context_node: str | None = None  # a process that has a context has this mapped
     log_commands: Sequence[str] = ()  # for an admin, after a crash or a hang
     monitor: Monitor | None = None
-    inspect_host: Callable[[Mapping[str, Any]], HostInspection] = lambda request: HostInspection()
+    inspect_host: Callable[[ObserveRequest], HostInspection] = lambda request: HostInspection()
     find_toolkits: Callable[[], list[Toolkit]] = list
     driver_is_too_old: Callable[[Framework, Listing], bool] = lambda build, listing: False
     lacks_code_for: Callable[[Framework, Gpu], bool] = lambda build, gpu: False

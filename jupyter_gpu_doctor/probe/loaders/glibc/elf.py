@@ -13,6 +13,8 @@ import struct
 from functools import lru_cache
 from typing import BinaryIO, NamedTuple, Sequence
 
+from ...runtime.files import DamagedFile
+
 PT_LOAD, PT_DYNAMIC, PT_INTERP = 1, 2, 3
 DT_NEEDED, DT_STRTAB, DT_SONAME, DT_RPATH, DT_RUNPATH = 1, 5, 14, 15, 29
 DT_HASH, DT_SYMTAB = 4, 6
@@ -33,15 +35,6 @@ _READ_WRITE, _ET_DYN = 6, 3
 _HEADER, _SEGMENT, _SYMBOL = 64, 56, 24
 
 
-class ElfError(ValueError):
-    """The file is no sound ELF file. The text completes "it is ..."."""
-
-    def __init__(self, text: str, hazardous: bool = False) -> None:
-        super().__init__(text)
-        self.hazardous = hazardous  # loading it would crash or hang, not fail
-        self.path = "a file"
-
-
 class Elf(NamedTuple):
     architecture: tuple[int, int, int]  # class, byte order, machine
     flags: int
@@ -54,13 +47,13 @@ class Elf(NamedTuple):
 
 
 def read(path: str) -> Elf:
-    """Raises OSError where the file cannot be opened, and ElfError where it is damaged."""
+    """Raises OSError where the file cannot be opened, and DamagedFile where it is damaged."""
     status = os.stat(path)
     try:
         if not stat.S_ISREG(status.st_mode):
-            raise ElfError("not a regular file", hazardous=not stat.S_ISDIR(status.st_mode))
+            raise DamagedFile("not a regular file", hazardous=not stat.S_ISDIR(status.st_mode))
         return _parsed(path, status.st_size, status.st_ino, status.st_ctime_ns)
-    except ElfError as error:
+    except DamagedFile as error:
         error.path = path
         raise
 
@@ -75,17 +68,17 @@ def _parsed(path: str, size: int, *state: int) -> Elf:
 def parse(file: BinaryIO, size: int) -> Elf:
     def take(offset: int, length: int) -> bytes:
         if length > MAX_TABLE:
-            raise ElfError("corrupt")
+            raise DamagedFile("corrupt")
         if offset + length > size:
-            raise ElfError("cut short", hazardous=True)
+            raise DamagedFile("cut short", hazardous=True)
         file.seek(offset)
         return file.read(length)
 
     if size == 0:
-        raise ElfError("empty")
+        raise DamagedFile("empty")
     ident = file.read(16)
     if len(ident) < 16 or ident[:4] != b"\x7fELF" or not {ident[4], ident[5]} <= {1, 2}:
-        raise ElfError("not a library (it has no ELF header)")
+        raise DamagedFile("not a library (it has no ELF header)")
     order = "<" if ident[5] == 1 else ">"
     header_format, segment_format, fields, entry_format = _FORMATS[ident[4]]
     header, segment, entry = (
@@ -93,11 +86,11 @@ def parse(file: BinaryIO, size: int) -> Elf:
     )
     _, machine, _, _, table, _, flags, _, stride, count = header.unpack(take(16, header.size))
     if stride != segment.size:
-        raise ElfError("corrupt")
+        raise DamagedFile("corrupt")
     rows = segment.iter_unpack(take(table, stride * count))
     segments = [tuple(row[index] for index in fields) for row in rows]
     if any(kind == PT_LOAD and start + length > size for kind, start, _, length in segments):
-        raise ElfError("cut short", hazardous=True)
+        raise DamagedFile("cut short", hazardous=True)
 
     interpreter = None
     tags: dict[int, list[int]] = {}
@@ -119,14 +112,14 @@ def parse(file: BinaryIO, size: int) -> Elf:
 
     def strings(offsets: list[int]) -> list[str]:
         if offsets and DT_STRTAB not in tables:
-            raise ElfError("corrupt")
+            raise DamagedFile("corrupt")
         return _strings(file, [tables[DT_STRTAB] + at for at in offsets], size)
 
     def last(tag: int) -> str | None:
         return next(iter(strings(tags.get(tag, [])[-1:])), None)
 
     if len(tags.get(DT_NEEDED, ())) > MAX_NEEDED:
-        raise ElfError(f"too large to read (it needs over {MAX_NEEDED} libraries)")
+        raise DamagedFile(f"too large to read (it needs over {MAX_NEEDED} libraries)")
     architecture = (ident[4], ident[5], machine)
     needed = tuple(strings(tags.get(DT_NEEDED, [])))
     soname, rpath, runpath = map(last, (DT_SONAME, DT_RPATH, DT_RUNPATH))
@@ -140,7 +133,7 @@ def _strings(file: BinaryIO, offsets: list[int], size: int) -> list[str]:
     found, left = [], MAX_TABLE
     for offset in offsets:
         if offset >= size:
-            raise ElfError("corrupt")
+            raise DamagedFile("corrupt")
         file.seek(offset)
         text, end = b"", b""
         while not end:
@@ -148,7 +141,7 @@ def _strings(file: BinaryIO, offsets: list[int], size: int) -> list[str]:
             more, end, _ = block.partition(b"\0")
             text += more
             if not block or len(text) > left:
-                raise ElfError("corrupt")
+                raise DamagedFile("corrupt")
         left -= len(text)
         found.append(os.fsdecode(text))
     return found

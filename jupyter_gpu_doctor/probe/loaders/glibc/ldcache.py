@@ -30,13 +30,8 @@ class CacheEntry(NamedTuple):
 
 def read(path: str = CACHE) -> dict[str, list[CacheEntry]]:
     """Like the loader, this takes a missing or damaged cache for an empty one."""
-    try:
-        if not os.path.isfile(path) or os.path.getsize(path) > MAX_SIZE:
-            return {}
-        with open(path, "rb") as file:
-            return parse(file.read(MAX_SIZE))
-    except OSError:
-        return {}
+    data = files.content(path, MAX_SIZE + 1) or b""
+    return parse(data) if len(data) <= MAX_SIZE else {}
 
 
 def parse(data: bytes) -> dict[str, list[CacheEntry]]:
@@ -82,11 +77,7 @@ def configured_folders(path: str = CONFIGURATION) -> list[str]:
         if real in seen:
             return
         seen.add(real)
-        try:
-            with open(name, "rb") as file:
-                data = file.read(room)
-        except OSError:
-            return
+        data = files.content(name, room) or b""
         room -= len(data)
         for line in os.fsdecode(data).split("\n"):
             line = line.partition("\0")[0].partition("#")[0].strip()

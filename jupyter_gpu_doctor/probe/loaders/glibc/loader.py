@@ -8,14 +8,23 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple, Sequence
 
 from ... import vendors
-from ...runtime import workers
+from ...runtime import files, timeouts, workers
 from ...runtime.steps import Action
 from .. import names
-from . import elf, native
-from .search import Found, Loaded, Search
+from . import elf, ldcache, native
+from .search import FOREIGN, SEPARATORS, Found, Loaded, Search, split_path
 
 if TYPE_CHECKING:
-    from ....model.facts import Library, Refusal, SearchRule
+    from ....model.facts import (
+        Copy,
+        Library,
+        PathEntry,
+        Program,
+        Refusal,
+        SearchRule,
+        SearchStop,
+        Unlinked,
+    )
 
 
 class Lookup(NamedTuple):
@@ -27,20 +36,21 @@ class Lookup(NamedTuple):
 
 
 class GlibcLoader:
-    def __init__(self, search: Search, fresh: bool = False) -> None:
+    def __init__(self, search: Search | None = None, fresh: bool = False) -> None:
         """With `fresh`, as if this process had loaded nothing yet."""
-        self.search = search
+        self.search = search or Search()
+        is_musl = names.is_musl(self.search.program.elf.interpreter)
+        self.other_platform = names.MUSL if is_musl else None
         self.libraries: dict[str, Library] = {}
         self._loaded: dict[str, Found] = {}
-        preloads = re.split("[: ]+", os.environ.get("LD_PRELOAD", ""))
-        with suppress(OSError), open("/etc/ld.so.preload", "rb") as file:
-            preloads += os.fsdecode(file.read(1 << 16)).split()
+        preloads = re.split(SEPARATORS["LD_PRELOAD"], os.environ.get("LD_PRELOAD", ""))
+        preloads += os.fsdecode(files.content("/etc/ld.so.preload", 1 << 16) or b"").split()
         for path in () if fresh else native.loaded_files():
             entry = next((p for p in preloads if p in (path, os.path.basename(path))), None)
             self._remember(path, "LD_PRELOAD" if entry else "already loaded", entry)
 
     def _remember(self, path: str, rule: SearchRule, entry: str | None = None) -> None:
-        with suppress(OSError, elf.ElfError):
+        with suppress(OSError, files.DamagedFile):
             found = elf.read(path)
             self._loaded.setdefault(found.soname or path, Found(path, rule, entry, found))
 
@@ -62,6 +72,90 @@ class GlibcLoader:
                 queue += [(needed, name, own) for needed in found.elf.needed]
         return list(steps.values())
 
+    def order(self, chain: Sequence[str] = ()) -> list[SearchStop]:
+        return self.search.order(_read(chain))
+
+    def find(self, name: str, chain: Sequence[str] = ()) -> Library | None:
+        """The sound file that this name would lead to."""
+        found = self.plan([name], _read(chain), linked=False)[0].found
+        return _describe(name, "", True, found) if found.elf else None
+
+    def cached(self, name: str) -> str | None:
+        return self.search.cached(name)
+
+    def system_folders(self) -> list[str]:
+        return [*ldcache.configured_folders(), *(stop.folder for stop in self.search.defaults)]
+
+    def path_entries(self) -> list[PathEntry]:
+        entries = []
+        for text in split_path(os.environ.get("LD_LIBRARY_PATH")):
+            workers.step(Action.LOOK_AT, text)
+            entries.append(_entry(text, self.search.expand(text, self.search.program)))
+        return entries
+
+    def unlinked(self, needed: Sequence[str]) -> list[Unlinked]:
+        workers.step(Action.LOOK_AT, "the folders of ld.so.conf")
+        answering = reversed(timeouts.answering(self.system_folders()))
+        folders = {os.path.realpath(folder): folder for folder in answering}.values()
+        found = (_unlinked(folder, name) for folder in folders for name in sorted({*needed}))
+        return list(filter(None, found))
+
+    def judge_copy(self, path: str, configured: bool) -> Copy:
+        soname = problem = None
+        faulty = closed = False
+        try:
+            found = elf.read(path)
+            soname = found.soname
+            if found.architecture != self.search.program.elf.architecture:
+                problem = FOREIGN
+        except files.DamagedFile as error:
+            problem, faulty = str(error), True
+        except OSError:
+            faulty, closed = True, os.path.exists(path)
+            problem = "not readable by this user" if closed else "a link to nothing"
+        real_path = os.path.realpath(path)
+        return {
+            "path": path,
+            "real_path": real_path,
+            "soname": soname,
+            "problem": problem,
+            "faulty": faulty,
+            "closed": path if closed else None,
+            "stub": names.is_stub(real_path),
+            "configured": configured,
+        }
+
+    def judge_program(self, path: str, library_path: str | None) -> Program:
+        """What a native program or library would load. Nothing of it is run."""
+
+        def refused(reason: str) -> Program:
+            return {"path": path, "search_order": [], "libraries": [], "error": reason}
+
+        workers.step(Action.READ, path)
+        try:
+            found = elf.read(path)
+        except (OSError, files.DamagedFile) as error:
+            return refused(getattr(error, "strerror", None) or f"it is {error}")
+        search = Search()
+        if found.architecture != search.program.elf.architecture:
+            return refused(f"it is built {FOREIGN}")
+        if names.is_musl(found.interpreter):
+            return refused("it is built for musl, whose loader follows other rules")
+        is_program = found.interpreter is not None and found.soname is None
+        if is_program:  # a process of its own, which inherits no RPATH and no library from Python
+            search.become(Loaded(os.path.realpath(path), found), library_path)
+        chain = [search.program if is_program else Loaded(path, found)]
+        own, by = GlibcLoader(search, fresh=is_program), os.path.basename(path)
+        steps = own.plan(found.needed, chain, linked=True)
+        own._record([step for step in steps if step.found.elf], by, None)
+        own._record([step for step in steps if not step.found.elf], by, "it does not load")
+        order, libraries = search.order(chain), list(own.libraries.values())
+        return {"path": path, "search_order": order, "libraries": libraries, "error": None}
+
+    def rehearsal(self) -> GlibcLoader:
+        """One that goes on from here and loads nothing. Its `files` are none after any flaw."""
+        return _Rehearsal(self)
+
     def restore(self, mapped: Sequence[str]) -> None:
         """Load the GPU libraries that the kernel has loaded: they can cure a fault or cause one."""
         self.preload(list(filter(vendors.is_gpu_library, mapped)), "already loaded", mapped)
@@ -71,7 +165,7 @@ class GlibcLoader:
         sonames: dict[str, tuple[str, tuple[str, ...]]] = {}
 
         def note(path: str) -> None:
-            with suppress(OSError, elf.ElfError):
+            with suppress(OSError, files.DamagedFile):
                 found = elf.read(path)
                 sonames.setdefault(found.soname or path, (path, found.needed))
 
@@ -94,13 +188,14 @@ class GlibcLoader:
         while sonames:
             visit(next(iter(sonames)))
 
-    def load(self, wanted: Sequence[str], chain: Sequence[Loaded], linked: bool, by: str) -> bool:
+    def load(self, names: Sequence[str], chain: Sequence[str], linked: bool, by: str) -> bool:
         """As the DT_NEEDED of `chain[0]` if `linked`, else as its dlopen calls. True on success."""
-        if linked and self._attempt(wanted, chain, linked, by):
+        askers = _read(chain)
+        if linked and self._attempt(names, askers, linked, by):
             return True
-        failed = [name for name in wanted if not self._attempt([name], chain, linked, by)]
+        failed = [name for name in names if not self._attempt([name], askers, linked, by)]
         if linked:  # the group failed and is split to place the blame, but order must not count
-            failed = [name for name in failed if not self._attempt([name], chain, linked, by)]
+            failed = [name for name in failed if not self._attempt([name], askers, linked, by)]
         return not failed
 
     def serves(self, user: str) -> bool:
@@ -113,12 +208,6 @@ class GlibcLoader:
             self.libraries[name]["error"] = complaints[name]
             self.libraries[name]["refusal"] = "symbols"
         return not complaints
-
-    def predict(self, wanted: Sequence[str], chain: Sequence[Loaded], by: str) -> None:
-        """Record what linking against these would do, and load nothing."""
-        steps = self.plan(wanted, chain, linked=True)
-        self._record([step for step in steps if step.found.elf], by, None)
-        self._record([step for step in steps if not step.found.elf], by, "it does not load")
 
     def _attempt(
         self, wanted: Sequence[str], chain: Sequence[Loaded], linked: bool, by: str
@@ -177,9 +266,7 @@ class GlibcLoader:
                 library["problem"] = "dependency" if blocked else "rejected"
                 library["error"], library["refusal"] = _explained(error, steps)
                 library["uses"] = [step.name for step in steps[1:]]
-            telling = found.rule in ("LD_LIBRARY_PATH", "LD_PRELOAD") or vendors.is_gpu_library(
-                name
-            )
+            telling = found.rule in SEPARATORS or vendors.is_gpu_library(name)
             earlier = self.libraries.get(name)
             if earlier and earlier["direct"] and needed_by:
                 continue
@@ -193,12 +280,12 @@ class GlibcLoader:
             return step
         try:
             return step._replace(found=Found(path, "unknown", None, elf.read(path)))
-        except (OSError, elf.ElfError):
+        except (OSError, files.DamagedFile):
             return step._replace(found=Found(path, "unknown"))
 
 
-class Rehearsal(GlibcLoader):
-    """Goes on from where a loader stands, and takes each load of sound files for a success."""
+class _Rehearsal(GlibcLoader):
+    """Takes each load of sound files for a success."""
 
     def __init__(self, loader: GlibcLoader) -> None:
         self.search, self.flawless = loader.search, True
@@ -213,8 +300,15 @@ class Rehearsal(GlibcLoader):
     def serves(self, user: str) -> bool:
         return True
 
+    def files(self) -> list[str]:
+        return super().files() if self.flawless else []
+
     def _corrected(self, step: Lookup) -> Lookup:
         return step
+
+
+def _read(chain: Sequence[str]) -> list[Loaded]:
+    return [Loaded(path, elf.read(path)) for path in chain]
 
 
 def _explained(error: str, steps: Sequence[Lookup]) -> tuple[str, Refusal | None]:
@@ -251,3 +345,30 @@ def _describe(name: str, needed_by: str, direct: bool, found: Found) -> Library:
         "skipped": list(found.skipped),
         "uses": [],
     }
+
+
+def _entry(text: str, folder: str) -> PathEntry:
+    unexpanded = False
+    if os.path.isdir(folder):
+        dead = None if os.access(folder, os.X_OK) else "this user may not enter it"
+    elif folder.startswith("~"):
+        dead, unexpanded = "the loader does not expand ~", True
+    elif "$" in folder:
+        dead, unexpanded = "the variable in it was never expanded", True
+    else:
+        dead = "not a folder" if os.path.exists(folder) else "does not exist"
+    return {"text": text, "dead": dead, "unexpanded": unexpanded}
+
+
+def _unlinked(folder: str, name: str) -> Unlinked | None:
+    """ldconfig complains when the soname is a plain file beside the file that it should link to."""
+    path = os.path.join(folder, name)
+    if os.path.islink(path) or not os.path.isfile(path):
+        return None
+    twins = [other for other in files.names_in(folder) if other.startswith(name + ".")]
+    twins = [other for other in twins if not os.path.islink(os.path.join(folder, other))]
+    if not twins:
+        return None
+    twin = os.path.join(folder, max(twins, key=names.numbers))
+    same = os.path.getsize(path) == os.path.getsize(twin) and files.text(path) == files.text(twin)
+    return {"path": path, "twin": twin, "same": same}

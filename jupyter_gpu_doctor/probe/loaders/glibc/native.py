@@ -7,6 +7,7 @@ import os
 from functools import lru_cache
 from typing import Any
 
+_RTLD_NOW = 2
 _RTLD_DI_LINKMAP, _RTLD_DI_SERINFO, _RTLD_DI_SERINFOSIZE = 2, 4, 5
 
 
@@ -39,7 +40,7 @@ def _ask(handle: int, question: int, answer: ctypes._CData) -> bool:
     return bool(dlinfo(handle, question, ctypes.byref(answer)) == 0)
 
 
-def load(name: str, mode: int) -> tuple[int | None, str | None]:
+def load(name: str, mode: int = _RTLD_NOW) -> tuple[int | None, str | None]:
     """A handle, or the loader's complaint. CDLL would garble a complaint that is not UTF-8."""
     dlopen = _function("dlopen", ctypes.c_void_p, ctypes.c_char_p, ctypes.c_int)
     dlerror = _function("dlerror", ctypes.c_char_p)

@@ -8,6 +8,7 @@ import re
 import sys
 from typing import TYPE_CHECKING, Iterator, NamedTuple, Sequence
 
+from ...runtime import files
 from . import elf, ldcache, native
 
 if TYPE_CHECKING:
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
 
 
 _TOKEN = re.compile(r"\$(?:\{(ORIGIN|LIB|PLATFORM)\}|(ORIGIN|LIB|PLATFORM)\b)")
+FOREIGN = "for another processor"
+SEPARATORS = {"LD_LIBRARY_PATH": "[:;]", "LD_PRELOAD": "[: ]"}
 CAPABILITY_FOLDERS = ("glibc-hwcaps", "tls", "x86_64", "haswell", "avx512_1", "aarch64", "atomics")
 
 
@@ -36,22 +39,21 @@ class Found(NamedTuple):
     rule: SearchRule | None = None
     entry: str | None = None
     elf: elf.Elf | None = None
-    damage: elf.ElfError | None = None
+    damage: files.DamagedFile | None = None
     skipped: tuple[Skipped, ...] = ()
 
 
 def split_path(text: str | None) -> list[str]:
     """The entries of LD_LIBRARY_PATH. An empty one means the working directory."""
-    return re.split("[:;]", text) if text else []
+    return re.split(SEPARATORS["LD_LIBRARY_PATH"], text) if text else []
 
 
 class Search:
     """The rules in force in this process."""
 
     def __init__(self, cache: str = ldcache.CACHE) -> None:
-        program = os.path.realpath(
-            "/proc/self/exe" if os.path.isdir("/proc/self") else sys.executable
-        )
+        own_file = "/proc/self/exe" if os.path.isdir("/proc/self") else sys.executable
+        program = os.path.realpath(own_file)
         self.program = Loaded(program, elf.read(program))
         self._cache = ldcache.read(cache)
         self._subfolders: list[str] | None = None
@@ -134,17 +136,14 @@ class Search:
     def find(self, name: str, chain: Sequence[Loaded]) -> Found:
         lists = self._lists(chain)
         if "/" in name:
-            path = self.expand(name, chain[0] if chain else self.program)
-            lists, name = (
-                [[SearchFolder("full path", os.path.dirname(path), name)]],
-                os.path.basename(path),
-            )
+            folder, file = os.path.split(self.expand(name, chain[0] if chain else self.program))
+            lists, name = [[SearchFolder("full path", folder, name)]], file
         skipped: list[Skipped] = []
         for stops in lists:
             for stop, path in self._candidates(name, stops):
                 try:
                     found = elf.read(path)
-                except elf.ElfError as damage:
+                except files.DamagedFile as damage:
                     return Found(path, stop.rule, stop.entry, None, damage, tuple(skipped))
                 except OSError as error:
                     reason = _why_unopened(path, error)
@@ -161,14 +160,7 @@ class Search:
                     continue
                 if found.architecture == self.program.elf.architecture:
                     return Found(path, stop.rule, stop.entry, found, None, tuple(skipped))
-                skipped.append(
-                    {
-                        "path": path,
-                        "reason": "for another processor",
-                        "faulty": False,
-                        "closed": None,
-                    }
-                )
+                skipped.append({"path": path, "reason": FOREIGN, "faulty": False, "closed": None})
         return Found(skipped=tuple(skipped))
 
     def _candidates(

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Mapping
+from typing import TYPE_CHECKING
 
 from ..vendor import Family, Folders, HostInspection, Monitor, Status, Vendor
-from . import builds, cuda
+from . import builds, cuda, host
 
 if TYPE_CHECKING:
     from ....model.facts import Listing
+    from ....model.requests import ObserveRequest
 
 DRIVER = "libcuda.so.1"
 NVML = "libnvidia-ml.so.1"
@@ -93,19 +94,17 @@ def conda_package_of(family: Family, cuda_major: int) -> str:
 
 
 def _is_present() -> bool:
-    from . import host
-
     found = host.describe()
     return bool(found["cards"] or found["nodes"] or found["module_version"])
 
 
-def _nvml_listing(request: Mapping[str, Any]) -> Listing:
+def _nvml_listing(request: ObserveRequest) -> Listing:
     from . import nvml
 
     return nvml.listing(request)
 
 
-def _inspect_host(request: Mapping[str, Any]) -> HostInspection:
+def _inspect_host(request: ObserveRequest) -> HostInspection:
     from .host import NvidiaInspection
 
     return NvidiaInspection(request)

@@ -61,7 +61,7 @@ def code_for(framework: Framework, gpu: Gpu) -> Literal["native", "ptx", "none",
 
 
 def selected_toolkits() -> list[Toolkit]:
-    entries = timeouts.answering(filter(None, os.environ.get("PATH", "").split(os.pathsep)))
+    entries = timeouts.answering(files.on_path())
     nvcc = next(filter(os.path.isfile, (os.path.join(entry, "nvcc") for entry in entries)), None)
     chosen = []
     if nvcc:

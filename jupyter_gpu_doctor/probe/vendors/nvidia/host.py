@@ -10,15 +10,16 @@ import stat
 import time
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any, Callable, Literal, Mapping, Sequence
+from typing import TYPE_CHECKING, Callable, Literal, Sequence
 
-from ...runtime import files, workers
+from ...runtime import files, ownership, workers
 from ...runtime.steps import Action
 from ..vendor import HostInspection
 from . import kernel_log
 
 if TYPE_CHECKING:
     from ....model.facts import Access, Adapter, Boot, Card, Host, Listing, Node, SeLinux
+    from ....model.requests import ObserveRequest
 
 PCI = "/sys/bus/pci/devices"
 _ADAPTERS = "/proc/driver/nvidia/gpus"
@@ -61,11 +62,11 @@ def describe(kernel_pid: int | None = None) -> Host:
         kind = value(PCI, address, "class")
         if not kind.startswith((_DISPLAY_CLASS, _SWITCH_CLASS)):
             continue
-        vendor, link = value(PCI, address, "vendor"), os.path.join(PCI, address, "driver")
+        vendor = value(PCI, address, "vendor")
         if kind.startswith(_SWITCH_CLASS):
             switches += vendor == _NVIDIA
         elif vendor == _NVIDIA:
-            driver = os.path.basename(os.readlink(link)) if os.path.islink(link) else None
+            driver = os.path.basename(files.link(f"{PCI}/{address}/driver") or "") or None
             device = value(PCI, address, "device")
             cards.append({"address": address, "device": device, "driver": driver})
         elif vendor in _OTHER_VENDORS:
@@ -80,9 +81,7 @@ def describe(kernel_pid: int | None = None) -> Host:
         "switches": switches,
         "kind": _kind({node["name"] for node in nodes}, bool(cards)),
         "windows_driver": os.path.exists("/usr/lib/wsl/lib/libcuda.so.1"),
-        "module_version": value("/sys/module/nvidia/version")
-        or (banner and banner.group(1))
-        or None,
+        "module_version": value("/sys/module/nvidia/version") or (banner[1] if banner else None),
         "uvm_loaded": os.path.isdir("/sys/module/nvidia_uvm") if modules_visible else None,
         "adapters": _adapters(),
         "nodes": nodes,
@@ -130,6 +129,8 @@ def _nodes(kernel: str) -> list[Node]:
             facts = os.stat(f"/dev/{name}")
         except OSError:
             continue
+        # A desktop lets in whoever sits at it by an access list, whatever their groups.
+        has_list = ownership.has_access_list(f"/dev/{name}")
         found.append(
             {
                 "name": name,
@@ -138,18 +139,10 @@ def _nodes(kernel: str) -> list[Node]:
                 "gid": facts.st_gid,
                 "major": os.major(facts.st_rdev) if stat.S_ISCHR(facts.st_mode) else None,
                 "allowed": _mode_allows(facts, ours),
-                "allowed_to_kernel": _mode_allows(facts, ours if _has_acl(name) else theirs),
+                "allowed_to_kernel": _mode_allows(facts, ours if has_list else theirs),
             }
         )
     return found
-
-
-def _has_acl(name: str) -> bool:
-    """A desktop lets in whoever sits at it this way, whatever their groups."""
-    try:
-        return "system.posix_acl_access" in os.listxattr(f"/dev/{name}")
-    except OSError:
-        return False
 
 
 def _mode_allows(facts: os.stat_result, groups: set[int]) -> bool:
@@ -162,7 +155,7 @@ def _mode_allows(facts: os.stat_result, groups: set[int]) -> bool:
 
 
 class NvidiaInspection(HostInspection):
-    def __init__(self, request: Mapping[str, Any]) -> None:
+    def __init__(self, request: ObserveRequest) -> None:
         self._is_kernel: bool = request["is_kernel"]
         self._kernel_pid: int | None = request["kernel_pid"] if self._is_kernel else None
         self._reading, self._writing = os.pipe()  # the workers are processes of their own
@@ -196,13 +189,8 @@ class NvidiaInspection(HostInspection):
         workers.step(Action.OTHER)
         nodes = found["nodes"]
         if "compute" not in heard or any(n["allowed"] != n["allowed_to_kernel"] for n in nodes):
-            workers.run(
-                {
-                    "nodes": partial(_open, nodes),
-                    "modules": partial(_read_boot, found),
-                    "kernel log": partial(_read_logs, thorough=True),
-                }
-            )
+            boot, logs = partial(_read_boot, found), partial(_read_logs, thorough=True)
+            workers.run({"nodes": partial(_open, nodes), "modules": boot, "kernel log": logs})
             return
         unlisted = {a["node"] for a in found["adapters"] if a["address"] not in heard}
         nodes = [node for node in nodes if node["name"] in unlisted]
@@ -232,15 +220,13 @@ def _read_boot(found: Host) -> None:
 
 
 def _read_logs(thorough: bool) -> None:
-    from . import kernel_log
-
     workers.fact(kernel_log.describe(thorough), "host", "logs")
 
 
 def _access(nodes: Sequence[Node]) -> Access:
     errors = {node["name"]: _open_error(node["name"]) for node in nodes}
     workers.step(Action.LOOK_UP, "the nodes' groups")
-    user = user_name(os.geteuid())
+    user = ownership.user_name(os.geteuid(), "{}")
     # A directory service can be slow, so only the groups that matter are looked up.
     closed = [node for node in nodes if not (node["allowed"] and node["allowed_to_kernel"])]
     names = {gid: _group_name(gid) for gid in {node["gid"] for node in closed}}
@@ -285,15 +271,6 @@ def _blocked_calls() -> list[str]:
             else:
                 os.close(descriptor)
     return blocked
-
-
-def user_name(uid: int) -> str:
-    import pwd
-
-    try:
-        return pwd.getpwuid(uid).pw_name
-    except KeyError:
-        return str(uid)
 
 
 def _group_name(gid: int) -> str:

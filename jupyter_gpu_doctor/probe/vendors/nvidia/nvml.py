@@ -6,20 +6,20 @@ import ctypes
 import os
 import re
 import struct
-from contextlib import suppress
-from typing import TYPE_CHECKING, Any, Mapping
+from typing import TYPE_CHECKING, Any
 
 from .... import pynvml  # type: ignore[attr-defined]  # it is sent along
 from ...loaders import names
-from ...runtime import files, workers
+from ...runtime import files, ownership, workers
 from . import DRIVER, NVML
-from .host import field, user_name, value
+from .host import field, value
 
 if TYPE_CHECKING:
     from .... import pynvml  # type: ignore[attr-defined]  # it is sent along
-    from ....model.facts import Gpu, Holder, Listing, Usage
+    from ....model.facts import ComputeMode, Gpu, Holder, Listing, Usage
+    from ....model.requests import ObserveRequest
 
-_PROHIBITED, _EXCLUSIVE = 2, (1, 3)
+_MODES: dict[int, ComputeMode] = {1: "exclusive", 2: "prohibited", 3: "exclusive"}
 _CROWDED = 0.25  # with a smaller share of the memory free, it matters who has the rest
 _MOST_PROCESSES = 1024
 # Each release of the call, and the size of its records. All begin with the pid and the bytes.
@@ -49,7 +49,7 @@ def _reason(error: Exception) -> str:
         return "NVML error"
 
 
-def listing(request: Mapping[str, Any]) -> Listing:
+def listing(request: ObserveRequest) -> Listing:
     result: Listing = {"gpus": [], "version": None, "call": None, "code": None, "error": None}
     call = "nvmlInit"
     try:
@@ -62,7 +62,7 @@ def listing(request: Mapping[str, Any]) -> Listing:
     return result
 
 
-def _gpu(index: int, request: Mapping[str, Any]) -> Gpu:
+def _gpu(index: int, request: ObserveRequest) -> Gpu:
     gpu: Gpu = {
         "index": index,
         "name": None,
@@ -88,11 +88,11 @@ def _gpu(index: int, request: Mapping[str, Any]) -> Gpu:
     return gpu
 
 
-def _usage(handle: object, request: Mapping[str, Any]) -> Usage:
+def _usage(handle: object, request: ObserveRequest) -> Usage:
     mode = _optional("nvmlDeviceGetComputeMode", handle)
     memory = _optional("nvmlDeviceGetMemoryInfo", handle)
     usage: Usage = {
-        "mode": "shared",
+        "mode": _MODES.get(mode, "shared"),
         "total": memory.total >> 20 if memory else None,
         "free": memory.free >> 20 if memory else None,
         "mig_instances": _mig_instances(handle),
@@ -100,11 +100,7 @@ def _usage(handle: object, request: Mapping[str, Any]) -> Usage:
         "kernel_holds": False,
         "mps": False,
     }
-    if mode == _PROHIBITED:
-        usage["mode"] = "prohibited"
-    elif mode in _EXCLUSIVE:
-        usage["mode"] = "exclusive"
-    if mode in _EXCLUSIVE or (memory and memory.free < _CROWDED * memory.total):
+    if usage["mode"] == "exclusive" or (memory and memory.free < _CROWDED * memory.total):
         found = [_holder(*process) for process in _processes(handle)]
         usage["others"] = [holder for holder in found if holder["pid"] != request["kernel_pid"]]
         usage["kernel_holds"] = _kernel_holds(request, found)
@@ -138,23 +134,16 @@ def _processes(handle: object) -> list[tuple[int, int | None]]:
     return []
 
 
-def _link(path: str) -> str:
-    with suppress(OSError):
-        return os.readlink(path)
-    return ""
-
-
 def _uses_cuda(pid: int) -> bool:
     folder = f"/proc/{pid}/fd"
-    return any(_link(f"{folder}/{fd}") == "/dev/nvidia-uvm" for fd in files.names_in(folder))
+    return any(files.link(f"{folder}/{fd}") == "/dev/nvidia-uvm" for fd in files.names_in(folder))
 
 
 def _pids_are_ours() -> bool:
     """In a container, NVML's pid may belong to quite another process here."""
-    contained = "KUBERNETES_SERVICE_HOST" in os.environ or any(
-        map(os.path.exists, _CONTAINER_SIGNS)
-    )
-    return not contained or _link("/proc/self/ns/pid") == _FIRST_PID_NAMESPACE
+    in_a_pod = "KUBERNETES_SERVICE_HOST" in os.environ
+    contained = in_a_pod or any(map(os.path.exists, _CONTAINER_SIGNS))
+    return not contained or files.link("/proc/self/ns/pid") == _FIRST_PID_NAMESPACE
 
 
 def _holder(pid: int, mebibytes: int | None) -> Holder:
@@ -172,14 +161,14 @@ def _holder(pid: int, mebibytes: int | None) -> Holder:
     words = value(f"/proc/{pid}/cmdline").split("\0")
     scripts = [word for word in words[1:3] if word.endswith(".py") and not word.startswith("-")]
     holder["name"] = " ".join([field(status, "Name"), *map(os.path.basename, scripts[:1])])
-    holder["user"] = user_name(int(field(status, "Uid").split()[0]))
+    holder["user"] = ownership.user_name(int(field(status, "Uid").split()[0]), "{}")
     holder["is_kernel"] = any(map(_KERNEL.search, words))
     session = re.search(r"(?:^|\0)JPY_SESSION_NAME=([^\0]+)", value(f"/proc/{pid}/environ"))
     holder["notebook"] = session.group(1) if session and holder["is_kernel"] else None
     return holder
 
 
-def _kernel_holds(request: Mapping[str, Any], holders: list[Holder]) -> bool | None:
+def _kernel_holds(request: ObserveRequest, holders: list[Holder]) -> bool | None:
     pid = request["kernel_pid"]
     if any(holder["pid"] == pid for holder in holders):
         return True

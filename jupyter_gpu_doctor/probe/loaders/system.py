@@ -1,0 +1,71 @@
+"""What the doctor has to know of a system's loader, and the one place that chooses it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Callable, Mapping, NamedTuple, Sequence
+
+from .glibc import elf, native, search
+from .glibc.loader import GlibcLoader
+
+if TYPE_CHECKING:
+    from typing import Protocol
+
+    from ...model.facts import Copy, Library, PathEntry, Program, SearchRule, SearchStop, Unlinked
+
+    class Loader(Protocol):
+        """Loads libraries into this process, and records which file each name led to and why.
+
+        A `chain` is the file that asks, then those that loaded it. It is empty for Python itself.
+        """
+
+        other_platform: str | None  # where this Python turns out to follow other rules
+        libraries: dict[str, Library]
+
+        # These load nothing.
+        def order(self, chain: Sequence[str] = ()) -> list[SearchStop]: ...
+        def find(self, name: str, chain: Sequence[str] = ()) -> Library | None: ...
+        def cached(self, name: str) -> str | None: ...
+        def system_folders(self) -> list[str]: ...
+        def path_entries(self) -> list[PathEntry]: ...
+        def unlinked(self, needed: Sequence[str]) -> list[Unlinked]: ...
+        def judge_copy(self, path: str, configured: bool) -> Copy: ...
+        def judge_program(self, path: str, library_path: str | None) -> Program: ...
+        def rehearsal(self) -> Loader: ...
+
+        def restore(self, mapped: Sequence[str]) -> None: ...
+        def preload(self, paths: Sequence[str], rule: SearchRule) -> None: ...
+        def load(
+            self, names: Sequence[str], chain: Sequence[str], linked: bool, by: str
+        ) -> bool: ...
+        def serves(self, user: str) -> bool: ...
+        def files(self) -> list[str]: ...
+
+
+class System(NamedTuple):
+    platform: str
+    path_variable: str
+    separators: Mapping[str, str]  # a pattern for each of its variables that list paths
+    subfolders: Sequence[str]  # which it also searches, in each folder
+    loader: Callable[[], Loader]
+    needed_by: Callable[[str], Sequence[str]]  # of a file. Raises OSError or `DamagedFile`.
+    # Questions to the real loader, as `glibc.native` explains them.
+    load: Callable[[str], tuple[int | None, str | None]]
+    handle_of: Callable[[str], int | None]
+    can_find: Callable[[str], bool]
+    loaded_files: Callable[[], list[str]]
+    search_list: Callable[[], list[str]]
+
+
+SYSTEM = System(
+    platform="linux",
+    path_variable="LD_LIBRARY_PATH",
+    separators=search.SEPARATORS,
+    subfolders=search.CAPABILITY_FOLDERS,
+    loader=GlibcLoader,
+    needed_by=lambda path: elf.read(path).needed,
+    load=native.load,
+    handle_of=native.handle_of,
+    can_find=native.can_find,
+    loaded_files=native.loaded_files,
+    search_list=native.search_list,
+)
