@@ -14,7 +14,7 @@ from support.machine import SYSTEM_LIB, run_on_machine
 import jupyter_gpu_doctor
 from jupyter_gpu_doctor.probe.packages import named
 
-pytestmark = [pytest.mark.wheels, pytest.mark.root]
+pytestmark = [pytest.mark.full, pytest.mark.wheels, pytest.mark.root]
 
 TOOLKIT = Path("/opt/toolkit/lib")
 COUNTS = {
