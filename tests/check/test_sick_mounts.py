@@ -6,7 +6,7 @@ import re
 import pytest
 from support import libraries
 from support.footprints import footprint, settled
-from support.kernels import codes, errors, said
+from support.kernels import alarms, assert_no_alarm, codes, errors, said
 from support.machine import on_machine
 from support.mounts import needs_fuse, network_mount
 
@@ -69,7 +69,7 @@ def test_where_it_would_not_the_kernel_is_healthy(machine, place):
         else:
             machine.env[place] = f"{mount}/cuda" + ":/usr/bin:/bin" * (place == "PATH")
         report, threads = check_after_it_dies(machine, mount)
-    assert (report["verdict"], "driver-hang" in codes(report), threads) == ("ok", False, 0)
+    assert (report["verdict"], alarms(report), threads) == ("ok", [], 0)
     assert report["shell"]["gpus"]
     assert f"No answer came from {mount}/cuda" in said(report["limits"])
 
@@ -101,7 +101,7 @@ def test_the_working_directory(machine):
     with network_mount() as mount:
         cell = f"import os, sys; os.chdir('{mount}'); assert '' in sys.path"
         report, _ = check_after_it_dies(machine, mount, cell)
-    assert report["verdict"] == "ok"
+    assert_no_alarm(report)
     assert f"No answer came from {mount}" in said(report["limits"])
 
 

@@ -3,7 +3,7 @@
 import pytest
 from support import libraries
 from support.footprints import footprint, processes_of, settled
-from support.kernels import codes, errors
+from support.kernels import assert_no_alarm, codes, errors
 from support.libraries import HEADERS, nvml_that, write
 
 
@@ -31,7 +31,7 @@ def test_a_crash_of_nvml_leaves_cudas_answer(gpu):
 
 def test_a_driver_that_floods_its_output_and_then_works(gpu):
     nvml_that(gpu, "for (int i = 0; i < 4096; i++) write(1 + i % 2, noise, sizeof noise)")
-    assert check_and_compare(gpu)["verdict"] == "ok"
+    assert_no_alarm(check_and_compare(gpu))
 
 
 def test_a_driver_that_floods_every_descriptor_for_ever(gpu):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from support import libraries
-from support.kernels import codes, errors, said
+from support.kernels import assert_no_alarm, codes, errors, said
 from support.libraries import write
 from support.machine import on_machine, sh, tmpfs
 
@@ -59,7 +59,7 @@ def test_no_proc(machine):
         assert (proven(report), bool(report["shell"]["gpus"])) == (True, True)
         assert "no /proc" in said(report["limits"])
     loads = "import ctypes; ctypes.CDLL('/usr/local/nvidia/lib64/libcuda.so.1')"
-    assert machine.check_in_kernel(loads)["verdict"] == "ok"
+    assert_no_alarm(machine.check_in_kernel(loads))
 
 
 @on_machine

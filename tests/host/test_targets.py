@@ -14,7 +14,7 @@ import pytest
 from support import libraries
 from support.account import SECRET
 from support.footprints import wait_until
-from support.kernels import codes, errors, said
+from support.kernels import assert_no_alarm, codes, errors, said
 from support.libraries import write
 from support.machine import on_machine
 from support.pythons import python_of
@@ -108,7 +108,7 @@ def test_the_spec_is_matched_where_the_connection_file_has_no_name(lost):
 
 def test_a_kernelspec_works_from_the_terminal_and_not_as_a_service(lost):
     lost.login_env["LD_LIBRARY_PATH"] = str(lost.driver)
-    assert lost.check_from_terminal("--kernel", "ml")["verdict"] == "ok"
+    assert_no_alarm(lost.check_from_terminal("--kernel", "ml"))
     report = lost.check_from_terminal("--kernel", "ml", "--as-service")
     assert (errors(report), report["partial"]) == (["library-not-on-path"], False)
     assert "bare environment" in said(report["limits"])

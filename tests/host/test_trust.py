@@ -9,7 +9,7 @@ from pathlib import Path
 import jupyter_core
 import pytest
 from support import kernels, libraries
-from support.kernels import errors, said
+from support.kernels import assert_no_alarm, errors, said
 from support.libraries import write
 from support.machine import UID, on_machine, sh
 from support.sweeps import ROOT_ENV, ROOT_SECRET, User, as_root, rows, sweep_as_root
@@ -142,7 +142,7 @@ def test_root_runs_nothing_from_the_working_directory(machine):
     system_kernelspec("wrapped", "/usr/bin/env", sys.executable)
     write("/root/.profile", "export LD_LIBRARY_PATH=/usr/local/cuda/lib64:$LD_LIBRARY_PATH\n")
     for words in ((), ("--kernel", "wrapped"), ("--python", sys.executable)):
-        assert report_as_root(*words, cwd=bob.home)["verdict"] == "ok"
+        assert_no_alarm(report_as_root(*words, cwd=bob.home))
     assert kernels.doctor(["kernels", "--specs"], ROOT_ENV, bob.home).returncode == 0
     assert ran_as() == set()
 
@@ -151,14 +151,14 @@ def test_a_kernel_is_started_away_from_the_working_directory(gpu):
     project = gpu.root / "project"
     write(project / "ipykernel_launcher.py", "raise SystemExit('from the working directory')")
     env = gpu.login_env | {"LD_LIBRARY_PATH": str(gpu.driver)}
-    assert kernels.report_from(["--kernel", "ml"], env, project)["verdict"] == "ok"
+    assert_no_alarm(kernels.report_from(["--kernel", "ml"], env, project))
 
 
 def test_a_wrapper_still_finds_the_project_that_one_stands_in(gpu):
     project = gpu.root / "project"
     write(project / "run", f'#!/bin/sh\ncd {gpu.home} && exec "$@"\n').chmod(0o755)
     gpu.kernelspec({"LD_LIBRARY_PATH": gpu.driver}, wrapper=["./run"])
-    assert kernels.report_from(["--kernel", "ml"], gpu.login_env, project)["verdict"] == "ok"
+    assert_no_alarm(kernels.report_from(["--kernel", "ml"], gpu.login_env, project))
 
 
 @pytest.mark.parametrize("owned", ["", "lib", "mark.pth"])
@@ -197,7 +197,7 @@ def test_roots_own_kernelspec_and_variables_reach_the_user_without_secrets(machi
     file = system_kernelspec("theirs", python, env={"HUB_TOKEN": ROOT_SECRET})
     file.parent.chmod(0o700)
     env = ROOT_ENV | {"LD_LIBRARY_PATH": "/opt/driver"}
-    assert report_as_root("--kernel", "theirs", env=env)["verdict"] == "ok"
+    assert_no_alarm(report_as_root("--kernel", "theirs", env=env))
     assert ran_as() == {4242} and ROOT_SECRET not in Path("/tmp/told").read_text()
 
 

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 from support import layouts, libraries
-from support.kernels import codes, errors, said
+from support.kernels import alarms, assert_no_alarm, codes, errors, said
 from support.libraries import toolkit, write
 
 from jupyter_gpu_doctor.probe.packages import PACKAGES, tensorflow
@@ -24,10 +24,6 @@ def working_torch(site):
 
 def usable(report):
     return {item["name"]: item["usable"] for item in report["kernel"]["frameworks"]}
-
-
-def alarms(report):
-    return [item["code"] for item in report["findings"] if item["severity"] != "note"]
 
 
 @pytest.mark.parametrize(
@@ -64,7 +60,7 @@ def test_onnxruntime_finds_the_wheels_only_once_they_are_loaded(gpu):
     folder = toolkit(gpu.site / "nvidia/cu12/lib", layouts.ONNXRUNTIME_NEEDS)
     assert errors(gpu.check_in_kernel("import onnxruntime")) == ["library-not-on-path"]
     preload = f"import ctypes, glob; [ctypes.CDLL(p) for p in glob.glob('{folder}/*.12')]"
-    assert gpu.check_in_kernel("import onnxruntime", preload)["verdict"] == "ok"
+    assert_no_alarm(gpu.check_in_kernel("import onnxruntime", preload))
 
 
 def test_numba_takes_the_stub_that_the_others_pass_by(gpu):
@@ -98,14 +94,14 @@ def test_a_cpu_build_decides_only_if_the_user_imports_it(gpu, name):
         for cell in ("pass", f"import helper  # import {name}"):
             kernel.run(cell)
             report = kernel.check()
-            assert (report["verdict"], alarms(report)) == ("ok", [])
+            assert_no_alarm(report)
             assert codes(report).count("cpu-only-build") == 2
         kernel.run(f"import os, {name}")
         report = kernel.check()
         assert errors(report) == ["cpu-only-build"]
         assert report["kernel"]["frameworks"][0]["name"] == name
         kernel.run("import torch")
-        assert kernel.check()["verdict"] == "ok"
+        assert_no_alarm(kernel.check())
 
 
 def test_a_cupy_that_came_along_does_not_excuse_the_users_cpu_torch(gpu):

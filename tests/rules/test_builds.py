@@ -6,7 +6,7 @@ import sys
 import pytest
 import simulated_gpu
 from support import layouts, libraries
-from support.kernels import codes, errors, said
+from support.kernels import assert_no_alarm, codes, errors, said
 from support.libraries import toolkit, write
 from support.machine import on_machine
 
@@ -59,14 +59,17 @@ def test_a_switch_set_in_a_cell(gpu):
 def test_settings_that_force_nothing(gpu, setting):
     layouts.jax(gpu.site)
     layouts.numba(gpu.site, separate=True)
+    for name in ("bin/ptxas", "nvvm/libdevice/libdevice.10.bc"):
+        write(gpu.site / "nvidia/cuda_nvcc" / name, "")
+    libraries.library(gpu.site / "nvidia/cuda_nvcc/nvvm/lib64", "libnvvm.so")
     gpu.env.update([setting.split("=")])
-    assert "framework-forced-cpu" not in codes(gpu.check())
+    assert_no_alarm(gpu.check())
 
 
 def test_another_frameworks_switch_is_nothing_to_this_one(gpu):
     libraries.torch(gpu.site)
     gpu.env |= {"JAX_PLATFORMS": "cpu", "NUMBA_DISABLE_CUDA": "1"}
-    assert errors(gpu.check()) == []
+    assert_no_alarm(gpu.check())
 
 
 def test_tensorflow_may_leave_the_gpu_to_the_model(gpu):
@@ -146,7 +149,7 @@ def test_a_build_for_a_newer_major_version_than_the_drivers(gpu):
 def test_a_newer_minor_version_is_no_fault(gpu):
     with_driver(gpu, OLD)
     libraries.torch(gpu.site, cuda="12.8")
-    assert gpu.check()["verdict"] == "ok"
+    assert_no_alarm(gpu.check())
 
 
 def test_before_cuda_11_the_minor_version_counts(gpu):
@@ -197,7 +200,7 @@ def test_a_gpu_newer_than_the_build(gpu):
     torch_for(gpu.site, "sm_80 sm_90 compute_90")
     only(gpu.check(), "gpu-architecture-unsupported", "note")
     torch_for(gpu.site, "sm_80 sm_120")
-    assert "gpu-architecture-unsupported" not in codes(gpu.check())
+    assert codes(gpu.check()) == []
 
 
 @pytest.mark.parametrize(
@@ -278,7 +281,7 @@ def test_twins_for_two_cuda_versions(gpu):
     padding = "char padding[20000] = {1};"
     twin(gpu.site, 13, padding)
     twin(gpu.site, 12, "")
-    assert "package-conflict" not in codes(gpu.check())
+    assert codes(gpu.check()) == []
     twin(gpu.site, 13, padding)
     finding = only(gpu.check(), "package-conflict", "warning")
     assert finding["title"].startswith("nvidia-cudnn-cu13 9.1.0 has overwritten nvidia-cudnn-cu12")
@@ -327,7 +330,7 @@ def test_cupy_compiles_with_nvrtc(gpu):
     gpu.bashrc(f"export LD_LIBRARY_PATH=$LD_LIBRARY_PATH:{folder}")
     assert str(folder) in said(only(gpu.check(), "compiler-not-found", "warning")["fix"])
     gpu.path_for_both(gpu.driver, folder)
-    assert "compiler-not-found" not in codes(gpu.check())
+    assert codes(gpu.check()) == []
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import json
 
 from support import libraries, logs
-from support.kernels import codes, errors, said
+from support.kernels import assert_no_alarm, codes, errors, said
 
 CRASH = "int convolve(void) { return *(volatile int *)0; }"
 
@@ -83,4 +83,4 @@ def test_a_kernel_that_fills_the_gpu_itself_is_not_at_fault(gpu):
     report = gpu.check_in_kernel(
         "import ctypes; ctypes.CDLL('libcuda.so.1').cuInit(0)", flags="--deep"
     )
-    assert report["verdict"] == "ok"
+    assert_no_alarm(report)

@@ -1,13 +1,12 @@
 """The driver, its mask, and what a running kernel remembers."""
 
-import os
-import time
 from pathlib import Path
 
 import pytest
 from support import libraries
-from support.kernels import codes, errors, said
+from support.kernels import assert_no_alarm, codes, errors, said
 from support.machine import on_machine
+from support.mounts import needs_fuse, network_mount
 
 START_CUDA = "import ctypes, os; cuda = ctypes.CDLL('libcuda.so.1'); print(cuda.cuInit(0))"
 
@@ -22,7 +21,7 @@ def test_with_no_framework_the_driver_decides(gpu):
 
 def test_nvml_is_not_needed_to_be_healthy(gpu):
     (gpu.driver / "libnvidia-ml.so.1").unlink()
-    assert gpu.check()["verdict"] == "ok"
+    assert_no_alarm(gpu.check())
 
 
 def test_a_crash_names_the_signal_and_the_call_and_spares_the_kernel(gpu):
@@ -137,7 +136,8 @@ def test_a_path_changed_in_a_cell_that_changes_no_outcome(gpu):
 
 def test_a_mask_set_after_cuda_started_takes_nothing_away(gpu):
     report = gpu.check_in_kernel(START_CUDA, "os.environ['CUDA_VISIBLE_DEVICES'] = ''")
-    assert (report["verdict"], len(report["kernel"]["gpus"])) == ("ok", 1)
+    assert_no_alarm(report)
+    assert len(report["kernel"]["gpus"]) == 1
 
 
 def test_the_driver_remembers_a_failed_start(gpu):
@@ -200,34 +200,29 @@ def test_a_first_look_that_cures_the_machine_proves_nothing(box):
 def test_no_gpu_at_all(machine):
     assert codes(machine.check()) == ["no-gpu-hardware"]
     machine.cards()
-    assert "no-gpu-hardware" not in said(machine.check())
+    assert codes(machine.check()) == ["driver-not-loaded"]
 
 
-@pytest.mark.root
-def test_a_child_that_cannot_be_killed_is_reported_by_pid(box):
-    """A frozen process takes no signal, like one that is stuck in a driver."""
-    group = Path(f"/sys/fs/cgroup/freezer/gpudoctor-test-{os.getpid()}")
-    if not group.parent.is_dir():
-        pytest.skip("this needs the freezer of cgroup v1")
-    source = f"""#include <stdio.h>
-        int cuInit(int flags) {{
-            FILE *tasks = fopen("{group}/cgroup.procs", "w");
-            fputs("0", tasks);
-            return fclose(tasks);
-        }}"""
-    box.env["LD_LIBRARY_PATH"] = libraries.library(box.root, "libcuda.so.1", source=source).parent
-    group.mkdir()
-    try:
-        (group / "freezer.state").write_text("FROZEN")
-        report = box.check("--no-shell", "--timeout", "8")
-        (pid,) = (group / "cgroup.procs").read_text().split()
-    finally:
-        (group / "freezer.state").write_text("THAWED")
-        while (group / "cgroup.procs").read_text():
-            time.sleep(0.05)
-        group.rmdir()
+@needs_fuse
+@on_machine
+def test_a_child_that_cannot_be_killed_is_reported_by_pid(machine):
+    """A process whose request a mount has swallowed takes no signal, like one stuck in a driver."""
+    machine.gpus()
+    with network_mount() as mount:
+        source = f"""#include <stdio.h>
+            #include <unistd.h>
+            int cuInit(int flags) {{
+                FILE *file = fopen("/tmp/stuck", "w");
+                fprintf(file, "%d", getpid());
+                fclose(file);
+                return access("{mount}/file", F_OK);
+            }}"""
+        driver = libraries.library("/opt/stuck", "libcuda.so.1", source=source)
+        machine.env["LD_LIBRARY_PATH"] = driver.parent
+        mount.die(unkillable=True)
+        report = machine.check("--no-shell", "--timeout", "8")
     assert (report["verdict"], codes(report)) == ("unknown", ["driver-hang"])
-    assert pid in said(report["limits"])
+    assert f"process {Path('/tmp/stuck').read_text()}" in said(report["limits"])
 
 
 def test_a_mask_that_repeats_a_gpu_is_explained(gpu):

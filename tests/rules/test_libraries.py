@@ -4,7 +4,7 @@ import os
 
 import pytest
 from support import libraries
-from support.kernels import codes, errors, said
+from support.kernels import assert_no_alarm, codes, errors, said
 from support.libraries import CUDA_12, library, toolkit
 from support.machine import SYSTEM_LIB, on_machine, sh
 
@@ -131,7 +131,7 @@ def older_and_newer_jitlink(tf):
 
 def test_an_older_dependency_wins_through_the_path(tf):
     old = older_and_newer_jitlink(tf)
-    assert tf.check()["verdict"] == "ok"
+    assert_no_alarm(tf.check())
     tf.env["LD_LIBRARY_PATH"] += f":{old.parent}"
     finding = first(tf.check(), "library-shadowed")
     assert finding["proven"]

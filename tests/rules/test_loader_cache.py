@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from support import libraries
-from support.kernels import codes, errors, said
+from support.kernels import assert_no_alarm, codes, errors, said
 from support.machine import on_machine
 
 from jupyter_gpu_doctor.probe.loaders.glibc import ldcache
@@ -54,7 +54,7 @@ def test_a_stale_cache_is_proven_and_ldconfig_cures_it(machine):
     assert finding["fix"]["lasting"]["commands"] == ["sudo ldconfig"]
     machine.ldconfig()
     report = machine.check()
-    assert report["verdict"] == "ok"
+    assert_no_alarm(report)
     assert {item["rule"] for item in report["kernel"]["libraries"]} == {"cache"}
 
 
@@ -82,7 +82,7 @@ def test_a_link_to_another_version_never_works_through_the_cache(machine):
     libraries.library(folder, "libcusolver.so.12", file="libcusolver.so.12.1")
     (folder / "libcusolver.so.11").symlink_to("libcusolver.so.12")
     machine.ldconfig(folder)
-    assert "loader-cache-stale" not in codes(machine.check())
+    assert codes(machine.check()) == ["library-not-on-path"]
 
 
 @on_machine

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 from support import libraries
-from support.kernels import codes, errors, said
+from support.kernels import alarms, codes, errors, said
 
 MAIN = '#include <stdio.h>\nint main(void) { return !fopen("ran", "w"); }'
 
@@ -39,7 +39,7 @@ def test_its_own_search_path_counts_as_it_does_for_the_loader(speech, tags, runs
     path = program(speech, f"-Wl,--{tags}-new-dtags,-rpath,$ORIGIN/cuda")
     report = speech.check("--needs", path)
     really = subprocess.run([path], env={}, cwd=speech.root, capture_output=True).returncode == 0
-    assert (report["verdict"] == "ok") == really == runs
+    assert (report["verdict"] == "ok") == (not alarms(report)) == really == runs
     assert runs or "libcublas.so.11 needs libcublasLt.so.11" in said(report)
 
 

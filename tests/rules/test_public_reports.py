@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from support import libraries
-from support.kernels import codes, errors, said
+from support.kernels import assert_no_alarm, codes, errors, said
 from support.libraries import CUDA_12, toolkit, write
 from support.machine import SYSTEM_LIB, on_machine
 
@@ -114,7 +114,7 @@ def test_another_framework_has_loaded_the_libraries_first(machine):
     folder = toolkit("/opt/site/nvidia/cu12/lib")
     cell = f"import ctypes, glob; [ctypes.CDLL(p) for p in glob.glob('{folder}/*')]"
     assert first(machine.check_in_kernel()) == ("library-not-on-path", True)
-    assert machine.check_in_kernel(cell)["verdict"] == "ok"
+    assert_no_alarm(machine.check_in_kernel(cell))
 
 
 @on_machine

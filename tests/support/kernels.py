@@ -135,6 +135,15 @@ def errors(report):
     return [finding["code"] for finding in report["findings"] if finding["severity"] == "error"]
 
 
+def alarms(report):
+    return [finding["code"] for finding in report["findings"] if finding["severity"] != "note"]
+
+
+def assert_no_alarm(report):
+    """For a healthy machine, however much it looks like a fault."""
+    assert (report["verdict"], alarms(report)) == ("ok", []), said(report["findings"])
+
+
 def said(value):
     """A report or a part of one as text, to look for words in."""
     return json.dumps(value, ensure_ascii=False)

@@ -7,7 +7,7 @@ import pytest
 from support import hosts
 from support.hosts import cause, commands
 from support.hub_simulated import TOKEN, SimulatedHub
-from support.kernels import codes, doctor, said
+from support.kernels import alarms, codes, doctor, said
 from support.machine import on_machine
 from support.sweeps import User, sweep_as_root
 
@@ -63,7 +63,9 @@ def test_nor_is_it_under_a_pid_of_the_hosts(gpu, how):
         kernel.run(CREATE_CONTEXT)
         gpu.hardware(**how, HOLDER_PID=2**22 + 1)
         assert codes(kernel.check("--no-shell")) == []
-        assert gpu.check_from_terminal("--pid", str(kernel.pid))["verdict"] == "ok"
+        outside = gpu.check_from_terminal("--pid", str(kernel.pid))
+    # From outside, nothing shows that the holder is this very kernel.
+    assert (outside["verdict"], alarms(outside)) == ("ok", ["gpu-busy"])
 
 
 @pytest.mark.parametrize("version", ["418.39", "460.32.03", "580.95.05"])
