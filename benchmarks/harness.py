@@ -1,16 +1,38 @@
 """What the benchmarks share: the tests' private machines, and a timed first `%gpudoctor`."""
 
 import compileall
+import functools
 import shutil
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from importlib.util import find_spec
 from pathlib import Path
+from typing import NamedTuple
 
 PROJECT = Path(__file__).resolve().parents[1]
 sys.path[:0] = [str(PROJECT / "tests"), str(PROJECT / "examples")]
+
+
+class Doctor(NamedTuple):
+    """Where the files of one installation are."""
+
+    package: Path
+    etc: Path
+
+
+THIS_DOCTOR = Doctor(PROJECT / "jupyter_gpu_doctor", PROJECT / "etc")
+
+
+def doctor_of(python):
+    script = "import sys, jupyter_gpu_doctor as it; print(it.__path__[0], sys.prefix, sep='\\n')"
+    done = subprocess.run([python, "-I", "-c", script], capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(f"{python} cannot import jupyter_gpu_doctor.")
+    package, prefix = done.stdout.splitlines()
+    return Doctor(Path(package), Path(prefix, "etc"))
 
 
 def environment(name, *requirements):
@@ -24,13 +46,20 @@ def environment(name, *requirements):
     return wheels.Environment(wheels.once(f"benchmark-{name}-{sys.version_info.minor}", make))
 
 
-def install_doctor(environment):
+@functools.cache
+def _compiled(package):
+    copy = Path(tempfile.mkdtemp(), package.name)
+    shutil.copytree(package, copy, ignore=shutil.ignore_patterns("__pycache__"))
+    compileall.compile_dir(copy, quiet=1)
+    return copy
+
+
+def install_doctor(environment, doctor=THIS_DOCTOR):
     """As pip would. On a private machine, this writes to memory."""
     package = environment.site / "jupyter_gpu_doctor"
     shutil.rmtree(package, ignore_errors=True)
-    shutil.copytree(PROJECT / package.name, package, ignore=shutil.ignore_patterns("__pycache__"))
-    shutil.copytree(PROJECT / "etc", environment.prefix / "etc", dirs_exist_ok=True)
-    compileall.compile_dir(package, quiet=1)
+    shutil.copytree(_compiled(doctor.package), package)
+    shutil.copytree(doctor.etc / "ipython", environment.prefix / "etc/ipython", dirs_exist_ok=True)
     if not (environment.site / "pynvml.py").exists():
         compileall.compile_file(shutil.copy(find_spec("pynvml").origin, environment.site), quiet=1)
 

@@ -1,6 +1,7 @@
 """Times the first `%gpudoctor` in a kernel against importing the framework. Needs root.
 
 The wheels are real and the driver is simulated. The first run installs 8 GB of them.
+With --beside, another installation of the doctor takes turns with this one, in the same kernelspec.
 """
 
 import argparse
@@ -46,41 +47,48 @@ def broken_torch(machine):
 CASES = [healthy_torch, broken_tensorflow, broken_torch]
 
 
-def measure(machine, case, frameworks, others, runs):
+def measure(machine, case, frameworks, doctors, others, runs):
     machine.gpus()
     machine.kernel_env = {}
     name, gpus, expected = case(machine)
     framework, env = frameworks[name], machine.env | machine.kernel_env
     machine.python = framework.python
     machine.kernelspec(machine.kernel_env)
-    harness.install_doctor(framework)
     if name == "torch":
         simulated_runtime(framework.site / "nvidia/cu13/lib")
 
+    def check(doctor):
+        harness.install_doctor(framework, doctor)
+        return machine.as_user(partial(harness.first_check, machine, *expected))
+
     def process(*command, prints=None):
         run = partial(subprocess.run, command, env=env, cwd="/tmp", capture_output=True, text=True)
-        seconds, done = harness.timed(run)
+        seconds, done = machine.as_user(partial(harness.timed, run))
         assert done.stdout and prints in (None, done.stdout.strip()), done
         return seconds
 
     measures = {
-        "%gpudoctor": partial(harness.first_check, machine, *expected),
+        **{label: partial(check, doctor) for label, doctor in doctors.items()},
         "import": partial(process, framework.python, "-c", COUNTS[name], prints=gpus),
         "floor": partial(process, framework.python, "-c", FLOOR),
     }
     for tool, environment in others.items():
         write(environment.site / "framework.pth", f"{framework.site}\n")  # for it to look at
         measures[tool] = partial(process, environment.prefix / "bin" / tool, OTHERS[tool][1])
-    return machine.as_user(lambda: harness.medians(runs, **measures))
+    return harness.medians(runs, **measures)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=11)
     parser.add_argument("--no-others", action="store_true", help="leave out the other doctors")
+    parser.add_argument("--beside", metavar="PYTHON", help="also time the doctor that it has")
     for name in WHEELS:
         parser.add_argument(f"--{name}", type=Path, metavar="VENV", help="with it and ipykernel")
     asked = parser.parse_args()
+    doctors = {"%gpudoctor": harness.THIS_DOCTOR}
+    if asked.beside:
+        doctors["beside"] = harness.doctor_of(asked.beside)
     frameworks = {
         name: Environment(given)
         if (given := getattr(asked, name))
@@ -92,11 +100,15 @@ def main():
         for tool, (version, _) in ({} if asked.no_others else OTHERS).items()
     }
     folders = [path for each in (*frameworks.values(), *others.values()) for path in each.folders]
+    folders += doctors.get("beside", ())
+    work = partial(measure, frameworks=frameworks, doctors=doctors, others=others, runs=asked.runs)
     for case in CASES:
-        work = partial(measure, case=case, frameworks=frameworks, others=others, runs=asked.runs)
-        found = run_on_machine(work, folders)
+        found = run_on_machine(partial(work, case=case), folders)
         times = ", ".join(f"{name} {seconds:.3f} s" for name, seconds in found.items())
         print(f"{case.__name__}: {found['import'] / found['%gpudoctor']:.1f} times faster; {times}")
+        if asked.beside:
+            ratio = found["%gpudoctor"] / found["beside"]
+            print(f"{case.__name__}: {ratio:.2f} times the time of the doctor beside it")
 
 
 if __name__ == "__main__":
