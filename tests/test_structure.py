@@ -4,79 +4,115 @@ import ast
 import json
 import subprocess
 import sys
+from collections import Counter
+from importlib.util import resolve_name
 from pathlib import Path
 
 import jupyter_gpu_doctor
 from jupyter_gpu_doctor import rules
 from jupyter_gpu_doctor.admin import received
-from jupyter_gpu_doctor.logs import manual
+from jupyter_gpu_doctor.model.codes import Code
 from jupyter_gpu_doctor.model.finding import Finding
 from jupyter_gpu_doctor.model.report import assemble
 
 PACKAGE = Path(jupyter_gpu_doctor.__file__).parent
-# A module may import from its own layer and from those above it in this list.
-LAYERS = [
-    "facts shapes text redaction variables options",
-    "probe frameworks",
-    "xid target changes activation fixability witness",
-    "collect snapshot",
-    "compatibility availability outcome phrases candidates case finding",
-    "experiment rules comparison observation witnesses investigation",
-    "conclusions report manual",
-    "render gaps diagnosis logs explain",
-    "repair sweep",
+# A folder may import from itself and from those before it.
+FOLDERS = [
+    "probe",
+    "model",
+    "host",
+    "remedies",
+    "logs",
+    "rules",
+    "check",
+    "render",
+    "fix",
+    "admin",
     "commands",
-    "cli magic widget server relayed __main__",
+    "server",
 ]
-RANKS = {name: rank for rank, layer in enumerate(LAYERS) for name in layer.split()}
+ENTRY_POINTS = ["__init__", "__main__", "cli", "magic", "widget"]
+TREES = {
+    path.relative_to(PACKAGE).with_suffix("").as_posix(): ast.parse(path.read_text())
+    for path in PACKAGE.rglob("*.py")
+}
 
 
-def imports(path):
-    """The package's own top-level names that a file imports, and the outside ones."""
+def running_nodes(node):
+    """Without what only a type checker reads."""
+    if not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
+        yield node
+        for child in ast.iter_child_nodes(node):
+            yield from running_nodes(child)
+
+
+def imports(module):
+    """The package's own names that it imports, as paths, and the other packages."""
     inside, outside = set(), set()
-    for node in ast.walk(ast.parse(path.read_text())):
+    package = ".".join(["top", *module.split("/")[:-1]])
+    for node in running_nodes(TREES[module]):
         if isinstance(node, ast.Import):
             outside |= {alias.name.split(".")[0] for alias in node.names}
         elif isinstance(node, ast.ImportFrom) and not node.level:
             outside.add(node.module.split(".")[0])
-        elif isinstance(node, ast.ImportFrom) and path.parents[node.level - 1] == PACKAGE:
-            names = [node.module] if node.module else [alias.name for alias in node.names]
-            inside |= {name.split(".")[0] for name in names} & RANKS.keys()
+        elif isinstance(node, ast.ImportFrom):
+            source = resolve_name("." * node.level + (node.module or ""), package).split(".")[1:]
+            inside |= {"/".join([*source, alias.name]) for alias in node.names}
     return inside, outside
 
 
-def modules():
-    for path in PACKAGE.rglob("*.py"):
-        if path != PACKAGE / "__init__.py":
-            yield path.relative_to(PACKAGE).parts[0].removesuffix(".py"), path
+def folder_of(name):
+    return name.split("/")[0]
+
+
+def importers_of(*prefixes):
+    return {m for m in TREES if any(name.startswith(prefixes) for name in imports(m)[0])}
+
+
+def test_only_the_entry_points_are_loose():
+    assert {folder_of(module) for module in TREES} == {*FOLDERS, *ENTRY_POINTS}
 
 
 def test_imports_point_one_way():
+    ranks = {name: rank for rank, name in enumerate([*FOLDERS, *reversed(ENTRY_POINTS)])}
     backwards = [
-        (path.name, other)
-        for name, path in modules()
-        for other in imports(path)[0]
-        if RANKS[other] > RANKS[name]
+        (module, name)
+        for module in TREES
+        for name in imports(module)[0]
+        if ranks.get(folder_of(name), 0) > ranks[folder_of(module)]
     ]
     assert backwards == []
 
 
-def test_rules_and_views_start_nothing():
-    for name, path in modules():
-        inside, outside = imports(path)
-        if name in ("rules", "render"):
-            assert "collect" not in inside, path
-        if name not in ("collect", "probe"):
-            assert "subprocess" not in outside, path
+def test_rules_remedies_and_views_start_nothing():
+    assert not {"rules", "remedies", "render"} & set(map(folder_of, importers_of("host")))
+    starters = {folder_of(module) for module in TREES if "subprocess" in imports(module)[1]}
+    assert starters == {"host", "probe"}
+
+
+def test_one_place_chooses_the_loader():
+    outside = {m for m in importers_of("probe/loaders/glibc") if "/glibc/" not in m}
+    assert outside == {"probe/loaders/system"}
+
+
+def test_a_check_reaches_a_vendor_only_through_the_registry():
+    users = set(map(folder_of, importers_of("probe/vendors/nvidia")))
+    assert not users & {"host", "check", "render", "fix", "admin", "commands", "server"}
+
+
+def test_no_class_is_named_twice_and_no_function_is_named_of():
+    nodes = [node for tree in TREES.values() for node in ast.walk(tree)]
+    classes = Counter(node.name for node in nodes if isinstance(node, ast.ClassDef))
+    assert [name for name, number in classes.items() if number > 1] == []
+    assert "of" not in {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
 
 
 def test_the_probe_has_only_the_standard_library():
-    for name, path in modules():
-        if name in ("probe", "frameworks"):
-            inside, outside = imports(path)
-            assert inside <= {"facts", "probe", "frameworks"}, path
-            assert outside <= sys.stdlib_module_names, path
-            ast.parse(path.read_text(), feature_version=(3, 7))
+    for module in (module for module in TREES if folder_of(module) == "probe"):
+        inside, outside = imports(module)
+        assert set(map(folder_of, inside)) <= {"probe", "pynvml"}, module
+        assert outside <= sys.stdlib_module_names, module
+        ast.parse((PACKAGE / f"{module}.py").read_text(), feature_version=(3, 7))
 
 
 def test_importing_the_package_imports_nothing_else():
@@ -97,11 +133,11 @@ def test_the_codes_and_their_order_are_the_contracts():
     library-shadowed restart-needed library-broken library-not-on-path library-wrong-version
     library-missing compiler-not-found soname-not-symlink devices-differ toolkit-mismatch
     shell-unavailable unsupported-platform harmless unexplained"""
-    assert list(manual.codes()) == contract.split()
+    assert list(Code) == contract.split()
 
 
 def test_every_code_is_one_that_a_sweep_accepts():
-    for code in manual.codes():
+    for code in Code:
         finding = Finding("a title", code=code)
         target = {"name": "a kernel", "pid": None, "kernelspec": None}
         sent = json.dumps(assemble("ok", "a summary", [finding], target=target))
@@ -112,8 +148,8 @@ def test_one_failing_rule_stops_no_other_and_is_reported(box, monkeypatch):
     def broken(case):
         raise KeyError("oops")
 
-    every = [rules.Rule(0, "native-crash", broken), *rules.all_rules()]
-    monkeypatch.setattr(rules, "all_rules", lambda: every)
+    every = [rules.Rule(Code.NATIVE_CRASH, broken), *rules.all_rules("nvidia")]
+    monkeypatch.setattr(rules, "all_rules", lambda vendor: every)
     monkeypatch.chdir(box.home)
     monkeypatch.setenv("LD_LIBRARY_PATH", str(box.driver))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")

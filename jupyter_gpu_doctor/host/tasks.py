@@ -169,10 +169,10 @@ def _module(path: str) -> tuple[str, bytes]:
 @cache
 def _files() -> dict[str, str]:
     """By the name that each has there."""
-    files = {PACKAGE: ""}
+    files = {f"{PACKAGE}.__init__": ""}
     for file in sorted(Path(_ROOT, "probe").rglob("*.py")):
         parts = file.relative_to(_ROOT).with_suffix("").parts
-        files[".".join([PACKAGE, *parts]).removesuffix(".__init__")] = str(file)
+        files[".".join([PACKAGE, *parts])] = str(file)
     # The user's own folders come last: one may hold another pynvml.py, or never answer.
     sites = [os.path.dirname(_ROOT), *(p for p in sys.path if str(p).endswith("-packages"))]
     spec = PathFinder.find_spec("pynvml", sites) or find_spec("pynvml")

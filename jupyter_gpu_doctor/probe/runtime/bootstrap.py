@@ -25,27 +25,23 @@ class SentModules:
         self.same_python = built_by == sys.version
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        if name not in self.modules:
+        is_package = f"{name}.__init__" in self.modules
+        if not is_package and name not in self.modules:
             return None
-        return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
+        return ModuleSpec(name, self, is_package=is_package)  # type: ignore[arg-type]
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
         name = module.__name__
-        sent = self.modules[name]
-        if not any(other.startswith(name + ".") for other in self.modules):
-            module.__spec__ = ModuleSpec(name, self)  # type: ignore[arg-type]
-            module.__package__ = name.rpartition(".")[0]
+        sent = self.modules.get(name) or self.modules[f"{name}.__init__"]
         if isinstance(sent, str):
             exec(SourceFileLoader(name, sent).get_code(name) or "", vars(module))
-            return
-        source, code = sent
-        if not source:
-            return
-        usable = code and self.same_python
-        exec(marshal.loads(code) if usable else compile(source, name, "exec"), vars(module))
+        elif sent[1] and self.same_python:
+            exec(marshal.loads(sent[1]), vars(module))
+        else:
+            exec(compile(sent[0], name, "exec"), vars(module))
 
 
 def call(payload: dict[str, Any], module: str, function: str, *arguments: object) -> Any:

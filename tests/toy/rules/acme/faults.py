@@ -1,0 +1,12 @@
+from ...model.codes import Code
+from ...model.finding import Finding
+from ...model.symptoms import NO_GPU_LISTED
+from ...probe.vendors.vendor import Status
+from .. import rule
+
+
+@rule(Code.GPU_FAULT)
+def overheated(case):
+    listing = case.lead.compute
+    if listing and case.vendor.status(listing["code"]) is Status.HARDWARE_ERROR:
+        yield Finding("the Acme card is too hot", explains=frozenset({NO_GPU_LISTED}))
