@@ -22,6 +22,15 @@ def pytest_configure(config):
         config.pluginmanager.register(Recorder())
 
 
+@pytest.hookimpl(tryfirst=True)  # before -m chooses
+def pytest_collection_modifyitems(items):
+    """A sampled test leaves all but its first case to .ci/full. Those for other shells stay."""
+    for item in items:
+        marks = {mark.name for mark in item.iter_markers()}
+        if "sampled" in marks and "system" not in marks and any(item.callspec.indices.values()):
+            item.add_marker(pytest.mark.full)
+
+
 @pytest.fixture
 def box(tmp_path):
     try:

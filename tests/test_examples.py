@@ -24,6 +24,7 @@ def test_the_notebook():
     assert "this notebook" in own.lower()
 
 
+@pytest.mark.full
 @pytest.mark.system
 def test_the_report_shows_in_jupyterlab(tmp_path):
     subprocess.run([sys.executable, PROJECT / "scripts/screenshot.py", tmp_path], check=True)

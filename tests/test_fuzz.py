@@ -5,6 +5,8 @@ import random
 import pytest
 from fuzzing import HARNESSES
 
+pytestmark = pytest.mark.interpreter
+
 ROUNDS = 300
 SPLINTERS = (b"\0", b"\xff" * 8, b"\xff\xff\xff\x7f", b'"', b"'", b"\n", b"\r", b"{", b"[", b"\\")
 SPLINTERS += (b"$", b"*", b"-", b"0", b"9" * 5000, b"\\ud800", b"\\u0000", b"\x1b[", "²".encode())

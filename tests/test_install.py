@@ -33,6 +33,7 @@ def requirement(form, folder):
     return f"git+{folder.as_uri()}"
 
 
+@pytest.mark.full
 @pytest.mark.system
 @pytest.mark.parametrize(("version", "form"), FORMS)
 def test_it_installs_and_diagnoses(box, monkeypatch, version, form):

@@ -20,6 +20,8 @@ from jupyter_gpu_doctor.model import shapes, variables
 from jupyter_gpu_doctor.probe.loaders.glibc import elf, ldcache
 from jupyter_gpu_doctor.probe.runtime import files
 
+pytestmark = pytest.mark.interpreter
+
 
 def parsed_elf(image):
     return elf.parse(io.BytesIO(image), len(image))

@@ -36,6 +36,7 @@ def test_without_a_working_npm_the_wheel_has_all_but_the_sidebar(clone, tmp_path
     assert "No sidebar" in said
 
 
+@pytest.mark.full
 @pytest.mark.system
 def test_the_sdist_needs_no_node_and_an_old_build_is_never_shipped(clone, tmp_path):
     sdist, _ = build(clone, "sdist", path=os.environ["PATH"])

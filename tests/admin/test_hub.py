@@ -10,7 +10,7 @@ from support.libraries import write
 from support.machine import on_machine
 from support.sweeps import sweep_as_root
 
-pytestmark = pytest.mark.system
+pytestmark = [pytest.mark.full, pytest.mark.system]
 # ruff: noqa: F811
 
 # Each takes the running hub, and gives a sweep of its kernels.

@@ -350,6 +350,7 @@ def test_concurrency_is_used_and_bounded(hub):
     assert (rows(swept(hub, concurrency=3)), max(peaks)) == (everyone, 3)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("where", ["cuInit", "NVML", "the shell's cuInit", "Python's start"])
 def test_a_hang_of_the_driver_ends_the_probes_on_that_server_as_on_a_host(hub, box, where):
     box.path_for_both(box.driver)

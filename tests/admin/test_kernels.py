@@ -302,6 +302,7 @@ def specs_of(account, *words):
     return found, {r["target"]["kernelspec"]["name"]: r for r in found["reports"]}
 
 
+@pytest.mark.full
 def test_specs_as_a_service_catches_what_works_only_when_tried_by_hand(box):
     box.login_env["LD_LIBRARY_PATH"] = str(box.driver)
     box.bashrc(f"export LD_LIBRARY_PATH={box.driver}", "echo ran >> ~/logins")
@@ -321,6 +322,7 @@ def test_specs_as_a_service_catches_what_works_only_when_tried_by_hand(box):
     assert found["groups"][0]["fix"]["text"].startswith("Add this")
 
 
+@pytest.mark.full
 def test_as_service_needs_specs(box):
     done = box.doctor("kernels", "--as-service")
     assert (done.returncode, "--specs" in done.stderr) == (2, True)

@@ -8,6 +8,8 @@ import pytest
 from support.libraries import write
 from support.secrets import require_clean
 
+pytestmark = pytest.mark.interpreter
+
 FORMS = ("--verbose", "--json", "--markdown", "--html --verbose")
 
 

@@ -39,6 +39,7 @@ def test_a_fifo_and_a_link_loop_on_every_path(lost):
     assert proven(lost.check())
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("kind", ["fifo", "loop"])
 def test_a_fifo_or_a_link_loop_under_the_librarys_name(lost, kind):
     odd = lost.root / "odd/libcuda.so.1"
@@ -50,6 +51,7 @@ def test_a_fifo_or_a_link_loop_under_the_librarys_name(lost, kind):
     assert str(odd) in said(report["findings"][0])
 
 
+@pytest.mark.full
 def test_fifos_in_place_of_the_files_that_a_check_reads(lost):
     for name in (".local/state/jupyter-gpu-doctor/undo.json", ".zshrc", "cuda/lib64/libcuda.so.1"):
         (lost.home / name).parent.mkdir(parents=True, exist_ok=True)
@@ -57,6 +59,7 @@ def test_fifos_in_place_of_the_files_that_a_check_reads(lost):
     assert proven(lost.check_in_kernel())
 
 
+@pytest.mark.full
 @on_machine
 def test_the_only_copy_lies_among_a_million_files(machine):
     machine.gpus(folder="/mnt/crowd")
@@ -107,10 +110,12 @@ def test_the_home_and_the_temporary_folders(machine, how):
     assert os.listdir("/dev/shm") == []
 
 
+@pytest.mark.full
 def test_the_kernels_working_directory_is_gone(lost):
     assert proven(lost.check_in_kernel("import os; os.mkdir('a'); os.chdir('a'); os.rmdir('../a')"))
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("start", [[SCRIPT], [sys.executable, "-m", "jupyter_gpu_doctor"]])
 def test_the_terminals_working_directory_is_gone(lost, start):
     def run(*words):
@@ -128,6 +133,7 @@ def shadow(folder, names):
         write(folder / f"{name}.py", f"raise SystemExit('{name} was shadowed')")
 
 
+@pytest.mark.full
 def test_the_notebooks_folder_comes_first_and_shadows_the_whole_standard_library(lost):
     with lost.kernel() as kernel:
         kernel.run("import sys; sys.path.insert(0, '')")
@@ -139,6 +145,7 @@ def test_the_notebooks_folder_comes_first_and_shadows_the_whole_standard_library
     assert "library-not-on-path" in shown["text/html"]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("start", [[SCRIPT], [sys.executable, "-m", "jupyter_gpu_doctor"]])
 def test_the_terminals_folder_holds_a_json_and_a_ctypes(lost, start):
     shadow(lost.home, ["json", "ctypes", "pynvml"])
@@ -147,6 +154,7 @@ def test_the_terminals_folder_holds_a_json_and_a_ctypes(lost, start):
     assert proven(json.loads(done.stdout))
 
 
+@pytest.mark.full
 def test_pythonpath_names_that_folder_by_an_empty_entry(lost):
     shadow(lost.home, ["json", "ctypes", "pynvml"])
     lost.env["PYTHONPATH"] = ":/nowhere"

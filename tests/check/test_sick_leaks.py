@@ -11,6 +11,8 @@ from support import libraries
 from support.footprints import footprint, processes_of, resident_megabytes, settled
 from support.kernels import codes
 
+pytestmark = pytest.mark.full
+
 # Interrupts the kernel at the nth process, thread or file that the check starts or opens.
 INTERRUPTER = """
 import os, signal, sys

@@ -16,6 +16,7 @@ def check_and_compare(gpu, flags=""):
     return report
 
 
+@pytest.mark.full
 def test_a_hang_of_nvml_leaves_cudas_answer(gpu):
     nvml_that(gpu, "for (;;) pause()")
     report = check_and_compare(gpu, "--timeout 8 --no-shell")
@@ -34,6 +35,7 @@ def test_a_driver_that_floods_its_output_and_then_works(gpu):
     assert_no_alarm(check_and_compare(gpu))
 
 
+@pytest.mark.full
 def test_a_driver_that_floods_every_descriptor_for_ever(gpu):
     flood = "for (int i = 0;; i++) write(1 + i % 3, noise, sizeof noise);"
     libraries.library(gpu.driver, "libcuda.so.1", source=f"{HEADERS}int cuInit(int f) {{{flood}}}")
@@ -44,6 +46,7 @@ def test_a_driver_that_floods_every_descriptor_for_ever(gpu):
     assert got["stdout"] + got["stderr"] == ""
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("does", ["sleep 600", "kill -SEGV $$", "exec yes"])
 def test_nvidia_smi_is_never_run(gpu, does):
     write(gpu.root / "bin/nvidia-smi", f"#!/bin/sh\n: > {gpu.root}/ran\n{does}\n").chmod(0o755)
@@ -54,6 +57,7 @@ def test_nvidia_smi_is_never_run(gpu, does):
     assert not (gpu.root / "ran").exists()
 
 
+@pytest.mark.full
 def test_an_rc_file_that_floods_costs_only_the_comparison(gpu):
     gpu.bashrc("yes")
     report = gpu.check("--timeout", "10")

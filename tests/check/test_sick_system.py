@@ -95,6 +95,7 @@ def test_a_python_that_asks_for_musls_loader(machine):
     assert "musl" in report["summary"]
 
 
+@pytest.mark.full
 def test_a_program_for_musl_is_not_judged_by_glibcs_rules(box):
     source = write(box.root / "program.c", "int main(void) { return 0; }")
     loader = "-Wl,--dynamic-linker=/lib/ld-musl-x86_64.so.1"
@@ -103,6 +104,7 @@ def test_a_program_for_musl_is_not_judged_by_glibcs_rules(box):
     assert (done.returncode, "built for musl" in done.stderr) == (2, True)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     "locale",
     [{"LC_ALL": "C"}, {"LANG": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}],

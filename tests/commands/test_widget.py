@@ -1,6 +1,9 @@
 """The widget's buttons, pressed in a real kernel."""
 
+import pytest
 from support.fixes import in_new_kernel
+
+pytestmark = pytest.mark.interpreter
 
 MAKE = """from jupyter_gpu_doctor.model.options import Options
 from jupyter_gpu_doctor.widget import ReportWidget
@@ -17,6 +20,7 @@ def test_the_magic_shows_a_widget_only_when_asked(box):
     assert "needs a notebook" in box.doctor("--widget").stderr
 
 
+@pytest.mark.full
 def test_fix_shows_the_change_and_apply_makes_it(box):
     box.bashrc(f"export LD_LIBRARY_PATH={box.driver}")
     original = box.spec.read_bytes()

@@ -6,6 +6,8 @@ import pytest
 from support import libraries
 from support.fixes import COUNT
 
+pytestmark = pytest.mark.interpreter
+
 
 def live(kernel, flags="--yes"):
     return json.loads(kernel.run(f"%gpudoctor fix --live --json --timeout=120 {flags}"))
@@ -25,6 +27,7 @@ def test_the_running_kernel_gets_the_gpu_and_keeps_its_variables(box):
     assert box.spec.read_bytes() == original
 
 
+@pytest.mark.full
 def test_libraries_load_after_those_that_they_need(box):
     root = libraries.tensorflow(box.use_site())
     listing = "[ctypes.CDLL(name) for name in ('libcudnn.so.9', 'libcudnn_ops.so.9')]"
@@ -41,6 +44,7 @@ def test_libraries_load_after_those_that_they_need(box):
         assert kernel.check()["verdict"] == "ok"
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("started", "status", "gpus"), [(False, "fixed", "1"), (True, "refused", "0")]
 )
@@ -55,6 +59,7 @@ def test_a_mask_is_corrected_unless_cuda_has_started(box, started, status, gpus)
     assert ("too late" in result["summary"]) == started
 
 
+@pytest.mark.full
 def test_an_inherited_empty_mask_stays(box):
     box.path_for_both(box.driver)
     box.env["CUDA_VISIBLE_DEVICES"] = ""

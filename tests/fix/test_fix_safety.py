@@ -40,6 +40,7 @@ def killed_at(box, step, *words):
     return done.returncode != 0
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("kind", ["edit", "copy"])
 def test_a_kill_at_any_step(box, kind):
     box.bashrc(f"export LD_LIBRARY_PATH={box.driver}")
@@ -73,6 +74,7 @@ def test_a_kill_at_any_step(box, kind):
     assert not list(box.spec.parent.glob(".gpudoctor-*"))
 
 
+@pytest.mark.full
 def test_two_fixes_at_once(box):
     box.bashrc(f"export LD_LIBRARY_PATH={box.driver}")
     old = specs(box)

@@ -30,6 +30,7 @@ def summaries(done):
     return sweep, {row["target"]["kernelspec"]["name"]: row["summary"] for row in rows}
 
 
+@pytest.mark.full
 def test_each_odd_kernelspec_is_one_unknown_row(box):
     plain, kernels_folder = json.loads(box.spec.read_text()), box.spec.parents[1]
     for number, keys in enumerate(ODD.values()):
@@ -46,6 +47,7 @@ def test_each_odd_kernelspec_is_one_unknown_row(box):
     assert "a link to something" in box.doctor("--kernel", "gone").stderr
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("cause", ODD)
 def test_an_odd_kernelspec_is_one_sentence(box, cause):
     box.kernelspec(**ODD[cause])
@@ -65,6 +67,7 @@ def test_a_closed_folder_is_not_passed_over(machine):
     assert (sweep["complete"], sweep["verdict"], rows) == (False, "unknown", {})
 
 
+@pytest.mark.full
 def test_a_killed_command_leaves_no_connection_file_and_no_kernel(box):
     temporary, started = box.root / "tmp", box.root / "started"
     temporary.mkdir()

@@ -17,6 +17,7 @@ def by_pid_and_inside(box, *cells):
         return box.check_from_terminal("--pid", str(kernel.pid)), kernel.check()
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("file", "code"),
     [
@@ -33,6 +34,7 @@ def test_a_startup_file_hides_the_gpus(gpu, file, code):
     assert inside["findings"][0]["origin"]["file"].endswith(file)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("value", ["'0'", "str(0)"])
 @pytest.mark.parametrize(("at_start", "verdict"), [("-1", "unknown"), (None, "ok")])
 def test_a_startup_file_picks_a_gpu(gpu, value, at_start, verdict):
@@ -60,6 +62,7 @@ def test_a_kernel_with_gpu_memory_mapped_is_not_called_masked(machine):
     assert "GPU memory mapped" in outside["summary"]
 
 
+@pytest.mark.full
 def test_a_mask_from_sitecustomize_is_traced_and_one_from_a_module_is_pointed_at(gpu):
     code = f"import os\nos.environ['{MASK}'] = ''"
     write(gpu.home / "helpers.py", code)
@@ -70,5 +73,6 @@ def test_a_mask_from_sitecustomize_is_traced_and_one_from_a_module_is_pointed_at
     assert "second fault" not in said(finding)
 
 
+@pytest.mark.full
 def test_quotes_that_the_env_magic_keeps(gpu):
     assert "without them" in said(gpu.check_in_kernel(f'%env {MASK}="0"')["findings"][0])

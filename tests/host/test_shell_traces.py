@@ -83,6 +83,7 @@ def test_an_agent_removes_its_socket_when_the_doctor_is_ended(box, number):
     assert not (box.home / "agent").exists()
 
 
+@pytest.mark.full
 def test_a_daemon_tidies_up_even_under_one_that_will_not_end(gpu):
     write(gpu.home / "tidy", "trap 'rm ~/lock; exit' TERM; sleep 600 & : > ~/lock; wait")
     write(gpu.home / "stubborn", "sh ~/tidy & trap '' TERM; exec sleep 600")
@@ -91,6 +92,7 @@ def test_a_daemon_tidies_up_even_under_one_that_will_not_end(gpu):
     assert (processes_of(gpu.home), (gpu.home / "lock").exists()) == ([], False)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("successor", "settings"),
     [
@@ -117,6 +119,7 @@ def test_a_shell_that_takes_over_leaves_the_history_alone(box, successor, settin
     assert histories(box) == before
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("shell", "settings"),
     [
@@ -132,12 +135,14 @@ def test_a_plain_login_leaves_the_history_alone(box, shell, settings):
     assert histories(box) == before
 
 
+@pytest.mark.full
 def test_the_shell_that_takes_over_keeps_its_options(box):
     write(box.home / "other", f"export LD_LIBRARY_PATH={box.driver}\n")
     box.bashrc("exec bash --rcfile ~/other -i")
     assert box.check()["shell"]["gpus"]
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("line", "through"),
     [("{ AGAIN=1 bash -i; exit; }", []), ("AGAIN=1 exec bash -i", [sys.executable, "-c", TRACED])],
@@ -152,6 +157,7 @@ def test_a_shell_that_takes_over_unseen_is_followed_and_saves_no_line(box, line,
     assert history.read_text() == "echo mine\n"
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("shell", SHELLS)
 @pytest.mark.parametrize("hands_over", [False, True])
 def test_a_prompt_gets_end_of_input(gpu, shell, hands_over):

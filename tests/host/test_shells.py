@@ -25,6 +25,7 @@ def running(marker):
     return found
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("shell", SHELLS)
 def test_the_line_is_found_through_noise_prompts_and_sourced_files(box, shell):
     _, source, export, prompt = SYNTAX[shell]
@@ -37,6 +38,7 @@ def test_the_line_is_found_through_noise_prompts_and_sourced_files(box, shell):
     assert running(nap) == []
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("shell", SHELLS)
 def test_setup_runs_after_the_rc_files(box, shell):
     use(box, shell)
@@ -45,6 +47,7 @@ def test_setup_runs_after_the_rc_files(box, shell):
     assert report["findings"][0]["proven"]
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("shell", SHELLS)
 def test_a_hanging_rc_file_costs_only_the_comparison(box, shell):
     nap = f"601.{os.getpid()}"
@@ -67,6 +70,7 @@ def test_an_rc_file_that_execs_another_shell_is_followed(box, shell):
     assert origin(box.check()) == (f"~/{SYNTAX[shell][0]}", 2)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("line", ["exit 0", "exec true", "exec cat", "kill -KILL $$"])
 def test_an_rc_file_that_ends_the_shell(box, line):
     box.bashrc(line)
@@ -85,12 +89,14 @@ def test_no_shell_runs_no_rc_file(box):
     assert not (box.home / "ran").exists()
 
 
+@pytest.mark.full
 def test_bashrc_counts_even_where_the_profile_never_sources_it(box):
     write(box.home / ".bash_profile", "true\n")
     box.bashrc(f"export LD_LIBRARY_PATH={box.driver}")
     assert origin(box.check()) == ("~/.bashrc", 3)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("shell", SHELLS[0:3:2])
 @pytest.mark.parametrize(
     ("line", "script"),
@@ -125,6 +131,7 @@ def test_only_the_assignment_is_quoted(box):
     assert not [secret for secret in ("hf_x", "hunter2", SECRET) if secret in said(report)]
 
 
+@pytest.mark.full
 def test_a_failed_setup_is_mentioned_without_its_text(box):
     report = box.check("--setup", "no-such-command --password hunter2")
     assert "failed with status 127" in said(report["limits"])
@@ -147,6 +154,7 @@ def test_etc_environment_reaches_a_login_and_no_service(machine):
     assert origin(machine.check()) == ("/etc/environment", 2)
 
 
+@pytest.mark.full
 def test_a_snapshot_stands_in_for_the_shell(box):
     box.login_env |= {"LD_LIBRARY_PATH": str(box.driver.rename(box.home / "d")), "MY_TOKEN": SECRET}
     assert box.doctor("snapshot", "-o", "ssh.json").returncode == 0

@@ -61,6 +61,7 @@ def test_load_ext_and_the_function_work_too(lost):
     assert SECRET not in said(report)
 
 
+@pytest.mark.full
 def test_the_magic_leaves_dollars_and_braces_to_the_shell(box):
     write(box.home / "where", str(box.driver))
     report = box.check_in_kernel(
@@ -84,6 +85,7 @@ def test_by_pid_is_partial(lost):
     assert report["kernel"]["python"]["executable"] == sys.executable
 
 
+@pytest.mark.full
 def test_the_pid_of_a_wrapper_leads_to_its_kernel(box):
     script = write(box.home / "wrap.sh", f'export LD_LIBRARY_PATH={box.driver}\n"$@"\n')
     box.kernelspec(wrapper=["/bin/sh", script])
@@ -97,6 +99,7 @@ def test_the_pid_of_a_wrapper_leads_to_its_kernel(box):
     assert (report["verdict"], report["target"]["pid"]) == ("ok", own)
 
 
+@pytest.mark.full
 def test_the_spec_is_matched_where_the_connection_file_has_no_name(lost):
     lost.kernelspec({"CUDA_VISIBLE_DEVICES": ""})
     with lost.kernel() as kernel:
@@ -106,6 +109,7 @@ def test_the_spec_is_matched_where_the_connection_file_has_no_name(lost):
     assert report["target"]["kernelspec"]["name"] == "ml"
 
 
+@pytest.mark.full
 def test_a_kernelspec_works_from_the_terminal_and_not_as_a_service(lost):
     lost.login_env["LD_LIBRARY_PATH"] = str(lost.driver)
     assert_no_alarm(lost.check_from_terminal("--kernel", "ml"))
@@ -114,6 +118,7 @@ def test_a_kernelspec_works_from_the_terminal_and_not_as_a_service(lost):
     assert "bare environment" in said(report["limits"])
 
 
+@pytest.mark.full
 def test_a_started_kernel_is_asked_what_its_startup_files_did(lost):
     lost.login_env["LD_LIBRARY_PATH"] = str(lost.driver)
     startup = "import os\nos.environ['CUDA_VISIBLE_DEVICES'] = '-1'\n"
@@ -122,6 +127,7 @@ def test_a_started_kernel_is_asked_what_its_startup_files_did(lost):
     assert (finding["code"], finding["origin"]["line"]) == ("devices-masked", 2)
 
 
+@pytest.mark.full
 def test_a_started_kernel_gets_the_running_servers_environment(lost):
     lost.env["LD_LIBRARY_PATH"] = str(lost.driver)
     with running_server(lost) as server:
@@ -130,6 +136,7 @@ def test_a_started_kernel_gets_the_running_servers_environment(lost):
     assert f"pid {server.pid}" in said(report["limits"])
 
 
+@pytest.mark.full
 def test_a_kernel_in_another_language_gets_the_driver_checks(lost):
     command = [shutil.which("tail"), "-f", str(write(lost.home / "kernel-1.json", "{}"))]
     with subprocess.Popen(command, env=lost.env, cwd=lost.home, stdout=subprocess.DEVNULL) as other:
@@ -141,6 +148,7 @@ def test_a_kernel_in_another_language_gets_the_driver_checks(lost):
     assert "stood in" in said(report["limits"])
 
 
+@pytest.mark.full
 @pytest.mark.system
 @pytest.mark.parametrize("version", ["2.7", "3.6", "3.7", "3.13"])
 def test_other_pythons_need_nothing_of_ours(lost, version):
@@ -153,12 +161,14 @@ def test_other_pythons_need_nothing_of_ours(lost, version):
     assert report["shell"]["nvml_gpus"]
 
 
+@pytest.mark.full
 def test_metadata_with_no_version_in_its_name_as_debian_has(lost):
     (lost.use_site() / "cryptography.egg-info").mkdir(parents=True)
     libraries.torch(lost.site, cuda=None)
     assert "cpu-only-build" in errors(lost.check())
 
 
+@pytest.mark.full
 def test_modules_in_the_working_directory_do_not_replace_the_probes(lost):
     for name in ("json", "ctypes", "struct"):
         write(lost.home / f"{name}.py", "raise SystemExit('shadowed')")
@@ -188,6 +198,7 @@ for found in pkgutil.walk_packages(package.__path__, "jupyter_gpu_doctor."):
     )
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("words", "named"),
     [
@@ -214,6 +225,7 @@ def test_bad_input_gets_one_sentence(box, words, named):
     assert named in done.stderr
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("content", "named"),
     [
@@ -235,6 +247,7 @@ def test_a_damaged_kernelspec_is_named(box, content, named):
     assert named in done.stderr
 
 
+@pytest.mark.full
 def test_a_damaged_snapshot_is_named_down_to_the_field(box):
     content = json.loads(box.doctor("snapshot").stdout)
     content["side"]["search_order"][0]["path"] = 7
@@ -244,6 +257,7 @@ def test_a_damaged_snapshot_is_named_down_to_the_field(box):
     assert "newer" in box.doctor("--against", "s.json").stderr
 
 
+@pytest.mark.full
 def test_bad_input_never_harms_the_kernel(box):
     with box.kernel() as kernel:
         for line in ("--frobnicate", "--setup 'open", "--pid 4194305"):
@@ -269,6 +283,7 @@ def descendants_of(marker):
     return sorted(found)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_nothing_outlives_an_interrupted_check(box, how):
     box.hardware(INIT_SLEEP=600)
@@ -291,6 +306,7 @@ def test_nothing_outlives_an_interrupted_check(box, how):
     assert list((box.root / "tmp").iterdir()) == []
 
 
+@pytest.mark.full
 def test_an_interrupted_magic_leaves_only_the_kernel(box):
     box.bashrc("touch ~/started; sleep 600")
     with box.kernel() as kernel:
@@ -301,6 +317,7 @@ def test_an_interrupted_magic_leaves_only_the_kernel(box):
         assert descendants_of(f"HOME={box.home}") == sorted([kernel.server.pid, kernel.pid])
 
 
+@pytest.mark.full
 def test_a_started_kernel_in_another_language_is_sent_no_python(lost):
     source = """from ipykernel.kernelapp import IPKernelApp
 from ipykernel.kernelbase import Kernel

@@ -6,6 +6,8 @@ import pytest
 from support.kernels import said
 from support.logs import FOLDER, outcome, sample
 
+pytestmark = pytest.mark.interpreter
+
 SYSLOG = FOLDER / "gpu-fault/syslog.log"
 
 

@@ -22,6 +22,8 @@ from jupyter_gpu_doctor import DoctorError
 from jupyter_gpu_doctor.logs import explain
 from jupyter_gpu_doctor.logs.reading import CHUNK
 
+pytestmark = pytest.mark.interpreter
+
 MISSING = "ImportError: libcudnn.so.8: cannot open shared object file: No such file or directory"
 
 
@@ -95,6 +97,7 @@ def test_repeats_are_counted_exactly_across_chunks(separator):
     assert (f"up to line {times})" in finding["evidence"][0]) == (separator == "\n")
 
 
+@pytest.mark.full
 def test_a_message_is_found_wherever_a_chunk_ends():
     for shift in range(0, 4400, 55):
         lines = (CHUNK - shift) // 5

@@ -11,6 +11,8 @@ import jupyter_gpu_doctor
 from jupyter_gpu_doctor.host import rcfiles
 from jupyter_gpu_doctor.model import redaction, variables
 
+pytestmark = pytest.mark.interpreter
+
 # Put together here, so that no scanner takes this file for a leak.
 KEYS = [
     prefix + "Zq7" * length

@@ -55,6 +55,7 @@ def test_jax_needs_the_libraries_that_its_plugin_checks(gpu):
     assert usable(gpu.check()) == {"jax": True}
 
 
+@pytest.mark.full
 def test_onnxruntime_finds_the_wheels_only_once_they_are_loaded(gpu):
     layouts.onnxruntime(gpu.site)
     folder = toolkit(gpu.site / "nvidia/cu12/lib", layouts.ONNXRUNTIME_NEEDS)
@@ -74,6 +75,7 @@ def test_numba_takes_the_stub_that_the_others_pass_by(gpu):
     assert alarms(report) == ["driver-stub"]
 
 
+@pytest.mark.full
 def test_a_numba_that_is_only_a_dependency_does_not_vouch_for_a_broken_framework(gpu):
     libraries.tensorflow(gpu.site)
     layouts.numba(gpu.site)
@@ -84,6 +86,7 @@ def test_a_numba_that_is_only_a_dependency_does_not_vouch_for_a_broken_framework
     assert (report["verdict"], usable(report)) == ("ok", {"numba": True, "tensorflow": False})
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("name", ["jax", "onnxruntime"])
 def test_a_cpu_build_decides_only_if_the_user_imports_it(gpu, name):
     working_torch(gpu.site)
@@ -104,6 +107,7 @@ def test_a_cpu_build_decides_only_if_the_user_imports_it(gpu, name):
         assert_no_alarm(kernel.check())
 
 
+@pytest.mark.full
 def test_a_cupy_that_came_along_does_not_excuse_the_users_cpu_torch(gpu):
     libraries.torch(gpu.site, cuda=None)
     layouts.cupy(gpu.site)
@@ -134,6 +138,7 @@ def test_a_folder_named_by_a_pth_file(environment):
     assert usable(environment.check("--framework", "torch")) == {"torch": True}
 
 
+@pytest.mark.full
 def test_an_editable_install_with_a_finder_of_its_own(environment):
     source = libraries.torch(environment.root / "source", cuda=None)
     finder = f"""import sys, importlib.util as u
@@ -148,6 +153,7 @@ sys.meta_path.insert(0, Finder)"""
     assert "source folder" in finding["fix"]["text"]
 
 
+@pytest.mark.full
 def test_a_copy_in_the_home_folder_hides_the_cuda_build(environment):
     user_site = environment.home / ".local/lib" / environment.site.parent.name / "site-packages"
     libraries.torch(user_site, cuda=None)
@@ -161,6 +167,7 @@ def test_a_copy_in_the_home_folder_hides_the_cuda_build(environment):
     assert finding["fix"]["lasting"]["commands"][0].endswith("pip uninstall -y torch")
 
 
+@pytest.mark.full
 def test_a_copy_on_pythonpath_hides_the_cuda_build(environment):
     working_torch(environment.site)
     environment.env["PYTHONPATH"] = libraries.torch(environment.root / "old", cuda=None).parent
@@ -169,6 +176,7 @@ def test_a_copy_on_pythonpath_hides_the_cuda_build(environment):
     assert "taken off PYTHONPATH" in finding["proof"]
 
 
+@pytest.mark.full
 def test_conda_forges_torch_has_only_links_in_its_lib_folder(gpu):
     root = libraries.torch(gpu.site)
     home = toolkit(gpu.root / "conda/lib")
@@ -184,6 +192,7 @@ def commands(account):
     return account.check("--framework", "onnxruntime")["findings"][0]["fix"]["commands"]
 
 
+@pytest.mark.full
 def test_commands_for_pip_then_uv_then_a_uv_project(environment):
     python, project = environment.python, environment.root / "project"
     wanted = "'onnxruntime-gpu[cuda,cudnn]'"
@@ -204,6 +213,7 @@ def test_commands_for_pip_then_uv_then_a_uv_project(environment):
     assert (fix["commands"][0][:6], "override-dependencies" in fix["text"]) == ("uv add", True)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("place", "start"),
     [

@@ -95,7 +95,13 @@ def random_layout(root, rng):
     return [root / "caller.so", "linked" if linked else "opened", NAMES[0]], env
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("LOADER_LAYOUTS", 40))))
+SEEDS = [
+    pytest.param(seed, marks=[pytest.mark.full] * (seed >= 8))
+    for seed in range(int(os.environ.get("LOADER_LAYOUTS", 40)))
+]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
 def test_random_layouts_resolve_as_glibc_does(tmp_path, seed):
     arguments, env = random_layout(tmp_path, random.Random(seed))
 

@@ -1,5 +1,6 @@
 """Only a load that has succeeded in the kernel's probe is spared in the others."""
 
+import pytest
 from support import libraries
 from support.kernels import errors
 
@@ -34,6 +35,7 @@ def test_experiments_on_a_mask_do_not_load_the_kernels_files_again(box):
     assert loads(box) == 1
 
 
+@pytest.mark.full
 def test_another_copy_in_the_shell_is_really_loaded(box):
     tensorflow_with_counting_cudnn(box)
     libraries.library(box.root / "other", "libcudnn.so.9", source=COUNTING)
@@ -43,6 +45,7 @@ def test_another_copy_in_the_shell_is_really_loaded(box):
     assert loads(box) == 2
 
 
+@pytest.mark.full
 def test_the_shells_success_never_stands_in_for_the_kernels_load(box):
     tensorflow_with_counting_cudnn(box)
     box.env["JAX_PLATFORM_NAME"] = "gpu"

@@ -31,6 +31,7 @@ def complaint(gpu, user):
     return subprocess.check_output([sys.executable, "-c", code, user], env=env, text=True).strip()
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("hashes", ["gnu", "sysv"])
 def test_the_only_copy_is_too_old(gpu, hashes):
     user = torch(gpu, flags=[f"-Wl,--hash-style={hashes}"])
@@ -41,6 +42,7 @@ def test_the_only_copy_is_too_old(gpu, hashes):
     assert "nvidia-nccl-cu12" in said(report["findings"][0]["fix"])
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("variable", ["LD_PRELOAD", "LD_LIBRARY_PATH"])
 def test_an_older_copy_wins(gpu, variable):
     user = torch(gpu)
@@ -53,6 +55,7 @@ def test_an_older_copy_wins(gpu, variable):
     assert f"taken off {variable}" in report["findings"][0]["proof"]
 
 
+@pytest.mark.full
 def test_a_folder_whose_copy_is_too_old_proves_nothing(gpu):
     torch(gpu)
     old = library(gpu.root / "old", NCCL, source=OLD)
@@ -63,6 +66,7 @@ def test_a_folder_whose_copy_is_too_old_proves_nothing(gpu):
     assert "undefined symbol: ncclCommRegister" in said(report["findings"][0])
 
 
+@pytest.mark.full
 def test_a_link_to_a_release_whose_symbols_have_another_version(gpu):
     user = torch(gpu, built_with=VERSIONED)
     library(gpu.wheels, "libnccl.so.3", source=NEW, flags=VERSIONED)
@@ -73,6 +77,7 @@ def test_a_link_to_a_release_whose_symbols_have_another_version(gpu):
     assert "version `libnccl.so.2' not found" in said(report["findings"][0])
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("source", "provided"),
     [
@@ -87,12 +92,14 @@ def test_what_the_loader_lets_through_is_no_fault(gpu, source, provided):
     assert (complaint(gpu, user), gpu.check()["findings"]) == ("", [])
 
 
+@pytest.mark.full
 def test_the_frameworks_own_functions_are_not_the_librarys(gpu):
     torch(gpu, "int nccl_helper(void); int use(void) { return nccl_helper(); }")
     library(gpu.wheels, NCCL, source=OLD)
     assert gpu.check()["findings"] == []
 
 
+@pytest.mark.full
 def test_what_another_of_the_frameworks_files_takes(gpu):
     host = "libnvshmem_host.so.3"
     source = "int nvshmem_free(void); int use(void) { return nvshmem_free(); }"

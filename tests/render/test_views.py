@@ -11,6 +11,8 @@ from support.libraries import write
 from jupyter_gpu_doctor.model import redaction
 from jupyter_gpu_doctor.render import html, markdown, terminal
 
+pytestmark = pytest.mark.interpreter
+
 HOSTILE = "<img src=x onerror=alert(1)>*b*|`$x$`[l](u)\x1b[31m"
 AS_SHOWN = HOSTILE.replace("\x1b", "\\x1b")
 

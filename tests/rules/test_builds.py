@@ -47,12 +47,14 @@ def test_jax_platforms_in_the_kernelspec(gpu):
     assert (finding["proven"], finding["origin"]["file"][-11:]) == (True, "kernel.json")
 
 
+@pytest.mark.full
 def test_a_switch_set_in_a_cell(gpu):
     layouts.numba(gpu.site)
     report = gpu.check_in_kernel("%env NUMBA_ENABLE_CUDASIM=1")
     assert only(report, "framework-forced-cpu", "error")["origin"]["file"] == "In[1]"
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     "setting", ["JAX_PLATFORMS=", "JAX_PLATFORMS=cuda,cpu", "NUMBA_DISABLE_CUDA=0"]
 )
@@ -66,12 +68,14 @@ def test_settings_that_force_nothing(gpu, setting):
     assert_no_alarm(gpu.check())
 
 
+@pytest.mark.full
 def test_another_frameworks_switch_is_nothing_to_this_one(gpu):
     libraries.torch(gpu.site)
     gpu.env |= {"JAX_PLATFORMS": "cpu", "NUMBA_DISABLE_CUDA": "1"}
     assert_no_alarm(gpu.check())
 
 
+@pytest.mark.full
 def test_tensorflow_may_leave_the_gpu_to_the_model(gpu):
     root = libraries.tensorflow(gpu.site)
     libraries.torch(gpu.site)
@@ -85,6 +89,7 @@ def test_tensorflow_may_leave_the_gpu_to_the_model(gpu):
         only(kernel.check(), "framework-forced-cpu", "note")
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("driver", "capability", "index"),
     [
@@ -146,18 +151,21 @@ def test_a_build_for_a_newer_major_version_than_the_drivers(gpu):
     assert finding["fix"]["commands"][-1].endswith("cu126")
 
 
+@pytest.mark.full
 def test_a_newer_minor_version_is_no_fault(gpu):
     with_driver(gpu, OLD)
     libraries.torch(gpu.site, cuda="12.8")
     assert_no_alarm(gpu.check())
 
 
+@pytest.mark.full
 def test_before_cuda_11_the_minor_version_counts(gpu):
     with_driver(gpu, "418.39")
     libraries.torch(gpu.site, cuda="10.2")
     assert "driver 440" in only(gpu.check(), "driver-too-old", "error")["title"]
 
 
+@pytest.mark.full
 def test_a_compat_driver_that_only_the_shell_has(gpu):
     with_driver(gpu, OLD)
     libraries.torch(gpu.site, cuda="13.0")
@@ -203,6 +211,7 @@ def test_a_gpu_newer_than_the_build(gpu):
     assert codes(gpu.check()) == []
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("code", "error"),
     [
@@ -217,6 +226,7 @@ def test_a_failed_workout_is_explained_by_its_error(gpu, code, error):
     assert error in said(only(gpu.check("--deep"), code, "error"))
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("version", ["1.18.1", "1.22.0"])
 def test_the_cpu_package_over_the_gpu_one(gpu, version):
     layouts.onnxruntime(gpu.site, version=version)
@@ -226,6 +236,7 @@ def test_the_cpu_package_over_the_gpu_one(gpu, version):
     assert finding["fix"]["commands"][0].endswith("uninstall -y onnxruntime onnxruntime-gpu")
 
 
+@pytest.mark.full
 def test_the_gpu_package_over_the_cpu_one_works(gpu):
     gpu.path_for_both(gpu.driver, gpu.site / "nvidia/cu12/lib")
     layouts.onnxruntime(gpu.site, "onnxruntime")
@@ -233,6 +244,7 @@ def test_the_gpu_package_over_the_cpu_one_works(gpu):
     only(gpu.check(), "package-conflict", "warning")
 
 
+@pytest.mark.full
 def test_a_package_with_no_files_of_its_own_is_no_rival(gpu):
     libraries.tensorflow(gpu.site, cuda=False)
     layouts.record(gpu.site, "tensorflow-intel", "2.22.0", "tensorflow")
@@ -240,6 +252,7 @@ def test_a_package_with_no_files_of_its_own_is_no_rival(gpu):
     assert codes(gpu.check()) == ["cpu-only-build"]
 
 
+@pytest.mark.full
 def test_the_cupy_that_suits_the_driver_was_overwritten(gpu):
     with_driver(gpu, OLD)
     layouts.cupy(gpu.site, 12)
@@ -248,6 +261,7 @@ def test_the_cupy_that_suits_the_driver_was_overwritten(gpu):
     assert finding["fix"]["commands"][-1].endswith("install 'cupy-cuda12x[ctk]'")
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("left", ["nothing", "a folder"])
 def test_a_package_left_half_removed(gpu, left):
     site = gpu.env["PYTHONPATH"] = gpu.root / "site-packages"
@@ -258,6 +272,7 @@ def test_a_package_left_half_removed(gpu, left):
     assert "files are gone" in only(gpu.check("--no-shell"), "package-conflict", "error")["title"]
 
 
+@pytest.mark.full
 def test_a_half_removed_package_that_was_imported_decides(gpu):
     libraries.torch(gpu.site)
     layouts.onnxruntime(gpu.site)
@@ -265,6 +280,7 @@ def test_a_half_removed_package_that_was_imported_decides(gpu):
     only(gpu.check_in_kernel("import onnxruntime"), "package-conflict", "error")
 
 
+@pytest.mark.full
 def test_a_folder_of_that_name_is_no_package(gpu):
     write(gpu.site / "onnxruntime/notes.txt", "")
     report = gpu.check_in_kernel("import onnxruntime")
@@ -276,6 +292,7 @@ def twin(site, cuda, source):
     layouts.record(site, f"nvidia-cudnn-cu{cuda}", "9.1.0", "nvidia")
 
 
+@pytest.mark.full
 def test_twins_for_two_cuda_versions(gpu):
     libraries.torch(gpu.site)
     padding = "char padding[20000] = {1};"
@@ -289,6 +306,7 @@ def test_twins_for_two_cuda_versions(gpu):
     assert "undefined symbol" in said(only(gpu.check(), "package-conflict", "error"))
 
 
+@pytest.mark.full
 def test_a_wheel_whose_files_went_with_its_twin(gpu):
     libraries.torch(gpu.site)
     twin(gpu.site, 12, "")
@@ -299,6 +317,7 @@ def test_a_wheel_whose_files_went_with_its_twin(gpu):
     assert fix["commands"][0].endswith("uninstall -y nvidia-cudnn-cu12")
 
 
+@pytest.mark.full
 def test_a_jax_plugin_of_another_version(gpu):
     layouts.jax(gpu.site, plugin_version="0.5.0")
     finding = only(gpu.check(), "package-conflict", "warning")
@@ -333,6 +352,7 @@ def test_cupy_compiles_with_nvrtc(gpu):
     assert codes(gpu.check()) == []
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("file", "text"),
     [

@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from support import libraries, logs
 from support.kernels import assert_no_alarm, codes, errors, said
 
@@ -27,6 +28,7 @@ def test_a_context_is_created_on_both_sides_and_their_limits_compared(gpu):
     assert "login shell: creating a context" in done.stderr
 
 
+@pytest.mark.full
 def test_a_crash_at_first_use_shows_only_under_deep(gpu):
     gpu.hardware(CONTEXT_CRASH=1)
     assert codes(gpu.check()) == []
@@ -36,6 +38,7 @@ def test_a_crash_at_first_use_shows_only_under_deep(gpu):
         assert part in said(report["findings"])
 
 
+@pytest.mark.full
 def test_a_frameworks_crash_gives_the_native_library_and_the_python_stack(gpu):
     bad = libraries.library(gpu.root, "libbad.so.1", source=CRASH)
     root = with_torch(
@@ -54,6 +57,7 @@ def test_a_frameworks_own_error_is_quoted(gpu):
     assert "RuntimeError: something new" in said(report["findings"])
 
 
+@pytest.mark.full
 def test_an_error_that_names_its_cause_gives_the_finding_that_it_gives_in_a_log(gpu):
     error = "Loaded runtime CuDNN library: 9.1.0 but source was compiled with: 9.3.0"
     with_torch(gpu, f"raise RuntimeError({error!r})")
@@ -63,6 +67,7 @@ def test_an_error_that_names_its_cause_gives_the_finding_that_it_gives_in_a_log(
     assert report["findings"][0]["fix"]["text"] in logged["fix"]["text"]
 
 
+@pytest.mark.full
 def test_a_framework_without_xla_gets_no_advice_on_it(gpu):
     with_torch(gpu, "raise RuntimeError('nvrtc: error: failed to open libnvrtc-builtins.so.12')")
     finding = gpu.check("--deep")["findings"][0]
@@ -70,6 +75,7 @@ def test_a_framework_without_xla_gets_no_advice_on_it(gpu):
     assert "set LD_LIBRARY_PATH" in finding["fix"]["text"]
 
 
+@pytest.mark.full
 def test_tensorflows_words_for_a_full_gpu_do_not_blame_the_kernel_that_fills_it(gpu):
     with_torch(gpu, "raise RuntimeError('RESOURCE_EXHAUSTED: OOM')")
     report = gpu.check_in_kernel(
@@ -78,6 +84,7 @@ def test_tensorflows_words_for_a_full_gpu_do_not_blame_the_kernel_that_fills_it(
     assert report["verdict"] == "ok"
 
 
+@pytest.mark.full
 def test_a_kernel_that_fills_the_gpu_itself_is_not_at_fault(gpu):
     with_torch(gpu, "raise RuntimeError('CUDA error: out of memory')")
     report = gpu.check_in_kernel(

@@ -19,6 +19,7 @@ def test_with_no_framework_the_driver_decides(gpu):
     assert (cuda["uuid"], cuda["pci"]) == (nvml["uuid"], nvml["pci"])
 
 
+@pytest.mark.full
 def test_nvml_is_not_needed_to_be_healthy(gpu):
     (gpu.driver / "libnvidia-ml.so.1").unlink()
     assert_no_alarm(gpu.check())
@@ -34,6 +35,7 @@ def test_a_crash_names_the_signal_and_the_call_and_spares_the_kernel(gpu):
     assert report["kernel"]["nvml_gpus"]
 
 
+@pytest.mark.full
 def test_a_crash_that_a_preloaded_library_causes_is_proven(gpu):
     source = "#include <stdlib.h>\nchar *strsep(char **a, const char *b) { abort(); }"
     gpu.env["LD_PRELOAD"] = libraries.library(gpu.root, "libhook.so", source=source)
@@ -51,6 +53,7 @@ def test_a_hang_is_unknown_and_no_error(gpu):
     assert "cuInit" in report["findings"][0]["title"]
 
 
+@pytest.mark.full
 def test_a_slow_driver_is_no_hang(gpu):
     gpu.hardware(INIT_SLEEP=1)
     assert codes(gpu.check()) == []
@@ -65,11 +68,13 @@ def test_the_stub_wins(gpu):
     assert finding["origin"]["file"].endswith("kernel.json")
 
 
+@pytest.mark.full
 def test_a_stub_behind_the_driver_is_no_fault(gpu):
     gpu.path_for_both(gpu.driver, libraries.stub_driver(gpu.root / "cuda/stubs"))
     assert codes(gpu.check()) == []
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("mask", ["", "-1", "all", "1", "GPU-ffff", "0,0"])
 def test_masks_that_leave_nothing(gpu, mask):
     gpu.env["CUDA_VISIBLE_DEVICES"] = mask
@@ -77,12 +82,14 @@ def test_masks_that_leave_nothing(gpu, mask):
     assert (codes(report), report["findings"][0]["proven"]) == (["devices-masked"], True)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("mask", ["0", "0,9", "GPU-a0"])
 def test_masks_that_leave_the_gpu(gpu, mask):
     gpu.env["CUDA_VISIBLE_DEVICES"] = mask
     assert codes(gpu.check()) == []
 
 
+@pytest.mark.full
 def test_a_mask_is_traced_to_what_sets_it(gpu):
     def origin(*cells):
         found = gpu.check_in_kernel(*cells)["findings"][0]["origin"]
@@ -96,6 +103,7 @@ def test_a_mask_is_traced_to_what_sets_it(gpu):
     assert origin() == ("~/wrap.sh", 2)
 
 
+@pytest.mark.full
 def test_a_mask_that_both_sides_get_from_the_rc_file(gpu):
     gpu.env["CUDA_VISIBLE_DEVICES"] = "3"
     gpu.bashrc("export CUDA_VISIBLE_DEVICES=3")
@@ -114,6 +122,7 @@ def test_other_gpus_than_the_shell_unless_a_scheduler_granted_them(gpu):
     assert report["shell"]["gpus"] == report["kernel"]["gpus"]
 
 
+@pytest.mark.full
 def test_a_fault_of_the_shell_alone_is_a_note(box):
     report = box.check_in_kernel(f"import ctypes; ctypes.CDLL('{box.driver}/libcuda.so.1')")
     assert report["verdict"] == "ok"
@@ -130,10 +139,12 @@ def test_a_path_set_in_a_cell(box):
     assert report["kernel"]["library_path"] == {"at_exec": [], "now": [str(box.driver)]}
 
 
+@pytest.mark.full
 def test_a_path_changed_in_a_cell_that_changes_no_outcome(gpu):
     assert codes(gpu.check_in_kernel("%env LD_LIBRARY_PATH=/elsewhere")) == []
 
 
+@pytest.mark.full
 def test_a_mask_set_after_cuda_started_takes_nothing_away(gpu):
     report = gpu.check_in_kernel(START_CUDA, "os.environ['CUDA_VISIBLE_DEVICES'] = ''")
     assert_no_alarm(report)
@@ -150,6 +161,7 @@ def test_the_driver_remembers_a_failed_start(gpu):
         assert errors(kernel.check()) == ["restart-needed"]
 
 
+@pytest.mark.full
 def test_a_folder_that_appeared_after_the_kernel_started(box):
     box.path_for_both(box.root / "later")
     with box.kernel() as kernel:
@@ -158,6 +170,7 @@ def test_a_folder_that_appeared_after_the_kernel_started(box):
         assert errors(kernel.check()) == ["restart-needed"]
 
 
+@pytest.mark.full
 def test_a_kernelspec_edited_since_the_kernel_started(box):
     with box.kernel() as kernel:
         box.kernelspec({"LD_LIBRARY_PATH": box.driver})
@@ -166,6 +179,7 @@ def test_a_kernelspec_edited_since_the_kernel_started(box):
     assert "shut the kernel down" in report["findings"][0]["fix"]["text"]
 
 
+@pytest.mark.full
 def test_a_kernelspec_that_replaces_the_servers_path(gpu):
     gpu.kernelspec({"LD_LIBRARY_PATH": "/opt/own"})
     gpu.login_env["LD_LIBRARY_PATH"] = str(gpu.driver)
@@ -182,6 +196,7 @@ def test_an_error_that_no_rule_knows(gpu):
     assert "CUDA_VISIBLE_DEVICES" in report["ruled_out"]
 
 
+@pytest.mark.full
 def test_a_first_look_that_cures_the_machine_proves_nothing(box):
     """As NVIDIA's library does, this one repairs the machine on its way to failing."""
     source = """#include <fcntl.h>
@@ -225,11 +240,13 @@ def test_a_child_that_cannot_be_killed_is_reported_by_pid(machine):
     assert f"process {Path('/tmp/stuck').read_text()}" in said(report["limits"])
 
 
+@pytest.mark.full
 def test_a_mask_that_repeats_a_gpu_is_explained(gpu):
     gpu.env["CUDA_VISIBLE_DEVICES"] = "0,0"
     assert "It names one GPU twice." in gpu.check()["findings"][0]["evidence"]
 
 
+@pytest.mark.full
 def test_a_mask_that_has_left_the_kernelspec_needs_a_new_kernel(gpu):
     gpu.kernelspec({"CUDA_VISIBLE_DEVICES": ""})
     file = next(gpu.home.rglob("kernel.json"))
@@ -238,6 +255,7 @@ def test_a_mask_that_has_left_the_kernelspec_needs_a_new_kernel(gpu):
     assert "If you have removed it there" in report["findings"][0]["fix"]["text"]
 
 
+@pytest.mark.full
 def test_an_empty_mask_in_argv_is_the_users_own_and_an_inherited_one_is_not(gpu):
     gpu.kernelspec(wrapper=["env", "CUDA_VISIBLE_DEVICES="])
     assert gpu.check_in_kernel()["findings"][0]["fix"]["automatic"]

@@ -40,6 +40,7 @@ def test_the_shells_python_works_and_the_kernels_is_another(two):
     assert f"{two.other}/bin/python -m ipykernel install" in said(finding["fix"])
 
 
+@pytest.mark.full
 def test_the_other_python_needs_a_folder_too(two):
     two.bashrc(f"export LD_LIBRARY_PATH=$LD_LIBRARY_PATH:{toolkit(two.root / 'cuda')}")
     finding = two.check()["findings"][0]
@@ -47,10 +48,12 @@ def test_the_other_python_needs_a_folder_too(two):
     assert f"{two.root}/cuda added" in finding["proof"]
 
 
+@pytest.mark.full
 def test_another_python_that_is_no_better_is_not_blamed(two):
     assert errors(two.check()) == ["cpu-only-build"]
 
 
+@pytest.mark.full
 def test_another_python_is_no_fault_where_the_kernels_works(two):
     two.python = two.other / "bin/python"
     toolkit(two.other_site / "nvidia/cu12/lib")
@@ -76,6 +79,7 @@ def conda(box):
     return prefix
 
 
+@pytest.mark.full
 @pytest.mark.system
 def test_condas_hooks_never_ran(box, conda):
     box.driver.rename(conda / "driver")
@@ -92,6 +96,7 @@ def test_condas_hooks_never_ran(box, conda):
     )
 
 
+@pytest.mark.full
 @pytest.mark.system
 def test_variables_that_conda_stores_for_the_environment(box, conda):
     write(
@@ -100,6 +105,7 @@ def test_variables_that_conda_stores_for_the_environment(box, conda):
     assert codes(box.check()) == ["environment-not-activated"]
 
 
+@pytest.mark.full
 @pytest.mark.system
 def test_hooks_that_change_no_outcome_are_not_blamed(box, conda):
     write(conda / "etc/conda/activate.d/a.sh", "export LD_LIBRARY_PATH=/opt/other\n")

@@ -48,6 +48,7 @@ def test_a_folder_that_only_the_shell_has(tf):
     assert "oracle" not in said([finding["proof"], finding["fix"]])
 
 
+@pytest.mark.full
 def test_several_changes_where_one_is_not_enough(tf):
     without(tf.toolkit, "libcudnn")
     cudnn = toolkit(tf.root / "cudnn", ["libcudnn.so.9"])
@@ -60,6 +61,7 @@ def test_several_changes_where_one_is_not_enough(tf):
     assert "/usr/share" not in report["findings"][1]["proof"]
 
 
+@pytest.mark.full
 def test_a_dependency_that_shows_only_once_its_user_is_found(tf):
     library(tf.toolkit, "libcusparse.so.12", needs=["libnvJitLink.so.12"])
     helper = toolkit(tf.root / "jitlink", ["libnvJitLink.so.12"])
@@ -71,6 +73,7 @@ def test_a_dependency_that_shows_only_once_its_user_is_found(tf):
     assert "/x/lib" in proof
 
 
+@pytest.mark.full
 def test_both_sides_broken_and_the_copy_is_in_a_wheel_folder(tf):
     tf.path_for_both(tf.driver, tf.toolkit)
     without(tf.toolkit, "libcudnn")
@@ -80,6 +83,7 @@ def test_both_sides_broken_and_the_copy_is_in_a_wheel_folder(tf):
     assert "shell too" in report["summary"]
 
 
+@pytest.mark.full
 def test_a_conda_lib_folder_is_never_put_on_the_path_whole(tf):
     prefix = tf.root / "conda"
     toolkit(prefix / "lib", [*CUDA_12, "libtinfo.so.6"])
@@ -91,6 +95,7 @@ def test_a_conda_lib_folder_is_never_put_on_the_path_whole(tf):
     assert "libcudnn.so.9" in said(finding["fix"])
 
 
+@pytest.mark.full
 def test_a_tilde_in_the_kernelspec_is_pointed_out(tf):
     toolkit(tf.home / "mine")
     tf.env["LD_LIBRARY_PATH"] += ":~/mine"
@@ -98,6 +103,7 @@ def test_a_tilde_in_the_kernelspec_is_pointed_out(tf):
     assert "does not expand ~" in said(finding["evidence"])
 
 
+@pytest.mark.full
 def test_not_proven_while_a_second_fault_remains(tf):
     without(tf.toolkit, "libcudnn")
     tf.bashrc(f"export LD_LIBRARY_PATH={tf.toolkit}:$LD_LIBRARY_PATH")
@@ -106,6 +112,7 @@ def test_not_proven_while_a_second_fault_remains(tf):
     assert not any(finding["proven"] for finding in report["findings"])
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("damage", ["empty", "text", "cut short", "fifo"])
 def test_a_damaged_copy_shadows_the_wheel(tf, damage):
     toolkit(tf.site / "nvidia/cublas/lib")
@@ -129,6 +136,7 @@ def older_and_newer_jitlink(tf):
     return library(tf.root / "old", "libnvJitLink.so.12")
 
 
+@pytest.mark.full
 def test_an_older_dependency_wins_through_the_path(tf):
     old = older_and_newer_jitlink(tf)
     assert_no_alarm(tf.check())
@@ -139,6 +147,7 @@ def test_an_older_dependency_wins_through_the_path(tf):
     assert "undefined symbol: new_call" in said(finding["evidence"])
 
 
+@pytest.mark.full
 def test_an_older_dependency_wins_because_an_earlier_import_loaded_it(tf):
     old = older_and_newer_jitlink(tf)
     finding = first(tf.check_in_kernel(f"import ctypes; ctypes.CDLL('{old}')"), "library-shadowed")
@@ -146,6 +155,7 @@ def test_an_older_dependency_wins_because_an_earlier_import_loaded_it(tf):
     assert "Restart" in finding["fix"]["text"]
 
 
+@pytest.mark.full
 def test_torch_takes_its_wheels_before_the_path(box):
     libraries.torch(box.use_site())
     toolkit(box.site / "nvidia/cu12/lib")
@@ -155,6 +165,7 @@ def test_torch_takes_its_wheels_before_the_path(box):
     assert (report["verdict"], report["findings"]) == ("ok", [])
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("damage", "words"),
     [("empty", "is empty"), ("dangling", "does not exist"), ("linkless", "ln -sf")],
@@ -192,6 +203,7 @@ def test_only_another_version_exists(tf):
     assert (report["verdict"], codes(report)) == ("ok", ["library-wrong-version"])
 
 
+@pytest.mark.full
 def test_another_toolkit_that_shares_some_names_is_not_a_path_problem(tf):
     older = ["libcudart.so.11.0", "libcublas.so.11", "libcublasLt.so.11", "libcusolver.so.11"]
     older += ["libcufft.so.10", "libcusparse.so.11", "libcudnn.so.8"]
@@ -207,6 +219,7 @@ def test_no_copy_anywhere(tf):
     assert "pip install" in finding["fix"]["commands"][-1]
 
 
+@pytest.mark.full
 def test_one_working_framework_is_enough_until_the_other_is_imported(tf):
     libraries.torch(tf.site)
     toolkit(tf.site / "nvidia/cu12/lib")
@@ -220,11 +233,13 @@ def test_one_working_framework_is_enough_until_the_other_is_imported(tf):
     assert report["summary"].startswith("TensorFlow")
 
 
+@pytest.mark.full
 def test_a_layout_that_cannot_be_read_is_unknown(tf):
     (tf.site / "tensorflow/libtensorflow_framework.so.2").unlink()
     assert tf.check()["verdict"] == "unknown"
 
 
+@pytest.mark.full
 def test_odd_bytes_in_a_folders_name(tf):
     odd = tf.toolkit.rename(tf.root / os.fsdecode(b'it\'s "a" <b>\xff $x'))
     libraries.write(tf.home / "folder", str(odd))
@@ -234,6 +249,7 @@ def test_odd_bytes_in_a_folders_name(tf):
     assert finding["origin"] == {**finding["origin"], "line": 4, "quote": None}
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("lines", "words"),
     [
@@ -252,6 +268,7 @@ def test_an_rc_line_that_fails_still_shows_where_the_libraries_are(tf, lines, wo
     assert words in finding["origin"]["text"]
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(("entry", "words"), [("~/mine", "with a ~"), ("${MINE}", "a variable")])
 def test_a_kernelspec_entry_that_is_never_expanded_is_the_origin(tf, entry, words):
     tf.bashrc(f"export MINE={toolkit(tf.home / 'mine')}")
@@ -262,12 +279,14 @@ def test_a_kernelspec_entry_that_is_never_expanded_is_the_origin(tf, entry, word
     assert words in finding["origin"]["text"]
 
 
+@pytest.mark.full
 def test_a_folder_that_the_shell_names_relative_to_the_home(tf):
     folder = toolkit(tf.home / "vendor/lib")
     tf.bashrc("export LD_LIBRARY_PATH=vendor/lib:$LD_LIBRARY_PATH")
     assert f"~/vendor/{folder.name} added" in first(tf.check(), "library-not-on-path")["proof"]
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     "folder",
     [
@@ -343,6 +362,7 @@ def test_a_link_to_another_version_never_enters_the_cache(machine):
     assert "is really libcudnn.so.8" in said(first(machine.check(), "library-not-on-path"))
 
 
+@pytest.mark.full
 def test_a_folder_that_only_an_alias_adds(tf):
     tf.bashrc(f"alias python='LD_LIBRARY_PATH={tf.toolkit}:$LD_LIBRARY_PATH python'")
     finding = first(tf.check(), "library-not-on-path")
@@ -360,6 +380,7 @@ def test_a_toolkit_on_a_noexec_mount_is_not_to_be_installed_again(machine):
     assert "without noexec" in first(machine.check(), "library-broken")["fix"]["text"]
 
 
+@pytest.mark.full
 def test_a_limit_on_the_address_space_is_not_the_librarys_fault(tf):
     large = ["-mcmodel=large"] if os.uname().machine == "x86_64" else []
     library(tf.toolkit, "libcudnn.so.9", source="char room[8ul << 30];", flags=large)
@@ -370,6 +391,7 @@ def test_a_limit_on_the_address_space_is_not_the_librarys_fault(tf):
     assert "ulimit -v" in finding["fix"]["text"]
 
 
+@pytest.mark.full
 def test_a_damaged_file_of_the_framework_is_named(gpu):
     file = libraries.torch(gpu.use_site()) / "lib/libtorch_cuda.so"
     os.truncate(file, 1000)
@@ -377,6 +399,7 @@ def test_a_damaged_file_of_the_framework_is_named(gpu):
     assert (report["verdict"], f"{file} is cut short" in report["summary"]) == ("unknown", True)
 
 
+@pytest.mark.full
 def test_where_only_cudnn_is_missing_its_wheel_is_enough(tf):
     libraries.tensorflow(tf.site, version="2.13.0")
     os.rename(tf.site / "tensorflow-2.22.0.dist-info", tf.root / "gone")

@@ -33,6 +33,7 @@ def test_a_library_that_only_the_shell_finds(speech):
     assert not (speech.home / "ran").exists()
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(("tags", "runs"), [("disable", True), ("enable", False)])
 def test_its_own_search_path_counts_as_it_does_for_the_loader(speech, tags, runs):
     """An RPATH reaches the dependencies of dependencies, and a RUNPATH does not."""
@@ -43,11 +44,13 @@ def test_its_own_search_path_counts_as_it_does_for_the_loader(speech, tags, runs
     assert runs or "libcublas.so.11 needs libcublasLt.so.11" in said(report)
 
 
+@pytest.mark.full
 def test_a_program_does_get_the_path_that_a_cell_set(speech):
     cell = f"%env LD_LIBRARY_PATH={speech.cuda}"
     assert codes(speech.check_in_kernel(cell, flags=f"--needs {program(speech)}")) == []
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(("name", "words"), [("absent", "No such file"), (".profile", "ELF")])
 def test_what_is_no_program_is_refused(speech, name, words):
     done = speech.doctor("--python", speech.python, "--needs", name)

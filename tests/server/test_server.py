@@ -75,6 +75,7 @@ def test_an_idle_kernel_is_asked_and_left_as_it_was(lost):
     )
 
 
+@pytest.mark.full
 def test_the_server_shows_where_a_setting_got_lost(box):
     box.path_for_both(box.driver)
     box.kernelspec({"LD_LIBRARY_PATH": "/opt/own"})
@@ -87,6 +88,7 @@ def test_the_server_shows_where_a_setting_got_lost(box):
         assert report["findings"][0]["columns"] == ["kernel", "login shell"]
 
 
+@pytest.mark.full
 def test_a_busy_kernel_stays_busy_and_the_culler_leaves_it_alone(lost):
     culling = [
         "--MappingKernelManager.cull_idle_timeout=10",
@@ -105,6 +107,7 @@ def test_a_busy_kernel_stays_busy_and_the_culler_leaves_it_alone(lost):
     assert "since it is busy" in said(report["limits"])
 
 
+@pytest.mark.full
 def test_passive_mode_sends_nothing_and_spares_the_idle_timer(lost):
     with running_server(lost) as server, idle_kernel(server) as kernel:
 
@@ -118,6 +121,7 @@ def test_passive_mode_sends_nothing_and_spares_the_idle_timer(lost):
         assert last_activity() != before
 
 
+@pytest.mark.full
 def test_a_sweep_logs_in_only_for_a_broken_kernel_and_only_once(lost):
     lost.bashrc("echo >> ~/logins")
     logins = write(lost.home / "logins", "")
@@ -138,6 +142,7 @@ def test_a_sweep_logs_in_only_for_a_broken_kernel_and_only_once(lost):
             assert kernel.post("check", passive=True)["shell"]
 
 
+@pytest.mark.full
 def test_fix_applies_only_what_was_shown_and_undo_takes_it_back(lost):
     original = lost.spec.read_bytes()
     with running_server(lost) as server:
@@ -180,6 +185,7 @@ def test_bad_requests(lost):
         assert server.request("GET", "gpudoctor/kernels")["can_fix"] is False
 
 
+@pytest.mark.full
 def test_a_logged_in_browser_needs_the_xsrf_token(lost):
     with running_server(lost) as server, idle_kernel(server) as kernel:
         browser = urllib.request.build_opener(
@@ -192,6 +198,7 @@ def test_a_logged_in_browser_needs_the_xsrf_token(lost):
         assert (caught.value.code, "xsrf" in caught.value.read().decode().lower()) == (403, True)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("denied", "route"),
     [
@@ -213,6 +220,7 @@ c.ServerApp.authorizer_class = Strict"""
     assert (status, "not authorized" in message) == (403, True)
 
 
+@pytest.mark.full
 def test_a_kernel_that_dies_during_the_check_is_unknown(lost):
     with running_server(lost) as server, idle_kernel(server) as kernel:
         lost.bashrc(f"kill -KILL {kernel.run('import os; print(os.getpid())')}; sleep 1")
@@ -220,6 +228,7 @@ def test_a_kernel_that_dies_during_the_check_is_unknown(lost):
     assert (report["verdict"], "died" in report["summary"]) == ("unknown", True)
 
 
+@pytest.mark.full
 def test_fifty_checks_on_a_hung_driver_are_one_and_block_nothing(box):
     box.path_for_both(box.driver)
     box.hardware(INIT_SLEEP=600)
@@ -238,6 +247,7 @@ def test_fifty_checks_on_a_hung_driver_are_one_and_block_nothing(box):
     assert (box.home / "logins").read_text() == "\n"
 
 
+@pytest.mark.full
 @pytest.mark.system
 def test_a_kernel_with_nothing_of_ours_in_its_environment(lost):
     prefix = lost.root / "env"
@@ -252,6 +262,7 @@ def test_a_kernel_with_nothing_of_ours_in_its_environment(lost):
         assert kernel.post("fix")["status"] == "fixed"
 
 
+@pytest.mark.full
 @pytest.mark.system
 def test_a_gateways_kernel_is_checked_from_inside(lost):
     with socket.socket() as free:

@@ -83,6 +83,7 @@ def test_read_the_cause_fix_it_use_the_gpu_and_undo(start, box):
     expect(ui.button("Undo")).to_have_count(0)
 
 
+@pytest.mark.full
 def test_a_fix_that_makes_a_new_kernelspec_moves_the_notebook_there_and_back(start, box):
     ui = diagnosed(start())
     ui.menu("Kernel", "Change Kernel…")
@@ -99,6 +100,7 @@ def test_a_fix_that_makes_a_new_kernelspec_moves_the_notebook_there_and_back(sta
     assert ui.kernel()["name"] == "python3"
 
 
+@pytest.mark.full
 def test_work_begun_during_a_fix_is_not_thrown_away(start):
     ui = diagnosed(start("kept = 1"))
     first, held = ui.kernel()["id"], []
@@ -113,6 +115,7 @@ def test_work_begun_during_a_fix_is_not_thrown_away(start):
     assert ui.kernel()["id"] == first
 
 
+@pytest.mark.full
 def test_notebook_7(start):
     ui = start(COUNT_GPUS, app="notebook")
     assert ui.requests == []
@@ -122,6 +125,7 @@ def test_notebook_7(start):
     expect(ui.run_cell(0)).to_have_text("1 GPU")
 
 
+@pytest.mark.full
 def test_the_widget(start, box):
     ui = start("%gpudoctor --widget --timeout=120")
     widget = ui.run_cell(0)
@@ -145,6 +149,7 @@ def test_the_widget(start, box):
     expect(widget).to_contain_text("/added/since")
 
 
+@pytest.mark.full
 def test_html_in_a_path_is_text_and_fits_the_narrowest_panel(start, box):
     markup = "<img src=x onerror=alert(1)><b>" + "long" * 20
     folder = box.root / markup
@@ -162,6 +167,7 @@ def test_html_in_a_path_is_text_and_fits_the_narrowest_panel(start, box):
     assert ui.panel.or_(ui.dialog).locator("img, i").count() == 0
 
 
+@pytest.mark.full
 def test_the_comparison_the_copy_and_the_deep_check_by_keyboard(start):
     ui = start()
     ui.palette("GPU Doctor: Show the panel")
@@ -191,6 +197,7 @@ def test_the_comparison_the_copy_and_the_deep_check_by_keyboard(start):
     expect(ui.panel).to_be_focused()
 
 
+@pytest.mark.full
 def test_a_closed_panel_asks_nothing(start):
     def live_a_while():
         """Through everything that an open panel would answer with a check."""
@@ -219,6 +226,7 @@ def test_a_closed_panel_asks_nothing(start):
     assert ui.requests == []
 
 
+@pytest.mark.full
 def test_a_busy_kernel_is_left_alone_then_checked_fully(start, box):
     ui = start(WAIT_FOR_GO)
     expect(ui.start_cell(0).locator(".jp-OutputArea")).to_have_text("working")
@@ -233,6 +241,7 @@ def test_a_busy_kernel_is_left_alone_then_checked_fully(start, box):
     expect(ui.panel.get_by_role("heading", name="✗ No GPU", exact=True)).to_be_visible()
 
 
+@pytest.mark.full
 def test_it_follows_the_notebook_or_console_in_front_and_lists_them_all(start, box):
     good = box.spec.parents[1] / "good/kernel.json"
     good.parent.mkdir()
@@ -260,6 +269,7 @@ def test_it_follows_the_notebook_or_console_in_front_and_lists_them_all(start, b
     ui.wait_for_state("ok")
 
 
+@pytest.mark.full
 def test_the_states_of_a_kernel(start, box):
     gate = 'while [ -e wait ]; do sleep 0.1; done; [ -e fail ] || exec "$@"'
     box.kernelspec(wrapper=["/bin/sh", "-c", gate, "gate"])
@@ -285,6 +295,7 @@ def test_the_states_of_a_kernel(start, box):
     ui.wait_for_state("no-notebook")
 
 
+@pytest.mark.full
 def test_a_refused_check_and_an_unknown_verdict(start):
     def not_known(route):
         changes = {"verdict": "unknown", "summary": "It is not known.", "findings": []}
@@ -302,12 +313,14 @@ def test_a_refused_check_and_an_unknown_verdict(start):
     expect(ui.status).to_have_text("? GPU unknown")
 
 
+@pytest.mark.full
 def test_with_fixes_switched_off_the_advice_shows_and_no_button(start):
     ui = diagnosed(start(flags=["--GpuDoctor.allow_fix=False"]))
     expect(ui.panel.get_by_text("Fix:", exact=True)).to_be_visible()
     expect(ui.button("Fix")).to_have_count(0)
 
 
+@pytest.mark.full
 def test_the_server_extension_is_missing(start, box):
     config = {"ServerApp": {"jpserver_extensions": {"jupyter_gpu_doctor": False}}}
     (box.home / ".jupyter").mkdir()

@@ -19,29 +19,34 @@ assert not cuda.cuInit(0) and not cuda.cuDevicePrimaryCtxRetain(ctypes.byref(cty
 TAKEN = [{"COMPUTE_MODE": 3}, {"USED_MB": 8192}]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("how", TAKEN)
 def test_another_process_has_it(gpu, how):
     gpu.hardware(**how, HOLDER_PID=os.getpid())
     assert f"pid {os.getpid()}" in said(cause(gpu.check(), "gpu-busy"))
 
 
+@pytest.mark.full
 def test_computing_is_prohibited(gpu):
     gpu.hardware(COMPUTE_MODE=2)
     assert "-c DEFAULT" in commands(cause(gpu.check(), "gpu-busy"))
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("how", [{"COMPUTE_MODE": 3}, {"USED_MB": 6000, "HOLDER_PID": 1}])
 def test_room_is_left(gpu, how):
     gpu.hardware(**how)
     assert codes(gpu.check()) == []
 
 
+@pytest.mark.full
 def test_little_room_is_a_warning(gpu):
     gpu.hardware(USED_MB=7700, HOLDER_PID=1)
     report = gpu.check()
     assert (report["verdict"], codes(report)) == ("ok", ["gpu-busy"])
 
 
+@pytest.mark.full
 def test_mps_shares_an_exclusive_gpu(gpu):
     gpu.hardware(COMPUTE_MODE=3, HOLDER_PID=1)
     (gpu.root / "control").touch()
@@ -49,6 +54,7 @@ def test_mps_shares_an_exclusive_gpu(gpu):
     assert codes(gpu.check("--no-shell")) == []
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("how", TAKEN)
 def test_the_kernels_own_use_is_no_fault(gpu, how):
     with gpu.kernel() as kernel:
@@ -57,6 +63,7 @@ def test_the_kernels_own_use_is_no_fault(gpu, how):
         assert codes(gpu.check_from_terminal("--pid", str(kernel.pid))) == []
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("how", TAKEN)
 def test_nor_is_it_under_a_pid_of_the_hosts(gpu, how):
     with gpu.kernel() as kernel:
@@ -85,6 +92,7 @@ def test_the_other_notebook_is_named(machine, version):
     assert held in cause(report, "gpu-busy")["evidence"]
 
 
+@pytest.mark.full
 def test_a_hubs_sweep_names_no_notebook(gpu):
     """The server sends the report that the kernel's owner would get."""
     gpu.env["JPY_SESSION_NAME"] = "merger (pid 1, user x) plans.ipynb"
@@ -121,12 +129,14 @@ def test_in_a_container_a_pid_is_not_taken_for_a_local_one(machine):
     assert "on the host" in said(cause(machine.check(), "gpu-busy"))
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("how", [{"COMPUTE_MODE": 2}, {"USED_MB": 8192, "HOLDER_PID": 1}])
 def test_a_refused_context_under_deep_is_the_same_finding(gpu, how):
     gpu.hardware(**how)
     cause(gpu.check("--deep"), "gpu-busy")
 
 
+@pytest.mark.full
 def test_under_deep_the_kernel_may_crowd_out_the_child(gpu):
     with gpu.kernel() as kernel:
         kernel.run(CREATE_CONTEXT)

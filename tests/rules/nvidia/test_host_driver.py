@@ -199,6 +199,7 @@ def test_fabric_manager_of_another_version(machine):
     assert "1 NVSwitch" in said(finding)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("settings", "code"),
     [

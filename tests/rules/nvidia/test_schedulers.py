@@ -9,6 +9,7 @@ from support.machine import on_machine
 MASK = "CUDA_VISIBLE_DEVICES"
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("env", "request_"),
     [
@@ -36,12 +37,14 @@ def test_a_grant_is_healthy(box):
     assert codes(box.check()) == []
 
 
+@pytest.mark.full
 def test_an_empty_mask_outside_a_job_is_the_users_own(box):
     box.path_for_both(box.driver)
     box.env[MASK] = ""
     assert cause(box.check(), "devices-masked")["proven"]
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("where", ["kernel.json", "cell"])
 def test_no_experiment_lifts_a_mask_in_a_job_without_gpus(box, where):
     box.path_for_both(box.driver)
@@ -52,6 +55,7 @@ def test_no_experiment_lifts_a_mask_in_a_job_without_gpus(box, where):
     assert report["shell"]["gpus"] == []
 
 
+@pytest.mark.full
 def test_reaching_gpus_without_a_grant_is_a_note(box):
     box.path_for_both(box.driver)
     box.env["SLURM_JOB_ID"] = "8"
@@ -60,6 +64,7 @@ def test_reaching_gpus_without_a_grant_is_a_note(box):
     assert [(f["code"], f["severity"]) for f in report["findings"]] == [("job-without-gpu", "note")]
 
 
+@pytest.mark.full
 def test_a_path_fault_in_a_job_is_fixed_in_the_job_script(box):
     box.bashrc(f"export LD_LIBRARY_PATH={box.driver}")
     box.env |= {"SLURM_JOB_ID": "8", "SLURM_STEP_GPUS": "3", MASK: "0"}
