@@ -237,11 +237,11 @@ def test_commands_for_a_conda_package(box, place, start):
 
 
 @pytest.mark.parametrize("framework", PACKAGES, ids=lambda f: f.name)
-def test_a_workout_names_its_step_before_it_imports_the_framework(framework, monkeypatch):
+def test_a_smoke_test_names_its_step_before_it_imports_the_framework(framework, monkeypatch):
     steps = []
     for name in (framework.name, "numpy"):
         monkeypatch.setitem(sys.modules, name, None)
     monkeypatch.setattr("os.environ", {})
     with pytest.raises(ImportError):
-        exec(framework.workout, {"step": steps.append})
+        exec(framework.smoke_test, {"step": steps.append})
     assert [step.split(".")[0] for step in steps] == [f"importing {framework.name}"]

@@ -26,7 +26,7 @@ COUNTS = {
     "cupy": "import cupy; n = cupy.cuda.runtime.getDeviceCount()",
     "numba": "from numba import cuda; n = len(cuda.gpus)",
     # It has no count, and names its CUDA provider even with no driver. A session tells.
-    "onnxruntime": named("onnxruntime").workout.partition("session.disable")[0] + "n = 1",
+    "onnxruntime": named("onnxruntime").smoke_test.partition("session.disable")[0] + "n = 1",
 }
 CUDA_10_0 = [f"libcu{name}.so.10.0" for name in ("dart", "blas", "fft", "rand", "solver", "sparse")]
 CUDA_11 = [
@@ -93,8 +93,8 @@ def each_is_needed(machine, framework, paths):
     machine.ldconfig()
 
 
-def workout(machine, framework, *replacements):
-    source = named(framework).workout
+def smoke_test(machine, framework, *replacements):
+    source = named(framework).smoke_test
     for old, new in replacements:
         assert old in source
         source = source.replace(old, new)
@@ -149,9 +149,9 @@ def tensorflow_wheels(environment):
 def test_tensorflow_2_22(machine, environment):
     machine.gpus(2)
     agree(machine, "tensorflow", 0, "library-missing")
-    assert "lists no GPU" in workout(machine, "tensorflow").stderr
+    assert "lists no GPU" in smoke_test(machine, "tensorflow").stderr
     on_cpu = [('"/GPU:0"', '"/CPU:0"'), ('"GPU"', '"CPU"')]
-    assert workout(machine, "tensorflow", *on_cpu).returncode == 0
+    assert smoke_test(machine, "tensorflow", *on_cpu).returncode == 0
     tensorflow_wheels(environment)
     assert codes(agree(machine, "tensorflow", 2)) == ["compiler-not-found"]
     each_is_needed(machine, "tensorflow", Path(SYSTEM_LIB).glob("libnvidia-ml.so.580*"))
@@ -178,7 +178,7 @@ def test_pytorch(machine, environment):
     wheels.simulated_runtime(environment.site / "nvidia/cu13/lib")
     assert not agree(machine, "torch", 2)["findings"]
     on_cpu = [('"cuda"', '"cpu"'), ("torch.cuda.init()", "")]
-    assert workout(machine, "torch", *on_cpu).returncode == 0
+    assert smoke_test(machine, "torch", *on_cpu).returncode == 0
     each_is_needed(machine, "torch", [environment.site / "nvidia/cudnn/lib/libcudnn.so.9"])
 
     # It counts a GPU that it has no code for, so compare the lists.
@@ -194,7 +194,7 @@ def test_pytorch_on_an_older_driver(machine, environment):
     machine.gpus(version="535.183.01")
     wheels.simulated_runtime(environment.site / "nvidia/cu13/lib")
     agree(machine, "torch", 0, "driver-too-old")
-    assert "too old" in workout(machine, "torch").stderr
+    assert "too old" in smoke_test(machine, "torch").stderr
 
 
 def jax_with_wheels(machine, environment, torch):
@@ -212,8 +212,8 @@ def test_jax(machine, environment, torch):
     each_is_needed(machine, "jax", [*needed, *Path(SYSTEM_LIB).glob("libnvidia-ml.so.580*")])
     machine.env["JAX_PLATFORMS"] = "cpu"
     assert agree(machine, "jax", 0, "framework-forced-cpu")["findings"][0]["proven"]
-    assert workout(machine, "jax").returncode == 1
-    assert workout(machine, "jax", ('"gpu"', '"cpu"')).returncode == 0
+    assert smoke_test(machine, "jax").returncode == 1
+    assert smoke_test(machine, "jax", ('"gpu"', '"cpu"')).returncode == 0
 
 
 @with_wheel("jax-0.12", "torch-2.14")
@@ -281,8 +281,8 @@ def test_numba_cuda(machine, environment):
     wheels.simulated_runtime(environment.site / "nvidia/cu13/lib")
     numba_on_both_machines(machine)
     machine.env["NUMBA_ENABLE_CUDASIM"] = "1"
-    assert "simulator" in workout(machine, "numba").stderr
-    assert workout(machine, "numba", ("if config.ENABLE_CUDASIM", "if False")).returncode == 0
+    assert "simulator" in smoke_test(machine, "numba").stderr
+    assert smoke_test(machine, "numba", ("if config.ENABLE_CUDASIM", "if False")).returncode == 0
 
 
 @with_wheel("numba-0.68")
@@ -307,7 +307,7 @@ def test_onnxruntime(machine, environment):
     onnxruntime_libraries(machine, environment)
     agree(machine, "onnxruntime", 1)
     each_is_needed(machine, "onnxruntime", [TOOLKIT / "libcublasLt.so.13"])
-    assert workout(machine, "onnxruntime", ("CUDAExecution", "CPUExecution")).returncode == 0
+    assert smoke_test(machine, "onnxruntime", ("CUDAExecution", "CPUExecution")).returncode == 0
 
 
 @with_wheel("onnxruntime-both")
