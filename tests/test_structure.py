@@ -113,6 +113,8 @@ def test_the_probe_has_only_the_standard_library():
         assert set(map(folder_of, inside)) <= {"probe", "pynvml"}, module
         assert outside <= sys.stdlib_module_names, module
         ast.parse((PACKAGE / f"{module}.py").read_text(), feature_version=(3, 7))
+        named = {node.name for node in running_nodes(TREES[module]) if isinstance(node, ast.alias)}
+        assert not named & {"Literal", "TypedDict", "Protocol", "Final"}, module  # new in 3.8
 
 
 def test_importing_the_package_imports_nothing_else():

@@ -17,6 +17,7 @@ SearchRule = Literal[
 ]
 Problem = Literal["not-found", "damaged", "dependency", "rejected"]
 ComputeMode = Literal["shared", "exclusive", "prohibited"]
+HostKind = Literal["plain", "wsl1", "wsl2", "jetson", "gvisor"]
 FailureKind = Literal["crash", "hang", "failure"]
 # Why the loader rejects a sound file: it lacks symbols, or the system does not let it be mapped.
 Refusal = Literal["symbols", "noexec", "no-room", "not-mapped"]
@@ -246,7 +247,7 @@ class Host(TypedDict):
     cards: list[Card] | None  # NVIDIA's display and 3D controllers; None where PCI is unreadable
     other_vendors: list[str]
     switches: int  # NVSwitch chips
-    kind: Literal["plain", "wsl1", "wsl2", "jetson", "gvisor"]
+    kind: HostKind
     windows_driver: bool  # WSL2 has been given NVIDIA's libcuda
     module_version: str | None
     uvm_loaded: bool | None

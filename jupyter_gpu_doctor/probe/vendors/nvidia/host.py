@@ -10,7 +10,7 @@ import stat
 import time
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Callable, Literal, Sequence
+from typing import TYPE_CHECKING, Callable, Sequence
 
 from ...runtime import files, ownership, workers
 from ...runtime.steps import Action
@@ -18,7 +18,7 @@ from ..vendor import HostInspection
 from . import kernel_log
 
 if TYPE_CHECKING:
-    from ....model.facts import Access, Adapter, Boot, Card, Host, Listing, Node, SeLinux
+    from ....model.facts import Access, Adapter, Boot, Card, Host, HostKind, Listing, Node, SeLinux
     from ....model.requests import ObserveRequest
 
 PCI = "/sys/bus/pci/devices"
@@ -92,7 +92,7 @@ def describe(kernel_pid: int | None = None) -> Host:
     }
 
 
-def _kind(nodes: set[str], has_cards: bool) -> Literal["plain", "wsl1", "wsl2", "jetson", "gvisor"]:
+def _kind(nodes: set[str], has_cards: bool) -> HostKind:
     system = os.uname()
     release = value("/proc/sys/kernel/osrelease") or system.release
     if release.endswith("-Microsoft"):
