@@ -36,7 +36,7 @@ Option = tuple[Change, ...]
 def with_results(observer: Observer, case: Case, session: Login | None) -> Case:
     children = observer.children
     alternative = children.meanwhile(_alternative, observer, case, session)
-    found = _run(observer, case.kernel, case.shell, session.env if session else None)
+    found = _Lab(observer, case.kernel, case.shell, session).run()
     kernel, other = (
         found.repeat or case.kernel,
         children.result_of(alternative, "the shell's own Python", None),
@@ -67,49 +67,15 @@ def _alternative(observer: Observer, case: Case, session: Login | None) -> Alter
     ready = any(os.path.isdir(os.path.join(site, "ipykernel")) for site in found["path"])
     if all(subject.usable for subject in assess.subjects(as_kernel)):
         return Alternative(found["executable"], side, (), ready)
-    cure = _run(other, as_kernel, side, session.env).cure
+    cure = _Lab(other, as_kernel, side, session).run().cure
     return Alternative(found["executable"], side, cure.changes if cure else None, ready)
 
 
-def _run(
-    observer: Observer, kernel: Side, shell: Side | None, shell_env: Mapping[str, str] | None
-) -> Experiments:
-    """A `shell` that comes without its environment is a snapshot, which anyone may have made."""
-    everyone = assess.subjects(kernel)
-    lab = _Lab(observer, kernel, shell, shell_env)
-    curable = [subject for subject in everyone if lab.open_symptoms(subject)]
-    deciding = assess.deciding(everyone, shell)
-    lab.wanted = [subject for subject in curable if subject in deciding] or curable[:1]
-    if not lab.wanted:
-        return Experiments()
-    lab.look_for(curable)
-    hung = any(failure["kind"] == "hang" for subject in lab.wanted for failure in subject.failures)
-    changes = None if hung else lab.search()
-    if changes == ():
-        # The first look may itself have cured the machine: the driver creates missing nodes.
-        repeat = observer.kernel()
-        if lab.works(repeat):
-            return Experiments(repeat=repeat)
-    return Experiments(
-        cure=None if changes is None else Cure(changes, lab.trials[changes], lab.cured_symptoms()),
-        survey=lab.survey,
-        activation=lab.activation,
-        trials=list(lab.trials.values()),
-        out_of_time=changes is None and not hung and not observer.children.left(),
-    )
-
-
 class _Lab:
-    def __init__(
-        self,
-        observer: Observer,
-        kernel: Side,
-        shell: Side | None,
-        shell_env: Mapping[str, str] | None,
-    ) -> None:
-        self.observer, self.target = observer, observer.target
-        self.kernel, self.shell, self.shell_env = kernel, shell, shell_env
-        self.shell_is_own = shell_env is not None
+    def __init__(self, observer: Observer, kernel: Side, shell: Side | None, login: Login | None):
+        """A `shell` that comes without a login is a snapshot, which anyone may have made."""
+        self.observer, self.target, self.children = observer, observer.target, observer.children
+        self.kernel, self.shell, self.shell_env = kernel, shell, login.env if login else None
         self.env = self.target.effective_env
         self.wanted: list[Subject] = []
         self._survey: Future[Survey | None] | None = None
@@ -117,6 +83,32 @@ class _Lab:
         self.activation: Activation | None = None
         self._hooked_env: dict[str, str] | None = None
         self._surveyed: set[str] = set()
+
+    def run(self) -> Experiments:
+        everyone = assess.subjects(self.kernel)
+        curable = [subject for subject in everyone if self.open_symptoms(subject)]
+        deciding = assess.deciding(everyone, self.shell)
+        self.wanted = [subject for subject in curable if subject in deciding] or curable[:1]
+        if not self.wanted:
+            return Experiments()
+        self.look_for(curable)
+        hung = any(
+            failure["kind"] == "hang" for subject in self.wanted for failure in subject.failures
+        )
+        changes = None if hung else self.search()
+        if changes == ():
+            # The first look may itself have cured the machine: the driver creates missing nodes.
+            repeat = self.observer.kernel()
+            if self.works(repeat):
+                return Experiments(repeat=repeat)
+        cured = frozenset[symptoms.Symptom]().union(*map(self.open_symptoms, self.wanted))
+        return Experiments(
+            cure=None if changes is None else Cure(changes, self.trials[changes], cured),
+            survey=self.survey,
+            activation=self.activation,
+            trials=list(self.trials.values()),
+            out_of_time=changes is None and not hung and not self.children.left(),
+        )
 
     @property
     def survey(self) -> Survey | None:
@@ -128,9 +120,6 @@ class _Lab:
         if there and there.usable:
             return subject.symptoms
         return frozenset(s for s in subject.symptoms if s.kind not in PERMANENT)
-
-    def cured_symptoms(self) -> frozenset[symptoms.Symptom]:
-        return frozenset().union(*map(self.open_symptoms, self.wanted))
 
     def subjects(self, side: Side) -> list[Subject]:
         found = (assess.subject_named(side, subject.name) for subject in self.wanted)
@@ -168,15 +157,13 @@ class _Lab:
         interpreter = self.kernel["interpreter"]
         if interpreter:
             find = partial(trace.find_activation, interpreter["prefix"], self.env)
-            self.activation = self.observer.children.read_in_time(
-                "the activation hooks", None, find
-            )
+            self.activation = self.children.read_in_time("the activation hooks", None, find)
         if self.activation is None:
             return None
         changes = self.activation.changes
         if changes[0].action == "activate":
             script = activation_script(changes[0])
-            self._hooked_env = login.environment_after(self.observer.children, self.env, script)
+            self._hooked_env = login.environment_after(self.children, self.env, script)
         result = self.try_all([changes])[0]
         if self.works(result):
             return changes
@@ -199,7 +186,7 @@ class _Lab:
         """Breadth first, since curing one fault can bring the next to light."""
         queue: deque[tuple[Option, Side]] = deque([(first, start)])
         seen = {self._state(start)}
-        while queue and len(self.trials) < _MAX_GUIDED_TRIALS and self.observer.children.left():
+        while queue and len(self.trials) < _MAX_GUIDED_TRIALS and self.children.left():
             made, side = queue.popleft()
             subjects = self.subjects(side)
             self.look_for(subjects)
@@ -234,13 +221,13 @@ class _Lab:
         ours = variables.shown(self.env).items()
         named = {entry for name, value in ours for entry in variables.entries(name, value)}
         vet = partial(trust.without_outsiders, saved["variables"], named, self.target.cwd)
-        allowed = self.observer.children.read_in_time("the snapshot's folders", None, vet)
+        allowed = self.children.read_in_time("the snapshot's folders", None, vet)
         return self.env if allowed is None else variables.with_shown(self.env, allowed)
 
     def _smallest(self, changes: Option) -> Option:
         """Delta debugging: drop halves, then quarters, until no single change can go."""
         size = max(1, len(changes) // 2)
-        while changes and self.observer.children.left():
+        while changes and self.children.left():
             rests = [changes[:at] + changes[at + size :] for at in range(0, len(changes), size)]
             results = zip(rests, self.try_all(rests), strict=True)
             shorter = next((rest for rest, side in results if self.works(side)), None)
@@ -256,7 +243,7 @@ class _Lab:
         new = [option for option in dict.fromkeys(options) if option not in self.trials]
         for at in range(0, len(new), _AT_ONCE):
             batch = new[at : at + _AT_ONCE]
-            running = [self.observer.children.meanwhile(self._try, option) for option in batch]
+            running = [self.children.meanwhile(self._try, option) for option in batch]
             self.trials |= zip(batch, (future.result() for future in running), strict=True)
         return [self.trials[option] for option in options]
 
@@ -282,17 +269,17 @@ class _Lab:
         if wanted <= self._surveyed:
             return
         self._surveyed |= wanted
-        earlier, meanwhile = self.survey, self.observer.children.meanwhile
+        earlier, meanwhile = self.survey, self.children.meanwhile
         self._survey = meanwhile(self._look, sorted(self._surveyed), wanted, earlier)
 
     def _look(self, sought: list[str], wanted: set[str], earlier: Survey | None) -> Survey | None:
         find = partial(trace.find_attempts, self.target, self.shell_env)
-        mentioned: list[FailedAttempt] = self.observer.children.read_in_time(
+        mentioned: list[FailedAttempt] = self.children.read_in_time(
             "the rc files", [], find, self.target.home
         )
         places = self._places(wanted, self.shell, mentioned)
         own = [mention for mention in mentioned if mention["source"] != "ld.so.conf.d"]
-        named = self._places(wanted, self.shell if self.shell_is_own else None, own)
+        named = self._places(wanted, self.shell if self.shell_env else None, own)
         found = self.observer.survey(sought, places, named)
         return {**found, "failed_attempts": mentioned} if found else earlier
 

@@ -50,17 +50,10 @@ def summary_of(case: Case, verdict: str) -> str:
         )
         return f"It is not known whether {who}: {why_unknown(case)}."
     programs = [subject.title for subject in case.deciding if subject.is_program]
-    also = (
-        f" {listed(programs)} {agree(programs, 'finds its', 'find their')} libraries."
-        if programs
-        else ""
-    )
-    if lead.smoke_test and lead.smoke_test["outcome"] == "ok":
-        also += (
-            " A real operation ran on it."
-            if lead.smoke_test["name"]
-            else " A context was created on it."
-        )
+    finds = agree(programs, "finds its", "find their")
+    also = f" {listed(programs)} {finds} libraries." if programs else ""
+    if (test := lead.smoke_test) and test["outcome"] == "ok":
+        also += " A real operation ran on it." if test["name"] else " A context was created on it."
     if verdict == "ok" and lead.framework:
         titles = listed(subject.title for subject in case.deciding if subject.framework)
         loaded = {item["name"] for subject in case.deciding for item in subject.libraries}
@@ -75,9 +68,9 @@ def summary_of(case: Case, verdict: str) -> str:
             f"only the driver was checked, not a framework.{also}"
         )
     if lead.framework or lead.is_program:
-        first = f"{lead.title} cannot use the GPU in {noun}."
+        first, can = f"{lead.title} cannot use the GPU in {noun}.", "In {} it can"
     else:
-        first = f"{capitalised(noun)} cannot use a GPU."
+        first, can = f"{capitalised(noun)} cannot use a GPU.", "{} can"
     there = case.in_shell(lead)
     if not there or not case.witness or there.usable is None:
         return first
@@ -85,29 +78,22 @@ def summary_of(case: Case, verdict: str) -> str:
         return f"{first} The Python of {case.witness.where} can."
     if not there.usable:
         return f"{first} It fails in {case.witness.where} too."
-    can = (
-        f"In {case.witness.where} it can"
-        if lead.framework or lead.is_program
-        else f"{capitalised(case.witness.where)} can"
+    return (
+        f"{first} {capitalised(can.format(case.witness.where))} ({phrases.gpu_names(there.gpus)})."
     )
-    return f"{first} {can} ({phrases.gpu_names(there.gpus)})."
 
 
 def ruled_out(case: Case) -> list[str]:
-    lead, cure = case.lead, case.experiments.cure
-    mask_at_fault = cure and any(change.variable == case.vendor.mask for change in cure.changes)
-    mask_cleared = (
-        case.vendor.mask not in case.kernel["variables"]
-        or lead.gpus
-        or (cure and not mask_at_fault)
-    )
+    lead, cure, mask = case.lead, case.experiments.cure, case.vendor.mask
+    cured_with_it = cure and all(change.variable != mask for change in cure.changes)
+    mask_cleared = mask not in case.kernel["variables"] or lead.gpus or cured_with_it
     checks = {
         "hardware": case.gpu_within_reach,
         "driver installation": case.gpu_within_reach,
         "device access": case.gpu_within_reach,
         "GPU build": lead.framework and lead.framework["build"] == "gpu",
         "missing libraries": lead.libraries and not lead.failed and not lead.failures,
-        case.vendor.mask: mask_cleared and case.kernel["platform"] == "linux",
+        mask: mask_cleared and case.kernel["platform"] == "linux",
     }
     return [name for name, cleared in checks.items() if cleared]
 

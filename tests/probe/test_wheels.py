@@ -60,7 +60,8 @@ def with_wheel(*names):
 
 
 def python(machine, code):
-    command = [machine.python, "-c", f"step = print\n{code}"]
+    scope = "step = print\ndef expect(what, result, wanted): assert abs(result - wanted) < 1, what"
+    command = [machine.python, "-c", f"{scope}\n{code}"]
     env = {name: str(value) for name, value in machine.env.items()}
     return subprocess.run(command, env=env, cwd="/tmp", capture_output=True, text=True)
 

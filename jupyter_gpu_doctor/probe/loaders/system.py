@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Callable, Mapping, NamedTuple, Sequence
 
+from .. import vendors
 from .glibc import elf, native, search
 from .glibc.loader import GlibcLoader
 
@@ -69,3 +70,7 @@ SYSTEM = System(
     loaded_files=native.loaded_files,
     search_list=native.search_list,
 )
+
+
+def gpu_needs(path: str) -> list[str]:
+    return list(filter(vendors.is_gpu_library, SYSTEM.needed_by(path)))

@@ -8,22 +8,13 @@ import sys
 from typing import Sequence
 
 from ..loaders import names
-from ..loaders.system import SYSTEM
+from ..loaders.system import SYSTEM, gpu_needs
 from ..runtime import files
+from ..runtime.files import along, assigned, extension
 from ..vendors import nvidia
 from . import compilers, distributions
 from .compilers import Compiling, Spot
-from .package import (
-    BuildRequirements,
-    Load,
-    Package,
-    PackageFiles,
-    Recipe,
-    along,
-    assigned,
-    extension,
-    gpu_needs,
-)
+from .package import BuildRequirements, Load, Package, PackageFiles, Recipe
 
 _PACKAGES = r"(amd-)?cupy(-cuda\d+x?|-rocm[\d-]+)?"
 _HOMES = ("CONDA_PREFIX", "CUDA_PATH", "CUDA_HOME")
@@ -39,8 +30,9 @@ def read(folder: str, search_path: Sequence[str]) -> PackageFiles:
         return PackageFiles("other", version, "AMD ROCm")
     wheel = files.text(os.path.join(folder, ".data/_wheel.json")) or ""
     toolkit_version = "".join(re.findall(r'"cuda": *"(\d+(?:\.\d+)?)', wheel)[:1]) or None
+    found = PackageFiles("gpu", version, toolkit_version=toolkit_version)
     if sys.platform != "linux":
-        return PackageFiles("gpu", version, toolkit_version=toolkit_version)
+        return found
     core = extension(os.path.join(folder, "_core"), "core")
     if not core or version is None:
         return PackageFiles("unreadable", version, "its compiled modules are not where they belong")
@@ -55,10 +47,7 @@ def read(folder: str, search_path: Sequence[str]) -> PackageFiles:
     release, major = names.numbers(version), (toolkit_version or "").partition(".")[0]
     is_lazy = major and release >= _LAZY_SINCE
     finds_wheels = bool(major) and release >= _PATHFINDER_SINCE
-    return PackageFiles(
-        "gpu",
-        version,
-        toolkit_version=toolkit_version,
+    return found._replace(
         loads=[*loads, Load([nvidia.DRIVER], core)],
         tools=[_nvrtc(major, finds_wheels, search_path)] if is_lazy else (),
         with_toolkit=f"cupy-cuda{major}x[ctk]=={version}" if finds_wheels else None,
@@ -95,10 +84,8 @@ step("compiling a kernel")
 matrix = cupy.ones((6, 6), "float32") + 0
 step("multiplying two matrices")
 total = float((matrix @ matrix).sum())
-if abs(total - 216) > 1:
-    raise RuntimeError("the product gave %r, not 216" % total)
+expect("the product", total, 216)
 """
-_COUNT = "import cupy; gpus = cupy.cuda.runtime.getDeviceCount()"
 
 PACKAGE = Package(
     "cupy",
@@ -108,7 +95,7 @@ PACKAGE = Package(
     _PACKAGES,
     recipe,
     _SMOKE_TEST,
-    counting=_COUNT,
+    counting="import cupy; gpus = cupy.cuda.runtime.getDeviceCount()",
     compiling=Compiling(
         "It compiles nearly every operation with {}, so the first one will fail.",
         conda="cuda-nvrtc",

@@ -9,23 +9,10 @@ from typing import Sequence
 
 from ..loaders import names
 from ..runtime import files
+from ..runtime.files import along, assigned, existing, extension
 from ..vendors import nvidia
 from . import compilers
-from .package import (
-    BuildRequirements,
-    KernelState,
-    KernelView,
-    Load,
-    Package,
-    PackageFiles,
-    Recipe,
-    along,
-    assigned,
-    existing,
-    extension,
-    imported_value,
-    names_of,
-)
+from .package import BuildRequirements, KernelState, KernelView, Load, Package, PackageFiles, Recipe
 
 _OTHER_PLUGINS = {"rocm": "AMD ROCm", "metal": "Apple's Metal", "intel": "Intel XPU"}
 _CPU_SETTINGS = {
@@ -166,10 +153,10 @@ def recipe(needs: BuildRequirements) -> Recipe | None:
 
 
 def _kernel_state(kernel: KernelView) -> KernelState:
-    bridge = names_of(sys.modules.get(_BRIDGE))
+    bridge = kernel.names_in(sys.modules.get(_BRIDGE))
     if not bridge:
         return KernelState()
-    config = imported_value("jax._src.config", "config")
+    config = kernel.value("jax._src.config", "config")
     device = config.jax_default_device  # or its platform's name
     settings = {
         "jax_platforms": config.jax_platforms,
@@ -198,10 +185,8 @@ if jax.default_backend() != "gpu":
 step("running a convolution")
 image, weights = jax.numpy.ones((1, 1, 8, 8)), jax.numpy.ones((1, 1, 3, 3))
 total = float(jax.lax.conv(image, weights, (1, 1), "VALID").sum())
-if abs(total - 324) > 1:
-    raise RuntimeError("the convolution gave %r, not 324" % total)
+expect("the convolution", total, 324)
 """
-_COUNT = "import jax; gpus = sum(device.platform == 'gpu' for device in jax.devices())"
 
 PACKAGE = Package(
     "jax",
@@ -212,10 +197,10 @@ PACKAGE = Package(
     recipe,
     _SMOKE_TEST,
     r"jax-cuda\d+-(plugin|pjrt)",
-    counting=_COUNT,
+    counting="import jax; gpus = sum(device.platform == 'gpu' for device in jax.devices())",
     variables=["XLA_FLAGS"],
     cpu_settings=_CPU_SETTINGS,
     compiling=compilers.XLA,
-    meant_import=lambda folder, kernel: None if imported_value(_BRIDGE, "_backends") else "jax",
+    meant_import=lambda folder, kernel: None if kernel.value(_BRIDGE, "_backends") else "jax",
     kernel_state=_kernel_state,
 )

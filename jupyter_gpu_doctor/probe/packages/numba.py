@@ -7,23 +7,11 @@ import sys
 from typing import Sequence
 
 from ..runtime import files
+from ..runtime.files import along, assigned, existing
 from ..vendors import nvidia
 from . import compilers, distributions
 from .compilers import LIBDEVICE, Compiling, Spot, Tool
-from .package import (
-    BuildRequirements,
-    KernelState,
-    KernelView,
-    Load,
-    Package,
-    PackageFiles,
-    Recipe,
-    along,
-    assigned,
-    existing,
-    imported_value,
-    names_of,
-)
+from .package import BuildRequirements, KernelState, KernelView, Load, Package, PackageFiles, Recipe
 
 _SWITCHES = {
     "NUMBA_DISABLE_CUDA": "With this, Numba does not load the driver.",
@@ -42,26 +30,18 @@ def read(folder: str, search_path: Sequence[str]) -> PackageFiles:
         return PackageFiles("cpu", version, incidental=incidental)
     bindings = [d for site in search_path for d in distributions.matching(site, "cuda-bindings")]
     major = bindings[0].version.partition(".")[0] if separate and bindings else None
+    found = PackageFiles("gpu", version, None, major, cpu_settings=settings, incidental=incidental)
     if sys.platform != "linux":
-        return PackageFiles(
-            "gpu", version, None, major, cpu_settings=settings, incidental=incidental
-        )
+        return found
     chosen = [] if separate else [os.environ.get("NUMBA_CUDA_DRIVER", "")]
     # It prefers the name without a version, which is also that of the toolkit's stub.
     loads = [Load([nvidia.DRIVER], before=list(filter(None, chosen)), tried=["libcuda.so"])]
     at_import = files.text(separate[0].replace("__init__.py", "debuginfo.py")) if major else None
     if "getLocalRuntimeVersion" in (at_import or ""):
         loads.append(_runtime(f"libcudart.so.{major}", search_path))
-    return PackageFiles(
-        "gpu",
-        version,
-        toolkit_version=major,
-        loads=loads,
-        cpu_settings=settings,
-        tools=_tools(search_path if separate else None),
-        with_toolkit=f"numba-cuda[cu{major}]" if major else None,
-        incidental=incidental,
-    )
+    with_toolkit = f"numba-cuda[cu{major}]" if major else None
+    tools = _tools(search_path if separate else None)
+    return found._replace(loads=loads, tools=tools, with_toolkit=with_toolkit)
 
 
 def _is_on(value: str) -> bool:
@@ -114,7 +94,7 @@ def _meant_import(folder: str, kernel: KernelView) -> str:
 def _kernel_state(kernel: KernelView) -> KernelState:
     if "numba.cuda.simulator_init" in sys.modules:
         return KernelState("numba.config's ENABLE_CUDASIM", gave_up=True)
-    driver = names_of(imported_value("numba.cuda.cudadrv.driver", "driver"))
+    driver = kernel.names_in(kernel.value("numba.cuda.cudadrv.driver", "driver"))
     error = driver.get("initialization_error")
     if "NUMBA_DISABLE_CUDA" in (error or ""):
         return KernelState("numba.config's DISABLE_CUDA", gave_up=True)
@@ -139,10 +119,8 @@ step("compiling and running a kernel")
 values = cuda.to_device(numpy.zeros(32, "float32"))
 add_one[1, 32](values)
 total = values.copy_to_host().sum()
-if total != 32:
-    raise RuntimeError("the kernel gave %r, not 32" % total)
+expect("the kernel", total, 32)
 """
-_COUNT = "from numba import cuda; gpus = len(cuda.gpus)"
 
 PACKAGE = Package(
     "numba",
@@ -153,7 +131,7 @@ PACKAGE = Package(
     recipe,
     _SMOKE_TEST,
     "numba-cuda",
-    counting=_COUNT,
+    counting="from numba import cuda; gpus = len(cuda.gpus)",
     variables=["NUMBA_CUDA_DRIVER"],
     cpu_settings=_SWITCHES,
     compiling=Compiling(

@@ -8,19 +8,10 @@ import sys
 from typing import Sequence
 
 from ..loaders import names
+from ..loaders.system import gpu_needs
+from ..runtime.files import assigned, existing, extension
 from . import distributions
-from .package import (
-    BuildRequirements,
-    KernelView,
-    Load,
-    Package,
-    PackageFiles,
-    Recipe,
-    assigned,
-    existing,
-    extension,
-    gpu_needs,
-)
+from .package import BuildRequirements, KernelView, Load, Package, PackageFiles, Recipe
 
 _OTHER_BUILDS = {
     "directml": "DirectML",
@@ -56,14 +47,13 @@ def read(folder: str, search_path: Sequence[str]) -> PackageFiles:
     if not provider or (package in ("onnxruntime", "ort-nightly") and not (from_conda and alone)):
         return PackageFiles("cpu", version)
     toolkit_version = assigned(info, "cuda_version")
+    found = PackageFiles("gpu", version, toolkit_version=toolkit_version)
     if sys.platform != "linux":
-        return PackageFiles("gpu", version, toolkit_version=toolkit_version)
+        return found
     needed = gpu_needs(provider[0])
     runtime = re.findall(r"libcudart\.so\.([\d.]+)", " ".join(needed))
     has_extras = names.numbers(version or "") >= _EXTRAS_SINCE
-    return PackageFiles(
-        "gpu",
-        version,
+    return found._replace(
         toolkit_version=toolkit_version
         or (re.sub(r"^11\.0$", "11", runtime[0]) if runtime else None),
         loads=[Load(needed, provider[:1], linked=True)],
@@ -111,8 +101,7 @@ session.disable_fallback()
 step("running a convolution")
 feed = {"x": numpy.ones((1, 1, 8, 8), "float32"), "w": numpy.ones((1, 1, 3, 3), "float32")}
 total = session.run(None, feed)[0].sum()
-if abs(total - 324) > 1:
-    raise RuntimeError("the convolution gave %r, not 324" % total)
+expect("the convolution", total, 324)
 """
 
 PACKAGE = Package(

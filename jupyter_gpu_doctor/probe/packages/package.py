@@ -1,15 +1,11 @@
-"""What the doctor has to know of a package, and helpers for reading its files."""
+"""What the doctor has to know of a package."""
 
 from __future__ import annotations
 
-import os
-import re
 import sys
 from typing import TYPE_CHECKING, Any, Callable, Mapping, NamedTuple, Sequence
 
 from .. import vendors
-from ..loaders.system import SYSTEM
-from ..runtime import files
 from .compilers import Compiling, Tool
 
 if TYPE_CHECKING:
@@ -73,6 +69,17 @@ class KernelView(NamedTuple):
     environ: dict[str, str]
     cells: Sequence[str]
 
+    @staticmethod
+    def names_in(holder: object) -> dict[str, Any]:
+        """Lazy modules import themselves when touched, so go around their attribute hooks."""
+        try:
+            return dict(object.__getattribute__(holder, "__dict__"))
+        except (AttributeError, TypeError):
+            return {}
+
+    def value(self, module: str, name: str) -> Any:
+        return self.names_in(sys.modules.get(module)).get(name)
+
 
 class KernelState(NamedTuple):
     switched_off_by: str | None = None  # the call or the setting
@@ -90,7 +97,8 @@ class Package(NamedTuple):
     native_folders: Sequence[str]  # a library mapped from one of these shows that it is imported
     distributions: str  # a pattern for those that provide it
     recipe: Callable[[BuildRequirements], Recipe | None]
-    # Python that runs a tiny operation on the GPU, or raises. It calls step(text) at each stage.
+    # Python that runs a tiny operation on the GPU, or raises. It calls step(text) at each stage,
+    # and expect(what, result, wanted) at the end.
     smoke_test: str
     companions: str = ""  # a pattern for the distributions that must be of the same build
     counting: str | None = None  # Python that leaves its own number of GPUs in `gpus`
@@ -104,41 +112,3 @@ class Package(NamedTuple):
     # module that the user's own code must name, or None if there is no doubt.
     meant_import: Callable[[str, KernelView], str | None] = lambda folder, kernel: None
     kernel_state: Callable[[KernelView], KernelState] = lambda kernel: KernelState()
-
-
-def existing(folder: str, *candidates: str) -> list[str]:
-    paths = (os.path.join(folder, candidate) for candidate in candidates)
-    return [path for path in paths if os.path.exists(path)]
-
-
-def along(search_path: Sequence[str], *candidates: str) -> list[str]:
-    return [path for site in search_path for path in existing(site, *candidates)]
-
-
-def extension(folder: str, module: str) -> list[str]:
-    """The file of a compiled module, whatever tag its name has."""
-    found = (name for name in files.names_in(folder) if name.endswith((".so", ".pyd")))
-    return [os.path.join(folder, name) for name in found if name.split(".")[0] == module][:1]
-
-
-def gpu_needs(path: str) -> list[str]:
-    return list(filter(vendors.is_gpu_library, SYSTEM.needed_by(path)))
-
-
-def assigned(path: str, name: str) -> str | None:
-    """The string that a Python or JSON file gives to this name."""
-    pattern = rf"""(?m)^\W*{name}["']?(?: *: *str)? *[=:] *["']([^"']+)"""
-    match = re.search(pattern, files.text(path) or "")
-    return match.group(1) if match else None
-
-
-def names_of(module: object) -> dict[str, Any]:
-    """Lazy modules import themselves when touched, so go around their attribute hooks."""
-    try:
-        return dict(object.__getattribute__(module, "__dict__"))
-    except (AttributeError, TypeError):
-        return {}
-
-
-def imported_value(module: str, name: str) -> Any:
-    return names_of(sys.modules.get(module)).get(name)

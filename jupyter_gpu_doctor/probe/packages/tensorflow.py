@@ -8,22 +8,12 @@ import sys
 from typing import Sequence
 
 from ..loaders import names
+from ..loaders.system import gpu_needs
 from ..runtime import files
+from ..runtime.files import existing
 from ..vendors import nvidia
 from . import compilers, distributions
-from .package import (
-    BuildRequirements,
-    KernelState,
-    KernelView,
-    Load,
-    Package,
-    PackageFiles,
-    Recipe,
-    existing,
-    gpu_needs,
-    imported_value,
-    names_of,
-)
+from .package import BuildRequirements, KernelState, KernelView, Load, Package, PackageFiles, Recipe
 
 _PACKAGES = r"(intel-)?(tensorflow|tf-nightly)(-(gpu|cpu|cpu-aws|rocm|intel|macos|aarch64))?"
 _PLUGINS = {
@@ -74,8 +64,9 @@ def read(folder: str, search_path: Sequence[str]) -> PackageFiles:
     header = "".join(files.text(path) or "" for path in existing(root, *_CONFIG_HEADERS)[:1])
     macros = dict(re.findall(r'#define TF_(\w+)_VERSION "([^"]+)"', header))
     toolkit_version = ".".join(macros["CUDA"].split(".")[:2]) if "CUDA" in macros else None
+    found = PackageFiles("gpu", version, toolkit_version=toolkit_version)
     if sys.platform != "linux":
-        return PackageFiles("gpu", version, toolkit_version=toolkit_version)
+        return found
     frameworks = ("libtensorflow_framework.so" + suffix for suffix in (".2", ".1", ""))
     chain = existing(root, *frameworks)[:1]
     chain += existing(root, "python/_pywrap_tensorflow_internal.so")
@@ -102,10 +93,7 @@ def read(folder: str, search_path: Sequence[str]) -> PackageFiles:
         chain = chain[-1:]
     loads.append(Load([*opened, nvidia.NVML] if needs_monitor else opened, chain))
     has_xla = release >= _XLA_BY_DEFAULT_SINCE and existing(root, "compiler/tf2xla")
-    return PackageFiles(
-        "gpu",
-        version,
-        toolkit_version=toolkit_version,
+    return found._replace(
         loads=loads,
         needs_monitor=needs_monitor,
         architectures=_architectures(info, header),
@@ -171,7 +159,7 @@ def _is_gpu_distribution(name: str, version: str) -> bool:
 
 def _kernel_state(kernel: KernelView) -> KernelState:
     for package in ("tensorflow", "tensorflow_core"):
-        context = names_of(imported_value(package + ".python.eager.context", "_context"))
+        context = kernel.names_in(kernel.value(package + ".python.eager.context", "_context"))
         if context.get("_physical_devices"):
             found, visible = (
                 any(device.device_type == "GPU" for device in context[key])
@@ -213,8 +201,7 @@ else:
     step("running a convolution")
     with tf.compat.v1.Session() as session:  # which refuses to move an operation to the CPU
         total = session.run(convolution()).sum()
-if abs(total - 324) > 1:
-    raise RuntimeError("the convolution gave %r, not 324" % total)
+expect("the convolution", total, 324)
 """
 _COUNT = """
 import tensorflow as tf

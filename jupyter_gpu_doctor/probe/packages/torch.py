@@ -9,18 +9,10 @@ import sys
 from typing import Sequence
 
 from ..loaders import names
-from ..loaders.system import SYSTEM
+from ..loaders.system import SYSTEM, gpu_needs
 from ..runtime import files
-from .package import (
-    BuildRequirements,
-    Load,
-    Package,
-    PackageFiles,
-    Recipe,
-    along,
-    existing,
-    gpu_needs,
-)
+from ..runtime.files import along, existing
+from .package import BuildRequirements, Load, Package, PackageFiles, Recipe
 
 _CUDA_LIBRARIES = ("libtorch_cuda.so", "libcaffe2_gpu.so", "libtorch.so")
 _OTHER_BUILDS = {"hip": "AMD ROCm", "xpu": "Intel XPU"}
@@ -42,8 +34,9 @@ def read(folder: str, search_path: Sequence[str]) -> PackageFiles:
             return PackageFiles("other", version, "Apple's Metal")
         return PackageFiles("cpu", version)
     toolkit_version = ".".join(toolkit_version.split(".")[:2])
+    found = PackageFiles("gpu", version, toolkit_version=toolkit_version)
     if sys.platform != "linux":
-        return PackageFiles("gpu", version, toolkit_version=toolkit_version)
+        return found
 
     # An editable install may keep the libraries apart from the sources.
     homes = [os.path.join(folder, "lib"), *along(search_path, "torch/lib")]
@@ -64,10 +57,7 @@ def read(folder: str, search_path: Sequence[str]) -> PackageFiles:
         loads.append(Load(first, [path], linked=True, rescue=rescue))
     before = wheels if "_preload_cuda_deps(required=False)" in startup else []
     loads.append(Load(needed, main[:1], linked=True, before=before, linkers=linkers))
-    return PackageFiles(
-        "gpu",
-        version,
-        toolkit_version=toolkit_version,
+    return found._replace(
         loads=[load for load in loads if load.names],
         architectures=_architectures(os.path.join(own, "libtorch_python.so")),
     )
@@ -138,10 +128,8 @@ torch.cuda.init()
 step("running a convolution")
 image, weights = torch.ones(1, 1, 8, 8, device="cuda"), torch.ones(1, 1, 3, 3, device="cuda")
 total = torch.nn.functional.conv2d(image, weights).sum().item()
-if abs(total - 324) > 1:
-    raise RuntimeError("the convolution gave %r, not 324" % total)
+expect("the convolution", total, 324)
 """
-_COUNT = "import torch; gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0"
 
 PACKAGE = Package(
     "torch",
@@ -152,6 +140,6 @@ PACKAGE = Package(
     recipe,
     _SMOKE_TEST,
     "torch(vision|audio)",
-    counting=_COUNT,
+    counting="import torch; gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0",
     brings_wheels=True,
 )

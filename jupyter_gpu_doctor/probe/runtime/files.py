@@ -6,6 +6,7 @@ import os
 import re
 from contextlib import suppress
 from itertools import islice
+from typing import Sequence
 
 MAX_FOLDER_ENTRIES = 50_000
 MAX_MATCHES = 1000
@@ -65,3 +66,25 @@ def matches(pattern: str) -> list[str]:
         return sorted(islice(iglob(pattern), MAX_MATCHES))
     except (ValueError, re.error):  # a NUL, or a range that runs backwards
         return []
+
+
+def existing(folder: str, *candidates: str) -> list[str]:
+    paths = (os.path.join(folder, candidate) for candidate in candidates)
+    return [path for path in paths if os.path.exists(path)]
+
+
+def along(search_path: Sequence[str], *candidates: str) -> list[str]:
+    return [path for site in search_path for path in existing(site, *candidates)]
+
+
+def extension(folder: str, module: str) -> list[str]:
+    """The file of a compiled module, whatever tag its name has."""
+    found = (name for name in names_in(folder) if name.endswith((".so", ".pyd")))
+    return [os.path.join(folder, name) for name in found if name.split(".")[0] == module][:1]
+
+
+def assigned(path: str, name: str) -> str | None:
+    """The string that a Python or JSON file gives to this name."""
+    pattern = rf"""(?m)^\W*{name}["']?(?: *: *str)? *[=:] *["']([^"']+)"""
+    match = re.search(pattern, text(path) or "")
+    return match.group(1) if match else None

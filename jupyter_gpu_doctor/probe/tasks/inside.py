@@ -14,7 +14,7 @@ from .. import vendors
 from ..loaders import names
 from ..loaders.system import SYSTEM
 from ..packages import PACKAGES
-from ..packages.package import KernelView, Package, names_of
+from ..packages.package import KernelView, Package
 from ..runtime import forking
 from ..vendors.vendor import Driver, Status, Vendor
 
@@ -90,12 +90,12 @@ def _started_gpus() -> Listing | None:
 
 def _packages() -> Iterator[tuple[str, str]]:
     for name in [name for name in list(sys.modules) if "." not in name]:
-        own = names_of(sys.modules.get(name))
+        own = KernelView.names_in(sys.modules.get(name))
         file = own.get("__file__")
         if isinstance(file, str) and os.path.basename(file).startswith("__init__."):
             yield name, os.path.dirname(file)
         elif file is None:  # what is left of a half-removed package imports as a namespace
-            for folder in names_of(own.get("__path__")).get("_path", [])[:1]:
+            for folder in KernelView.names_in(own.get("__path__")).get("_path", [])[:1]:
                 yield name, folder
 
 

@@ -81,13 +81,18 @@ def _use_framework(name: str, search_path: list[str]) -> None:
     source = packages.named(name).smoke_test
     sys.path[:] = search_path
     gc.enable()  # the probe goes without, which a framework does not expect
-    scope = {"step": partial(workers.step, Action.RUN_PACKAGE), "__name__": "__main__"}
+    scope = {"step": partial(workers.step, Action.RUN_PACKAGE), "expect": _expect}
     try:
-        exec(compile(source, "<gpudoctor>", "exec"), scope)
+        exec(compile(source, "<gpudoctor>", "exec"), {**scope, "__name__": "__main__"})
     except (Exception, SystemExit) as error:
         workers.fact(_frames(traceback.extract_tb(error.__traceback__)), "python_stack")
         text = " ".join(f"{type(error).__name__}: {error}".split())
         workers.fact(text if len(text) < 2 * _ENDS else f"{text[:_ENDS]} {text[-_ENDS:]}", "error")
+
+
+def _expect(what: str, result: float, wanted: int) -> None:
+    if not abs(result - wanted) < 1:
+        raise RuntimeError(f"{what} gave {result!r}, not {wanted}")
 
 
 def _frames(stack: traceback.StackSummary) -> list[str]:

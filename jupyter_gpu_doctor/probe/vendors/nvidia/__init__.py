@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ..vendor import Family, Folders, HostInspection, Monitor, Status, Vendor
+from ..vendor import Family, Folders, Monitor, Status, Vendor
 from . import builds, cuda, host
 
 if TYPE_CHECKING:
@@ -99,15 +99,9 @@ def _is_present() -> bool:
 
 
 def _nvml_listing(request: ObserveRequest) -> Listing:
-    from . import nvml
+    from . import nvml  # pynvml is slow to import
 
     return nvml.listing(request)
-
-
-def _inspect_host(request: ObserveRequest) -> HostInspection:
-    from .host import NvidiaInspection
-
-    return NvidiaInspection(request)
 
 
 VENDOR = Vendor(
@@ -136,7 +130,7 @@ VENDOR = Vendor(
     context_node="/dev/nvidia-uvm",
     log_commands=("timeout 30 nvidia-smi", READ_THE_LOG),
     monitor=Monitor("NVML", "nvidia-smi", NVML, _NVML_STATUSES, _nvml_listing),
-    inspect_host=_inspect_host,
+    inspect_host=host.NvidiaInspection,
     find_toolkits=builds.selected_toolkits,
     driver_is_too_old=builds.driver_is_too_old,
     lacks_code_for=lambda build, gpu: builds.code_for(build, gpu) == "none",

@@ -2,7 +2,9 @@
 
 import os
 
-from .package import Load, Package, PackageFiles, assigned, existing, gpu_needs
+from ..loaders.system import gpu_needs
+from ..runtime.files import assigned, existing
+from .package import Load, Package, PackageFiles
 
 
 def read(folder, search_path):
