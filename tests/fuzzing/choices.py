@@ -1,6 +1,7 @@
 """Turns bytes into changes to JSON that keep its declared shape, and so get past the parser."""
 
 import types
+from enum import Enum
 from functools import cache
 from typing import Literal, Union, get_args, get_origin, get_type_hints, is_typeddict
 
@@ -42,6 +43,8 @@ class Choices:
             return [self.value(inner[0]) for _ in range(self.of((0, 1, 1, 2)))]
         if origin is dict:
             return {self.of(TEXTS): self.value(inner[1]) for _ in range(self.of((0, 1, 1, 2)))}
+        if isinstance(shape, type) and issubclass(shape, Enum):
+            return self.of(list(shape))
         return self.of(inner if origin is Literal else _PLAIN[shape])
 
     def changed(self, value, shape):

@@ -9,7 +9,7 @@ from pathlib import Path
 from jupyter_gpu_doctor import DoctorError
 from jupyter_gpu_doctor.admin import Sweep, received, summary
 from jupyter_gpu_doctor.check import experiment, pipeline
-from jupyter_gpu_doctor.host import snapshot
+from jupyter_gpu_doctor.host import snapshot, snapshot_v1
 from jupyter_gpu_doctor.model import assess
 from jupyter_gpu_doctor.model.case import Case, Cure, Experiments, Witness
 from jupyter_gpu_doctor.model.facts import Side
@@ -38,16 +38,21 @@ def require_viewable(report):
 @cache
 def kernels():
     """A healthy side, and the same with one fault each."""
-    healthy = json.loads(SAVED.read_text())["side"]
+    healthy = snapshot_v1.read(json.loads(SAVED.read_text())["side"])
     lost, masked, bare, cpu, driverless = (copy.deepcopy(healthy) for _ in range(5))
     absent = dict.fromkeys(("path", "real_path", "rule", "entry", "soname"))
-    for library in lost["frameworks"][0]["libraries"][1:3] + driverless["cuda_libraries"]:
+    for library in lost["frameworks"][0]["libraries"][1:3] + driverless["compute_libraries"]:
         library |= absent | {"problem": "not-found"}
     masked["variables"]["CUDA_VISIBLE_DEVICES"] = ""
-    masked["cuda"] |= {"gpus": [], "call": "cuInit", "code": 100, "error": "CUDA_ERROR_NO_DEVICE"}
+    masked["compute"] |= {
+        "gpus": [],
+        "call": "cuInit",
+        "code": 100,
+        "error": "CUDA_ERROR_NO_DEVICE",
+    }
     bare["frameworks"] = []
     cpu["frameworks"][0] |= {"build": "cpu", "libraries": []}
-    driverless |= {"frameworks": [], "cuda": None}
+    driverless |= {"frameworks": [], "compute": None}
     return healthy, lost, masked, bare, cpu, driverless
 
 
@@ -90,7 +95,7 @@ def choice_seeds():
 
 def check_typed_snapshot(data, folder):
     choices = Choices(data)
-    side = choices.mutated(choices.of(kernels()), Side)
+    side = snapshot_v1.written(choices.mutated(choices.of(kernels()), Side))
     content = {"format": snapshot.FORMAT, "version": snapshot.VERSION, "side": side}
     return check_snapshot(json.dumps(content).encode(), folder, choices)
 

@@ -191,7 +191,7 @@ sys.modules.update(dict.fromkeys(["pwd", "grp", "fcntl", "resource", "termios"])
 for name in ("fork", "getuid", "geteuid", "killpg", "RTLD_NOW", "RTLD_NOLOAD"): delattr(os, name)
 import jupyter_gpu_doctor as package
 for found in pkgutil.walk_packages(package.__path__, "jupyter_gpu_doctor."):
-    if not found.name.endswith(("__main__", "probe.nvml", "probe.deep")):
+    if not found.name.endswith(("__main__", "nvidia.nvml", "tasks.smoke_test")):
         print(importlib.import_module(found.name).__name__)"""
     assert "jupyter_gpu_doctor.cli" in subprocess.check_output(
         [sys.executable, "-c", script], text=True

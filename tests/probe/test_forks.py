@@ -10,8 +10,8 @@ from support.footprints import footprint, processes_of, settled
 
 PRELUDE = """
 import ctypes, os, signal, threading, time
-from jupyter_gpu_doctor.collect.deadline import Deadline
-from jupyter_gpu_doctor.probe.forking import in_fork
+from jupyter_gpu_doctor.host.deadline import Deadline
+from jupyter_gpu_doctor.probe.runtime.forking import in_fork
 def hang():
     open("begun", "w").close()
     time.sleep(600)

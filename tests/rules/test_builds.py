@@ -137,7 +137,7 @@ def test_the_files_alone_show_a_cpu_build(tmp_path, monkeypatch, platform):
     roots = libraries.tensorflow(tmp_path, cuda=False), libraries.torch(tmp_path, cuda="12.8")
     monkeypatch.setattr(sys, "platform", platform)
     assert tensorflow.read(str(roots[0]), []).build == "cpu"
-    assert torch.read(str(roots[1]), [])[:5] == ("cuda", "2.9.0", None, "12.8", ())
+    assert torch.read(str(roots[1]), [])[:5] == ("gpu", "2.9.0", None, "12.8", ())
     layouts.record(tmp_path, "tensorflow-metal", "1.2.0")
     distributions._distributions.cache_clear()  # a probe lists each folder once
     assert tensorflow.read(str(roots[0]), []).build == "other"
