@@ -172,6 +172,7 @@ def test_a_received_report_is_held_to_the_limits_and_redacted_again():
     found = received.checked(report | {"summary": "--token=zq7 " + "a" * 99_999})
     assert found["summary"].startswith("--token=[hidden] a")
     assert len(found["summary"]) == received.MAX_TEXT
-    for extra, cause in ((json.loads(nested(200)), "too deeply"), ("a" * 2**20, "over 1 MB")):
+    assert "extra" not in received.parsed(json.dumps(report | {"extra": json.loads(nested(200))}))
+    for summary, cause in ((json.loads(nested(200)), "too deeply"), ("a" * 2**20, "over 1 MB")):
         with pytest.raises(received.Rubbish, match=cause):
-            received.parsed(json.dumps(report | {"extra": extra}))
+            received.parsed(json.dumps(report | {"summary": summary}))
