@@ -20,7 +20,7 @@ class ReportWidget:
         self.report = pipeline.run_check(options).report
         self.proposed: Proposal | None = None
         self.view, self.message = widgets.HTML(), widgets.HTML()
-        self.text = widgets.Textarea(rows=6, layout={"width": "100%"})
+        self.text = widgets.Textarea(rows=6, layout={"width": "100%", "display": "none"})
         self.script = widgets.Output(layout={"display": "none"})
         self.buttons = {
             label: self._button(label, action)
@@ -45,21 +45,19 @@ class ReportWidget:
             except DoctorError as error:
                 self._say(printable(str(error)))
             finally:
-                self._refresh(keep_text=True)
+                self._refresh()
 
         style = "primary" if label == "Apply" else ""
         button = widgets.Button(description=label, button_style=style)
         button.on_click(clicked)
         return button
 
-    def _refresh(self, keep_text: bool = False) -> None:
+    def _refresh(self) -> None:
         self.view.value = html.render(self.report, self.verbose)
         fix = self.report["findings"][0]["fix"] if self.report["verdict"] == "broken" else None
         for label, button in self.buttons.items():
             button.disabled = label == "Fix" and not (fix and fix["automatic"])
         self.buttons["Apply"].layout.display = None if self.proposed else "none"
-        if not keep_text:
-            self.text.layout.display = "none"
 
     def _say(self, *lines: str) -> None:
         self.message.value = f'<div role="status">{html.block(lines)}</div>' if lines else ""

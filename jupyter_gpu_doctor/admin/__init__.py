@@ -31,7 +31,4 @@ class Sweep:
 
 def unchecked(name: str, reason: str, pid: int | None = None) -> Report:
     """The row of a kernel or a server that could not be checked. Equal reasons form a group."""
-    found = report.unchecked(
-        {"name": name, "pid": pid, "kernelspec": None, "launcher": None}, reason
-    )
-    return report.redacted(found, "", set())
+    return report.redacted(report.unchecked(name, reason, pid), "", set())

@@ -168,8 +168,7 @@ class Delegated:
         proposal = Proposal(**said["proposal"])
         dialogue.show(proposal)
         command = f"jupyter gpudoctor fix {self._words}"
-        who = f"~ is the home of {self.user}, who" if "~/" in proposal.title else "Its owner"
-        notes = [f"{who} can make this change with:", f"    {command}"]
+        notes = [f"{self.user}, whose home is written as ~, can make it with:", f"    {command}"]
         if not self.held.namespaces:
             nameless = self.user == f"uid {self.held.uid}"
             account = shell_word(f"#{self.held.uid}" if nameless else self.user)

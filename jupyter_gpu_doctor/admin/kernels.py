@@ -12,6 +12,7 @@ from ..host.trust import RootsFolders
 from ..model.options import Options
 from ..model.report import Report
 from ..model.target import Process
+from ..model.text import printable
 from ..probe.runtime.ownership import user_name
 from . import Sweep, delegated, received, unchecked
 from .rounds import AFTER_A_HANG, HUNG_FOR, Round
@@ -64,13 +65,9 @@ class _Host:
     def _add(self, found: Report | None, pid: int, held: Confinement) -> None:
         if found:
             user, at_the_hub = user_name(held.uid), self._hub_users[pid]
-            # Some hubs run every server under one account.
-            shared = (
-                {"hub_user": at_the_hub[:_LONGEST_NAME]}
-                if at_the_hub and at_the_hub != user
-                else {}
-            )
-            self._sweep.add(found, pid=pid, user=user, **shared)
+            if at_the_hub and at_the_hub != user:  # some hubs run every server under one account
+                found["target"]["hub_user"] = printable(at_the_hub[:_LONGEST_NAME])
+            self._sweep.add(found, pid=pid, user=user)
         self._show_progress()
 
     def _stop_probing(self, held: Confinement) -> None:

@@ -5,14 +5,15 @@ from collections.abc import Hashable
 from operator import itemgetter
 
 from .. import __version__
-from ..model import report
 from ..model.codes import Code
+from ..model.phrases import holder_name
 from ..model.report import SCHEMA, FindingJson, GroupFixJson, GroupJson, Report, SweepJson
 from ..model.text import agree, count, listed, map_strings, printable
 from ..probe.vendors import VENDORS
 from . import Sweep
 
 _NO_GRANT = (Code.JOB_WITHOUT_GPU, Code.CONTAINER_WITHOUT_GPU)
+_TELLING = 200  # characters of a notebook's name
 _KINDS = ("broken", "unknown", "no-grant", "ok")
 
 
@@ -20,7 +21,7 @@ def summarised(sweep: Sweep) -> SweepJson:
     reports = sorted(sweep.reports, key=_place)
     members: dict[Hashable, list[int]] = {}
     for index, found in enumerate(reports):
-        report.forget_notebooks(found)
+        _forget_notebooks(found)
         members.setdefault(_likeness(found), []).append(index)
     groups = [_group(indices, [reports[i] for i in indices]) for indices in members.values()]
     groups.sort(key=lambda it: (_KINDS.index(it["kind"]), not it["code"], -len(it["reports"])))
@@ -38,6 +39,26 @@ def summarised(sweep: Sweep) -> SweepJson:
         "reports": reports,
         "doctor_version": __version__,
     }
+
+
+def _forget_notebooks(found: Report) -> None:
+    """For a report that others will read. It may have been made elsewhere, so it is edited."""
+    sides = [side for side in (found["kernel"], found["shell"]) if side]
+    gpus = [gpu for side in sides for gpu in (*side["gpus"], *(side["nvml_gpus"] or ()))]
+    holders = [it for gpu in gpus if "usage" in gpu for it in gpu["usage"]["others"]]
+    busy = [finding for finding in found["findings"] if finding["code"] == Code.GPU_BUSY]
+    for holder in sorted(holders, key=lambda it: -len(it["notebook"] or "")):
+        named, holder["notebook"] = holder_name(holder), None
+        for finding in busy:
+            finding["evidence"] = [
+                _replaced(line, named, holder_name(holder)) for line in finding["evidence"]
+            ]
+
+
+def _replaced(line: str, old: str, new: str) -> str:
+    """A very long name may have been cut, and the rest of the line with it."""
+    before, found, _ = line.partition(old[:_TELLING])
+    return before + new if found and old not in line else line.replace(old, new)
 
 
 def _place(found: Report) -> tuple[str, str, int, str]:
@@ -138,9 +159,8 @@ def _sentence(sweep: Sweep, totals: dict[str, int]) -> str:
         servers = count(len(sweep.idle), "idle server")
         ending = f" {servers} {agree(sweep.idle, 'was', 'were')} not checked.{ending}"
     if not total:
-        return (
-            f"No {sweep.unit} was {'found' if sweep.complete else 'checked'} {sweep.where}.{ending}"
-        )
+        done = "found" if sweep.complete else "checked"
+        return f"No {sweep.unit} was {done} {sweep.where}.{ending}"
     phrases = {
         "broken": "cannot use a GPU",
         "unknown": "could not be checked",

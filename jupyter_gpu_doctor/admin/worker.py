@@ -54,27 +54,17 @@ def _sweep(options: Options, request: dict[str, Any]) -> None:
         _say("report", pid, found)
 
 
-def _opener(request: dict[str, Any]) -> targets.Opener:
+def _answer(options: Options, request: dict[str, Any]) -> object:
     spec = request.get("spec")
-    return partial(targets.opened, spec=spec and KernelSpec(**spec))
-
-
-def _check(options: Options, request: dict[str, Any]) -> None:
-    _say("answer", pipeline.run_check(options, _progress, _opener(request)).report)
-
-
-def _snapshot(options: Options, request: dict[str, Any]) -> None:
-    _say("answer", json.loads(pipeline.take_snapshot(options, _opener(request))))
-
-
-def _propose(options: Options, request: dict[str, Any]) -> None:
+    opener = partial(targets.opened, spec=spec and KernelSpec(**spec))
+    if request["job"] == "check":
+        return pipeline.run_check(options, _progress, opener).report
+    if request["job"] == "snapshot":
+        return json.loads(pipeline.take_snapshot(options, opener))
     from ..fix import Dialogue, fixing
 
     only_look = Dialogue(lambda proposal: None, lambda: False, _progress, dry_run=True)
-    _say("answer", fixing.fix(options, only_look, False, _opener(request)).as_json())
-
-
-_JOBS = {"sweep": _sweep, "check": _check, "snapshot": _snapshot, "propose": _propose}
+    return fixing.fix(options, only_look, False, opener).as_json()
 
 
 def serve(request: dict[str, Any]) -> None:
@@ -83,7 +73,10 @@ def serve(request: dict[str, Any]) -> None:
     _say("ready")
     os.environ.update(request.get("env", {}))
     try:
-        _JOBS[request["job"]](_options(request), request)
+        if request["job"] == "sweep":
+            _sweep(_options(request), request)
+        else:
+            _say("answer", _answer(_options(request), request))
     except DoctorError as error:
         _say("error", str(error))
     except ModuleNotFoundError as error:  # root sends this package alone

@@ -49,13 +49,14 @@ def build_report(case: Case, findings: Sequence[Finding], failures: Sequence[str
 
 
 def not_checked(target: Target, reason: str) -> Report:
-    found = report.unchecked(_target(target), reason, "cannot be checked from here")
+    found = report.unchecked(target.noun, reason, None, "cannot be checked from here")
+    found["target"] = _target(target)
     found["limits"] = ["Run %gpudoctor in the notebook itself."]
     return _redacted(found, target.home, target.secrets, is_still_silent(target.home))
 
 
 def given_up(noun: str, pid: int | None, error: Exception, check: Deadline) -> Report:
-    found = report.unchecked({"name": noun, "pid": pid, "kernelspec": None}, reason(error, check))
+    found = report.unchecked(noun, reason(error, check), pid)
     if not isinstance(error, OSError):
         hint = "A dead network mount can cause this; --timeout allows a slow one more time."
         found["limits"] = [hint]

@@ -41,52 +41,54 @@ def driver_hung(case: Case) -> bool:
     )
 
 
-def summary_of(case: Case, verdict: str) -> str:
+def summary_of(case: Case, verdict: Verdict) -> str:
     lead, noun = case.lead, case.target.noun
-    gpus = count(len(lead.gpus), "GPU")
-    if verdict == "unknown":
-        who = (
-            f"{lead.title} can use the GPU in {noun}" if lead.framework else f"{noun} can use a GPU"
-        )
-        return f"It is not known whether {who}: {why_unknown(case)}."
-    programs = [subject.title for subject in case.deciding if subject.is_program]
-    finds = agree(programs, "finds its", "find their")
-    also = f" {listed(programs)} {finds} libraries." if programs else ""
-    if (test := lead.smoke_test) and test["outcome"] == "ok":
-        also += " A real operation ran on it." if test["name"] else " A context was created on it."
-    if verdict == "ok" and lead.framework:
+    if verdict != "unknown":
+        return _what_works(case) if verdict == "ok" else _what_fails(case)
+    who = f"{lead.title} can use the GPU in {noun}" if lead.framework else f"{noun} can use a GPU"
+    return f"It is not known whether {who}: {why_unknown(case)}."
+
+
+def _what_works(case: Case) -> str:
+    lead, noun = case.lead, case.target.noun
+    gpus, models = count(len(lead.gpus), "GPU"), phrases.gpu_names(lead.gpus)
+    if lead.framework:
         titles = listed(subject.title for subject in case.deciding if subject.framework)
         loaded = {item["name"] for subject in case.deciding for item in subject.libraries}
         loads = f"all {len(loaded)} libraries load" if len(loaded) > 1 else "its library loads"
-        return (
-            f"{titles} can use the GPU in {noun} ({phrases.gpu_names(lead.gpus)}): "
-            f"the driver lists {gpus}, and {loads}.{also}"
-        )
-    if verdict == "ok":
-        return (
-            f"{capitalised(noun)} sees {gpus} ({phrases.gpu_names(lead.gpus)}); "
-            f"only the driver was checked, not a framework.{also}"
-        )
-    if lead.framework or lead.is_program:
-        first, can = f"{lead.title} cannot use the GPU in {noun}.", "In {} it can"
+        said = f"{titles} can use the GPU in {noun} ({models}): "
+        said += f"the driver lists {gpus}, and {loads}."
     else:
-        first, can = f"{capitalised(noun)} cannot use a GPU.", "{} can"
-    there = case.in_shell(lead)
+        said = f"{capitalised(noun)} sees {gpus} ({models}); "
+        said += "only the driver was checked, not a framework."
+    if programs := [subject.title for subject in case.deciding if subject.is_program]:
+        said += f" {listed(programs)} {agree(programs, 'finds its', 'find their')} libraries."
+    if (test := lead.smoke_test) and test["outcome"] == "ok":
+        said += " A real operation ran on it." if test["name"] else " A context was created on it."
+    return said
+
+
+def _what_fails(case: Case) -> str:
+    lead, noun, there = case.lead, case.target.noun, case.in_shell(case.lead)
+    named = lead.framework or lead.is_program
+    first = f"{capitalised(noun)} cannot use a GPU."
+    if named:
+        first = f"{lead.title} cannot use the GPU in {noun}."
     if not there or not case.witness or there.usable is None:
         return first
+    where = case.witness.where
     if case.alternative:
-        return f"{first} The Python of {case.witness.where} can."
+        return f"{first} The Python of {where} can."
     if not there.usable:
-        return f"{first} It fails in {case.witness.where} too."
-    return (
-        f"{first} {capitalised(can.format(case.witness.where))} ({phrases.gpu_names(there.gpus)})."
-    )
+        return f"{first} It fails in {where} too."
+    can = f"In {where} it can" if named else f"{capitalised(where)} can"
+    return f"{first} {can} ({phrases.gpu_names(there.gpus)})."
 
 
 def ruled_out(case: Case) -> list[str]:
     lead, cure, mask = case.lead, case.experiments.cure, case.vendor.mask
-    cured_with_it = cure and all(change.variable != mask for change in cure.changes)
-    mask_cleared = mask not in case.kernel["variables"] or lead.gpus or cured_with_it
+    cured_otherwise = cure and all(change.variable != mask for change in cure.changes)
+    mask_cleared = mask not in case.kernel["variables"] or lead.gpus or cured_otherwise
     checks = {
         "hardware": case.gpu_within_reach,
         "driver installation": case.gpu_within_reach,

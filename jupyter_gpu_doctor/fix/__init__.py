@@ -67,21 +67,6 @@ class Dialogue:
         return Result("declined", f"Nothing was changed{hint}.", (), proposal)
 
 
-def next_kernel(display_name: str, is_new: bool) -> list[str]:
-    """A restart reuses the kernel.json that the server read when it first started the kernel."""
-    if is_new:
-        return [
-            "To use it (the notebook's variables will be lost):",
-            "1. Reload the browser's page.",
-            f'2. Choose Kernel > Change Kernel, and select "{display_name}".',
-        ]
-    return [
-        "A running kernel does not have it, and Restart does not re-read kernel.json. So:",
-        "1. Choose Kernel > Shut Down Kernel (the notebook's variables will be lost).",
-        f'2. Choose Kernel > Change Kernel, and select "{display_name}".',
-    ]
-
-
 def _spelled_out(remedy: Remedy, finding: Finding, case: Case) -> list[str]:
     said = advice_as_json(remedy, case.target.home)
     text, commands = said["text"], [_INDENT + line for line in said["commands"]]

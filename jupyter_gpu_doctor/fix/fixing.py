@@ -1,31 +1,19 @@
 """`fix`: diagnose, show the change, make it, try it, and take it back if it does not help."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
 from .. import DoctorError
 from ..check import pipeline
 from ..host import kernelspecs, server_api, targets, undo_record, userfiles
-from ..model.assess import Subject
 from ..model.case import Case
 from ..model.finding import Finding
 from ..model.options import Options
 from ..model.redaction import redactor
 from ..model.text import count
-from . import (
-    Dialogue,
-    Proposal,
-    Result,
-    at_the_source,
-    by_hand,
-    live,
-    next_kernel,
-    planning,
-    refused,
-    storage,
-)
+from . import Dialogue, Proposal, Result, at_the_source, by_hand, live, planning, refused, storage
 from .planning import Plan
 
 _SECONDS = 240.0  # a framework's first import from a network disk is slow
@@ -42,7 +30,7 @@ def fix(
         return Proposal(hide(proposal.title), list(map(hide, proposal.diff)))
 
     discreet = replace(dialogue, show=lambda proposal: dialogue.show(clean(proposal)))
-    result = _fix(found, options, discreet, in_place)
+    result = _fix(found, discreet, in_place)
     return replace(
         result,
         summary=hide(result.summary),
@@ -51,29 +39,24 @@ def fix(
     )
 
 
-def _fix(found: pipeline.Diagnosis, options: Options, dialogue: Dialogue, in_place: bool) -> Result:
+def _fix(found: pipeline.Diagnosis, dialogue: Dialogue, in_place: bool) -> Result:
     case, report = found.case, found.report
     if report["verdict"] == "ok":
-        curable = [f for f in found.findings if f.fix and f.fix.automatic]
-        notes = [
-            f"To cure the warning that {f.title}, add --framework with its name." for f in curable
-        ]
+        curable = [f.title for f in found.findings if f.fix and f.fix.automatic]
+        notes = [f"To cure the warning that {it}, add --framework with its name." for it in curable]
         return Result("not-needed", f"Nothing needs fixing. {report['summary']}", notes[:1])
     if case is None or report["verdict"] != "broken":
         return Result("refused", f"Nothing was changed. {report['summary']}")
     finding = found.findings[0]
-    subjects = [subject for subject in case.deciding if subject.usable is False]
     if in_place:
-        return live.fix(case, finding, subjects, dialogue, options)
-    if earlier := _earlier_fix(case, subjects, options, dialogue.progress):
+        return live.fix(case, finding, dialogue)
+    if earlier := _earlier_fix(case, dialogue.progress):
         return earlier
     plan = _plan(case, finding)
     if isinstance(plan, str):
         return refused(plan, by_hand(finding, case))
     if plan.after == plan.before:
-        return _already(
-            f"{plan.file} has this change already.", plan.name, plan.display_name, False
-        )
+        return _already(f"{plan.file} has this change already.", plan.name, plan.label, False)
     if objection := dialogue.objection(plan.proposal):
         return objection
     with undo_record.locked(dialogue.progress):
@@ -81,8 +64,8 @@ def _fix(found: pipeline.Diagnosis, options: Options, dialogue: Dialogue, in_pla
         meanwhile = undo_record.in_force(plan.source)
         if meanwhile and meanwhile.after == plan.after:
             is_new = plan.before is None
-            return _already("Another fix has just done this.", plan.name, plan.display_name, is_new)
-        return _apply(plan, case, finding, subjects, options, dialogue)
+            return _already("Another fix has just done this.", plan.name, plan.label, is_new)
+        return _apply(plan, case, finding, dialogue)
 
 
 def _plan(case: Case, finding: Finding) -> Plan | str:
@@ -99,37 +82,43 @@ def _plan(case: Case, finding: Finding) -> Plan | str:
     return "the kernelspec is not at fault"
 
 
-def _earlier_fix(
-    case: Case, subjects: list[Subject], options: Options, progress: Callable[[str], None]
-) -> Result | None:
+def _earlier_fix(case: Case, progress: Callable[[str], None]) -> Result | None:
     """The kernel that asks is often still the one from before the fix."""
     entry = undo_record.missed_by(case.target)
     if entry is None:
         return None
     progress("A fix was made for this kernel before. Trying it in a fresh kernel ...")
-    if not _in_fresh_kernel(entry.file, case, subjects, options).works:
+    if not _in_fresh_kernel(entry.file, case).works:
         return None
     label = userfiles.parse_object(entry.after, entry.file, "kernelspec").get("display_name")
     summary = f"{entry.file} has a fix already, and it works."
     return _already(summary, entry.name, str(label or entry.name), is_new=entry.before is None)
 
 
+def _next_kernel(display_name: str, is_new: bool) -> list[str]:
+    """A restart reuses the kernel.json that the server read when it first started the kernel."""
+    if is_new:
+        return [
+            "To use it (the notebook's variables will be lost):",
+            "1. Reload the browser's page.",
+            f'2. Choose Kernel > Change Kernel, and select "{display_name}".',
+        ]
+    return [
+        "A running kernel does not have it, and Restart does not re-read kernel.json. So:",
+        "1. Choose Kernel > Shut Down Kernel (the notebook's variables will be lost).",
+        f'2. Choose Kernel > Change Kernel, and select "{display_name}".',
+    ]
+
+
 def _already(summary: str, name: str, display_name: str, is_new: bool) -> Result:
-    return Result("already-fixed", summary, next_kernel(display_name, is_new), None, name)
+    return Result("already-fixed", summary, _next_kernel(display_name, is_new), None, name)
 
 
-def _apply(
-    plan: Plan,
-    case: Case,
-    finding: Finding,
-    subjects: list[Subject],
-    options: Options,
-    dialogue: Dialogue,
-) -> Result:
+def _apply(plan: Plan, case: Case, finding: Finding, dialogue: Dialogue) -> Result:
     entry, verdict = storage.make(plan), None
     try:
         dialogue.progress("Starting a fresh kernel to try it ...")
-        verdict = _in_fresh_kernel(plan.file, case, subjects, options)
+        verdict = _in_fresh_kernel(plan.file, case)
         if verdict.works and plan.before is None and not _is_offered(plan, case):
             verdict = Verification(False, "the Jupyter server does not offer the new kernel")
     finally:
@@ -139,12 +128,11 @@ def _apply(
         summary = f"The change was taken back, since a fresh kernel was no better: {verdict.text}."
         notes = ["Check with --deep to see what the framework itself says."]
         return Result("rolled-back", summary, notes + at_the_source(finding, case), plan.proposal)
-    notes = next_kernel(plan.display_name, is_new=plan.before is None)
+    notes = _next_kernel(plan.label, is_new=plan.before is None)
     undo = "%gpudoctor" if case.target.kind == "self" else "jupyter gpudoctor"
     notes += [f"To take it back: {undo} undo", *at_the_source(finding, case)]
-    return Result(
-        "fixed", f"Fixed: in a fresh kernel, {verdict.text}.", notes, plan.proposal, plan.name
-    )
+    summary = f"Fixed: in a fresh kernel, {verdict.text}."
+    return Result("fixed", summary, notes, plan.proposal, plan.name)
 
 
 def _is_offered(plan: Plan, case: Case) -> bool:
@@ -162,25 +150,19 @@ class Verification(NamedTuple):
     text: str
 
 
-def _in_fresh_kernel(
-    file: str, case: Case, subjects: Sequence[Subject], options: Options
-) -> Verification:
+def _in_fresh_kernel(file: str, case: Case) -> Verification:
     """Starts one from the kernelspec, and asks the real framework there for its GPUs."""
     from ..host import kernel_launch  # it needs jupyter_client, which only showing a fix does not
 
-    target, seconds = case.target, options.timeout or _SECONDS
-    said = []
+    target, options, subjects = case.target, case.options, live.failing(case)
+    seconds, python, said = options.timeout or _SECONDS, planning.server_python(target), []
     try:
         spec, env = kernelspecs.read(file), target.inherited_env
-        with kernel_launch.started(
-            spec, env, planning.server_python(target), seconds, target.cwd
-        ) as kernel:
+        with kernel_launch.started(spec, env, python, seconds, target.cwd) as kernel:
             askable = [s for s in subjects if kernel.speaks_python and live.counting_code(s)]
             if len(askable) < len(subjects) and kernel.pid:
-                outside = replace(
-                    options, pid=kernel.pid, kernel=None, python=None, as_service=False
-                )
-                check = pipeline.run_check(replace(outside, shell=False, setup=None, against=None))
+                alone = replace(options, shell=False, setup=None, against=None, as_service=False)
+                check = pipeline.run_check(replace(alone, pid=kernel.pid, kernel=None, python=None))
                 if check.report["verdict"] != "ok":
                     cause = check.findings[0].title if check.findings else check.report["summary"]
                     return Verification(False, cause)

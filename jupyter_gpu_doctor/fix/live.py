@@ -7,7 +7,6 @@ from ..model import assess, variables
 from ..model.assess import Subject
 from ..model.case import Case, Cure
 from ..model.finding import Finding
-from ..model.options import Options
 from ..probe import vendors
 from ..probe.loaders import names
 from ..probe.loaders.system import SYSTEM
@@ -21,10 +20,12 @@ _SECONDS = 120.0
 _INSTEAD = "Run %gpudoctor fix without --live, which works for a new kernel."
 
 
-def fix(
-    case: Case, finding: Finding, subjects: Sequence[Subject], dialogue: Dialogue, options: Options
-) -> Result:
-    cure, notes = case.cure_for(finding.explains), by_hand(finding, case)
+def failing(case: Case) -> list[Subject]:
+    return [subject for subject in case.deciding if subject.usable is False]
+
+
+def fix(case: Case, finding: Finding, dialogue: Dialogue) -> Result:
+    subjects, cure, notes = failing(case), case.cure_for(finding.explains), by_hand(finding, case)
     if cure is None or not cure.changes or (finding.fix and finding.fix.python):
         return refused("no proven change can be made to a running kernel", notes)
     for change in cure.changes:
@@ -49,18 +50,15 @@ def fix(
         return min(_count(subject, case.vendor) for subject in subjects)
 
     dialogue.progress("Trying it in a copy of this kernel ...")
-    gpus = forking.in_fork(rehearsal, options.timeout or _SECONDS)
+    gpus = forking.in_fork(rehearsal, case.options.timeout or _SECONDS)
+    if gpus is None:
+        return refused("a copy of this kernel crashed or gave no answer", [_INSTEAD])
     if not gpus:
-        begun = any(s.imported for s in subjects) or any(
-            map(vendors.is_gpu_library, case.target.mapped)
-        )
-        if gpus is None:
-            return refused("a copy of this kernel crashed or gave no answer", [_INSTEAD])
-        if begun:
-            return refused(
-                "it is too late: this kernel has already looked for CUDA, and remembers", [_INSTEAD]
-            )
-        return refused("in a copy of this kernel it did not help", [_INSTEAD])
+        reason = "in a copy of this kernel it did not help"
+        loaded = any(map(vendors.is_gpu_library, case.target.mapped))
+        if loaded or any(subject.imported for subject in subjects):
+            reason = "it is too late: this kernel has already looked for CUDA, and remembers"
+        return refused(reason, [_INSTEAD])
     proposal = Proposal("In this running kernel:", lines)
     if objection := dialogue.objection(proposal):
         return objection
@@ -102,11 +100,9 @@ def _variables(case: Case, cure: Cure) -> dict[str, str | None]:
     if any(change.action == "activate" for change in cure.changes):
         then, now = cure.after["variables"], case.kernel["variables"]
         found = {n: then.get(n) for n in variables.SHOWN if then.get(n) != now.get(n)}
-    found |= {
-        c.variable: c.value if c.action == "set" else None
-        for c in cure.changes
-        if c.action in ("set", "unset")
-    }
+    for action, name, value in cure.changes:
+        if action in ("set", "unset"):
+            found[name] = value if action == "set" else None
     return {name: value for name, value in found.items() if not variables.is_read_at_exec(name)}
 
 

@@ -2,10 +2,9 @@
 
 import hashlib
 import os
-import re
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from glob import escape, glob
 
 from .. import DoctorError
@@ -23,15 +22,14 @@ _SYSTEM_WIDE = ("/usr/", "/etc/")
 @dataclass(frozen=True)
 class Plan:
     name: str
-    display_name: str
+    label: str  # its display name
     file: str
     source: str  # the kernel.json that it is made from, which for an edit is `file` itself
     before: bytes | None  # None for a new kernelspec
     after: bytes
     changes: Sequence[Change]
     proposal: Proposal
-    resources: Sequence[str] = ()  # files to copy beside a new kernel.json
-    links: dict[str, list[str]] = field(default_factory=dict)  # folder: the files to link there
+    links: dict[str, list[str]]  # folder: the files to link there
 
 
 def server_python(target: Target) -> str:
@@ -83,30 +81,26 @@ def for_changes(case: Case, spec: KernelSpec, changes: Sequence[Change]) -> Plan
     python = server_python(case.target) if case.target.stand_in else case.target.python[0]
     new = editing.edited(content, plain, case, python)
     made = [f"+ links to {len(found)} GPU libraries in {folder}" for folder, found in links.items()]
+    label = str(content.get("display_name", spec.name))
     reason = _why_not_ours(spec)
     if reason is None or new == content:
         after = before if new == content else editing.serialised(new, before)
-        proposal = Proposal(
-            f"To start the kernel with {described(changes)}, edit {spec.file}:",
-            editing.diff(content, new) + made,
-        )
-        label = str(content.get("display_name", spec.name))
-        return Plan(
-            spec.name, label, spec.file, spec.file, before, after, changes, proposal, (), links
-        )
+        title = f"To start the kernel with {described(changes)}, edit {spec.file}:"
+        proposal = Proposal(title, editing.diff(content, new) + made)
+        return Plan(spec.name, label, spec.file, spec.file, before, after, changes, proposal, links)
 
     folder = os.path.dirname(spec.file)
     argv = editing.with_absolute_python(new["argv"], python)
     new["argv"] = [word.replace("{resource_dir}", folder) for word in argv]
-    new["display_name"] = label = f"{content.get('display_name', spec.name)} (GPU)"
+    new["display_name"] = label = f"{label} (GPU)"
     name, file = _free_place(case.target, spec.name)
     title = (
         f"{spec.file} {reason}. To start a kernel with {described(changes)}, "
         f"add a copy named '{name}', in {file}:"
     )
     proposal = Proposal(title, editing.diff(content, new) + made)
-    after, resources = editing.serialised(new, before), _resources(spec)
-    return Plan(name, label, file, spec.file, None, after, changes, proposal, resources, links)
+    after = editing.serialised(new, before)
+    return Plan(name, label, file, spec.file, None, after, changes, proposal, links)
 
 
 def for_interpreter(case: Case, spec: KernelSpec, other: Alternative) -> Plan:
@@ -118,20 +112,9 @@ def for_interpreter(case: Case, spec: KernelSpec, other: Alternative) -> Plan:
     label = f"Python ({environment}, GPU)"
     new = {"argv": argv, "display_name": label, "language": "python"}
     name, file = _free_place(case.target, environment)
-    proposal = Proposal(
-        f"Add your shell's Python as the kernel '{name}', in {file}:", editing.diff({}, new)
-    )
-    after = editing.serialised(new, b"")
-    return Plan(
-        name, label, file, spec.file, None, after, changes, proposal, _resources(spec), links
-    )
-
-
-def _resources(spec: KernelSpec) -> list[str]:
-    folder = os.path.dirname(spec.file)
-    paths = (os.path.join(folder, name) for name in files.names_in(folder))
-    wanted = re.compile(r"logo-.*|kernel\.(js|css)")
-    return [p for p in paths if wanted.fullmatch(os.path.basename(p)) and os.path.isfile(p)]
+    title = f"Add your shell's Python as the kernel '{name}', in {file}:"
+    proposal, after = Proposal(title, editing.diff({}, new)), editing.serialised(new, b"")
+    return Plan(name, label, file, spec.file, None, after, changes, proposal, links)
 
 
 def _free_place(target: Target, base: str) -> tuple[str, str]:

@@ -5,22 +5,27 @@ in one step. So a kill at any point leaves the old spec or the new one, and an e
 """
 
 import os
+import re
 import shutil
 from contextlib import suppress
 
 from .. import DoctorError
 from ..host import undo_record, userfiles
 from ..host.undo_record import UndoEntry
+from ..probe.runtime import files
 from .planning import Plan
+
+_RESOURCE = re.compile(r"logo-.*|kernel\.(js|css)")  # what is copied beside a new kernel.json
 
 
 def _other_files(plan: Plan) -> dict[str, str | None]:
     """Each path to make, and its source. A folder has none."""
-    wanted: dict[str, str | None] = {}
+    contents, wanted = plan.links, dict[str, str | None]()
     if plan.before is None:
-        folder = os.path.dirname(plan.file)
-        wanted |= {folder: None} | {f"{folder}/{os.path.basename(p)}": p for p in plan.resources}
-    for folder, sources in plan.links.items():
+        source = os.path.dirname(plan.source)
+        resources = (f"{source}/{it}" for it in files.names_in(source) if _RESOURCE.fullmatch(it))
+        contents = {os.path.dirname(plan.file): [*filter(os.path.isfile, resources)], **contents}
+    for folder, sources in contents.items():
         wanted |= {folder: None} | {f"{folder}/{os.path.basename(p)}": p for p in sources}
     return {path: source for path, source in wanted.items() if not os.path.lexists(path)}
 
@@ -36,28 +41,30 @@ def make(plan: Plan) -> UndoEntry:
     others = _other_files(plan)
     changes = list(map(str, plan.changes))
     entry = UndoEntry(
-        plan.name, plan.file, plan.source, plan.before, plan.after, changes, list(others)
+        plan.name, plan.file, plan.source, plan.before, plan.after, changes, [*others]
     )
     if entry.current() != plan.before:
         raise DoctorError(f"{plan.file} has just been changed by something else; run fix again.")
     undo_record.write([*undo_record.read(), entry])
     try:
-        try:
-            for path, source in others.items():
-                if source is None:
-                    os.makedirs(path)
-                elif source in plan.resources:
-                    shutil.copyfile(source, path)
-                else:
-                    os.symlink(source, path)
-        except OSError as error:
-            raise DoctorError(f"Cannot write {path}: {error.strerror}.") from None
+        for path, source in others.items():
+            _create(path, source, as_link=os.path.dirname(path) in plan.links)
         userfiles.replace_file(plan.file, plan.after, "kernelspec")
     except DoctorError:
         with suppress(DoctorError):  # on a full disk the entry stays, and does no harm
             take_back(entry)
         raise
     return entry
+
+
+def _create(path: str, source: str | None, as_link: bool) -> None:
+    try:
+        if source is None:
+            os.makedirs(path)
+        else:
+            (os.symlink if as_link else shutil.copyfile)(source, path)
+    except OSError as error:
+        raise DoctorError(f"Cannot write {path}: {error.strerror}.") from None
 
 
 def take_back(entry: UndoEntry) -> None:

@@ -35,18 +35,11 @@ def undo(options: Options, dialogue: Dialogue, in_notebook: bool) -> Result:
         storage.take_back(entry)
     if proposal is None:
         return Result("undone", f"{entry.file} is as it was before the fix already.")
-    done = (
-        f"the kernel '{entry.name}' is removed"
-        if entry.before is None
-        else f"{entry.file} is as it was"
-    )
-    return Result(
-        "undone",
-        f"Undone: {done}.",
-        ["Running kernels are not affected."],
-        proposal,
-        _source_name(entry),
-    )
+    summary = f"Undone: {entry.file} is as it was."
+    if entry.before is None:
+        summary = f"Undone: the kernel '{entry.name}' is removed."
+    notes = ["Running kernels are not affected."]
+    return Result("undone", summary, notes, proposal, _source_name(entry))
 
 
 def _kernelspec_name(options: Options, in_notebook: bool) -> str | None:

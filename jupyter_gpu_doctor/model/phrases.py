@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from ..probe import vendors
 from ..probe.runtime.steps import worded
 from .assess import Subject
-from .facts import Gpu, Library, Listing, Outsider
+from .facts import Gpu, Holder, Library, Listing, Outsider
 from .text import listed
 
 _RULES = {"cache": "ld.so.cache", "default": "system folder", "unknown": "found by the loader"}
@@ -20,6 +20,12 @@ def rule_name(rule: str) -> str:
 def gpu_names(gpus: Sequence[Gpu]) -> str:
     models = Counter(gpu["name"] or "unnamed GPU" for gpu in gpus)
     return listed(name if number == 1 else f"{number} x {name}" for name, number in models.items())
+
+
+def holder_name(holder: Holder) -> str:
+    if holder["notebook"]:
+        return f"the kernel of {holder['notebook']}"
+    return "a Jupyter kernel" if holder["is_kernel"] else holder["name"] or ""
 
 
 def failed_call(listing: Listing) -> str:

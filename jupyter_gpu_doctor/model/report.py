@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from typing import Literal, TypedDict, TypeVar, cast
 
 from .. import __version__
-from .codes import Code
-from .facts import Gpu, Holder, SearchStop
+from .facts import Gpu, SearchStop
 from .finding import Finding, Row, Severity
 from .redaction import redactor
 from .remedy import Call, Remedy
@@ -14,7 +13,6 @@ from .text import capitalised, map_strings, printable
 SCHEMA: Literal[1] = 1
 Verdict = Literal["ok", "broken", "unknown"]
 _Json = TypeVar("_Json")
-_TELLING = 200  # characters of a notebook's name
 
 
 class RowJson(TypedDict):
@@ -205,9 +203,10 @@ def assemble(
     }
 
 
-def unchecked(target: TargetJson, reason: str, how: str = "could not be checked") -> Report:
+def unchecked(noun: str, reason: str, pid: int | None, how: str = "could not be checked") -> Report:
     reason = reason.rstrip(".")
-    summary = f"{capitalised(target['name'])} {how}: {reason}."
+    target: TargetJson = {"name": noun, "pid": pid, "kernelspec": None, "launcher": None}
+    summary = f"{capitalised(noun)} {how}: {reason}."
     return {**assemble("unknown", summary, [], target, partial=True), "reason": reason}
 
 
@@ -261,29 +260,3 @@ def advice_as_json(remedy: Remedy, home: str = "") -> AdviceJson:
 def _call(call: Call) -> CallJson:
     command, arguments, variables = call
     return {"command": command.name, "arguments": {**arguments}, "variables": {**variables}}
-
-
-def holder_name(holder: Holder) -> str:
-    if holder["notebook"]:
-        return f"the kernel of {holder['notebook']}"
-    return "a Jupyter kernel" if holder["is_kernel"] else holder["name"] or ""
-
-
-def forget_notebooks(report: Report) -> None:
-    """For a report that others will read. It may have been made elsewhere, so it is edited."""
-    sides = [side for side in (report["kernel"], report["shell"]) if side]
-    gpus = [gpu for side in sides for gpu in (*side["gpus"], *(side["nvml_gpus"] or ()))]
-    holders = [it for gpu in gpus if "usage" in gpu for it in gpu["usage"]["others"]]
-    busy = [finding for finding in report["findings"] if finding["code"] == Code.GPU_BUSY]
-    for holder in sorted(holders, key=lambda it: -len(it["notebook"] or "")):
-        named, holder["notebook"] = holder_name(holder), None
-        for finding in busy:
-            finding["evidence"] = [
-                _replaced(line, named, holder_name(holder)) for line in finding["evidence"]
-            ]
-
-
-def _replaced(line: str, old: str, new: str) -> str:
-    """A very long name may have been cut, and the rest of the line with it."""
-    before, found, _ = line.partition(old[:_TELLING])
-    return before + new if found and old not in line else line.replace(old, new)

@@ -1,12 +1,24 @@
 """Views of one report. They lay it out and add no finding of their own."""
 
-from typing import Any, cast
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, cast
 
 from ..model.report import FindingJson, FixJson, OriginJson, Report, RowJson
 
 SIGNS = {"ok": "✓", "broken": "✗", "unknown": "?", "note": "-"}
 DIFFERS = "≠"
 _ROWS_IN_A_FINDING = 3
+
+
+class Remark(NamedTuple):
+    label: str
+    text: str
+    commands: Sequence[str] = ()
+
+    @property
+    def heading(self) -> str:
+        """Where there is more room than in a terminal's margin."""
+        return "Lasting fix" if self.label == "lasting" else self.label.title()
 
 
 def location(origin: OriginJson) -> str:
@@ -23,31 +35,36 @@ def some_rows(finding: FindingJson, everything: bool) -> tuple[list[RowJson], st
     return rows[:_ROWS_IN_A_FINDING], f"… and {len(rest)} more{' just the same' if alike else ''}"
 
 
-def new_fixes(report: Report) -> list[FixJson | None]:
-    """Each finding's fix, with None where an earlier finding has shown the same one."""
-    fixes = [finding["fix"] for finding in report["findings"]]
-    return [None if fix in fixes[:index] else fix for index, fix in enumerate(fixes)]
+def with_remarks(report: Report) -> Iterator[tuple[FindingJson, list[Remark]]]:
+    """Each finding with its proof and its fixes. A fix that findings share is spelt out once."""
+    shown: list[FixJson] = []
+    for finding in report["findings"]:
+        fix = finding["fix"]
+        remarks = [Remark("proven", finding["proof"])] if finding["proof"] else []
+        if fix in shown:
+            remarks.append(Remark("fix", "the same as above"))
+        elif fix:
+            shown.append(fix)
+            both = (("fix", fix), ("lasting", fix["lasting"]))
+            remarks += [Remark(label, it["text"], it["commands"]) for label, it in both if it]
+        yield finding, remarks
 
 
-def framework_lines(report: Report) -> list[str]:
-    """With one framework the summary has said it all."""
-    frameworks = report["kernel"]["frameworks"] if report["kernel"] else []
+def frameworks(report: Report) -> list[str]:
+    """A line for each. With one framework the summary has said it all."""
+    found = report["kernel"]["frameworks"] if report["kernel"] else []
     signs = {True: SIGNS["ok"], False: SIGNS["broken"], None: SIGNS["unknown"]}
     return [
         f"{signs[item['usable']]} {item['title']}{' (imported)' if item['imported'] else ''}: "
         f"{item['status']}"
-        for item in frameworks
-        if len(frameworks) > 1
+        for item in found
+        if len(found) > 1
     ]
 
 
 def closing_lines(report: Report) -> list[str]:
     ruled_out = [f"Ruled out: {', '.join(report['ruled_out'])}."] if report["ruled_out"] else []
     return ruled_out + report["limits"]
-
-
-def difference_count(report: Report) -> int:
-    return sum(row["differs"] for section in report["comparison"] for row in section["rows"])
 
 
 class DisplayedReport(dict[str, Any]):

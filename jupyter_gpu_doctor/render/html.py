@@ -8,18 +8,9 @@ import re
 from collections.abc import Sequence
 from html import escape
 
-from ..model.report import FindingJson, FixJson, Report, RowJson
+from ..model.report import FindingJson, Report, RowJson
 from ..model.text import listed
-from . import (
-    DIFFERS,
-    SIGNS,
-    closing_lines,
-    difference_count,
-    framework_lines,
-    location,
-    new_fixes,
-    some_rows,
-)
+from . import DIFFERS, SIGNS, Remark, closing_lines, frameworks, location, some_rows, with_remarks
 
 _TINTS = {"ok": "46,160,67", "broken": "229,57,53", "unknown": "230,150,0", "note": "128,128,128"}
 _TINTS |= {"error": _TINTS["broken"], "warning": _TINTS["unknown"]}
@@ -80,8 +71,8 @@ def table(heads: Sequence[str], lines: Sequence[list[str]]) -> str:
     return _table(_rows(heads[0], heads[1:], rows, marked=False))
 
 
-def advice(label: str, text: str, commands: Sequence[str] = ()) -> str:
-    return _paragraph(f"<b>{label}:</b> {_text(text)}") + block(commands)
+def remark(said: Remark) -> str:
+    return _paragraph(f"<b>{said.heading}:</b> {_text(said.text)}") + block(said.commands)
 
 
 def section(tint: str, tag: str, title: str, body: Sequence[str]) -> str:
@@ -90,7 +81,7 @@ def section(tint: str, tag: str, title: str, body: Sequence[str]) -> str:
     return f'<div style="margin:10px 0;padding:1px 12px;{edge}">{heading}{"".join(body)}</div>'
 
 
-def _finding(finding: FindingJson, fix: FixJson | None, verbose: bool) -> str:
+def _finding(finding: FindingJson, remarks: list[Remark], verbose: bool) -> str:
     body = []
     rows, more = some_rows(finding, verbose)
     if rows:
@@ -101,29 +92,21 @@ def _finding(finding: FindingJson, fix: FixJson | None, verbose: bool) -> str:
         place = f'<span style="{_MONO}">{_text(location(origin))}</span>'
         body.append(_paragraph(f"<b>Where:</b> {place} {_text(origin['text'])}"))
         body.append(block([origin["quote"]] if origin["quote"] else []))
-    if finding["proof"]:
-        body.append(advice("Proven", f"{finding['proof']}."))
-    for label, cure in (("Fix", fix), ("Lasting fix", fix and fix["lasting"])):
-        if cure:
-            body.append(advice(label, cure["text"], cure["commands"]))
-    if finding["fix"] and not fix:
-        body.append(advice("Fix", "the same as above."))
     tag = f"{finding['severity']}[{finding['code']}]"
-    return section(finding["severity"], tag, finding["title"], body)
+    return section(finding["severity"], tag, finding["title"], [*body, *map(remark, remarks)])
 
 
 def _comparison(report: Report, opened: bool) -> str:
     if not report["comparison"]:
         return ""
-    columns, differences = report["columns"], difference_count(report)
+    columns, sections = report["columns"], report["comparison"]
+    differences = sum(row["differs"] for section in sections for row in section["rows"])
     label = "What the kernel sees"
     if len(columns) > 1:
         marked = f"{differences} marked {DIFFERS}" if differences else "none"
         label = f"{listed(columns).capitalize()} side by side (differences: {marked})"
     gap = f"{_PLAIN_ROW}<td></td></tr>"
-    body = gap.join(
-        _rows(s["title"], columns, s["rows"], marked=True) for s in report["comparison"]
-    )
+    body = gap.join(_rows(it["title"], columns, it["rows"], marked=True) for it in sections)
     summary = f'<summary style="cursor:pointer">{_text(label)}</summary>'
     tag = "details open" if opened else "details"
     return f'<{tag} style="margin:6px 0">{summary}{_table(body)}</details>'
@@ -139,9 +122,8 @@ def framed(
 
 
 def render(report: Report, verbose: bool = False) -> str:
-    body = [_paragraph(_text(line)) for line in framework_lines(report)]
-    for finding, fix in zip(report["findings"], new_fixes(report), strict=True):
-        body.append(_finding(finding, fix, verbose))
+    body = [_paragraph(_text(line)) for line in frameworks(report)]
+    body += [_finding(finding, remarks, verbose) for finding, remarks in with_remarks(report)]
     closing, comparison = closing_lines(report), _comparison(report, verbose)
     return framed(report["verdict"], report["summary"], body, closing, comparison)
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from ..model.report import Report, RowJson
-from . import DIFFERS, SIGNS, closing_lines, framework_lines, location, new_fixes
+from . import DIFFERS, SIGNS, Remark, closing_lines, frameworks, location, with_remarks
 
 _SPECIAL = re.compile(r"[\\`*\[\]<>|~$&#@!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
 
@@ -22,9 +22,13 @@ def _code(text: str) -> str:
     return f"{ticks} {text} {ticks}" if "`" in text else f"{ticks}{text}{ticks}"
 
 
-def block(lines: Sequence[str]) -> list[str]:
+def _block(lines: Sequence[str]) -> list[str]:
     fence = _ticks("".join(lines), 3)
     return ["\n".join([fence, *lines, fence])] if lines else []
+
+
+def remark(said: Remark) -> str:
+    return "\n\n".join([f"**{said.heading}:** {escaped(said.text)}", *_block(said.commands)])
 
 
 def grid(heads: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
@@ -39,22 +43,17 @@ def _table(title: str, columns: Sequence[str], rows: Sequence[RowJson]) -> str:
 
 def render(report: Report) -> str:
     blocks = [f"**{SIGNS[report['verdict']]} {escaped(report['summary'])}**"]
-    blocks.append("\n".join(f"- {escaped(line)}" for line in framework_lines(report)))
-    for finding, fix in zip(report["findings"], new_fixes(report), strict=True):
-        blocks.append(
-            f"### {finding['severity']} {_code(finding['code'])}: {escaped(finding['title'])}"
-        )
+    blocks.append("\n".join(f"- {escaped(line)}" for line in frameworks(report)))
+    for finding, remarks in with_remarks(report):
+        tag = f"{finding['severity']} {_code(finding['code'])}"
+        blocks.append(f"### {tag}: {escaped(finding['title'])}")
         if finding["rows"]:
             blocks.append(_table("", finding["columns"], finding["rows"]))
         blocks.append("\n".join(f"- {escaped(sentence)}" for sentence in finding["evidence"]))
         if origin := finding["origin"]:
             blocks.append(f"**Where:** {_code(location(origin))} {escaped(origin['text'])}")
-            blocks += block([origin["quote"]] if origin["quote"] else [])
-        if finding["proof"]:
-            blocks.append(f"**Proven:** {escaped(finding['proof'])}")
-        for label, advice in (("Fix", fix), ("Lasting fix", fix and fix["lasting"])):
-            if advice:
-                blocks += [f"**{label}:** {escaped(advice['text'])}", *block(advice["commands"])]
+            blocks += _block([origin["quote"]] if origin["quote"] else [])
+        blocks += map(remark, remarks)
     blocks += map(escaped, closing_lines(report))
     if report["comparison"]:
         blocks.append("### Comparison")

@@ -1,12 +1,12 @@
 """The views of a sweep: a table for each cause, and its fix."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from typing import NamedTuple
 
 from ..model.report import GroupJson, Report, SideJson, SweepJson
 from ..model.text import count
-from . import SIGNS, html, location, markdown, terminal
+from . import SIGNS, Remark, html, location, markdown, terminal
 
 _HEADS = ("user", "kernel", "launcher", "GPUs", "in shell", "verdict", "cause")
 _IDLE_HEADS = ("user", "idle for")
@@ -21,7 +21,7 @@ class _Table(NamedTuple):
     title: str
     heads: Sequence[str]
     rows: list[list[str]]
-    advice: list[tuple[str, str, list[str]]]
+    remarks: list[Remark]
 
 
 def is_silent(side: SideJson) -> bool:
@@ -69,22 +69,20 @@ def _heading(sweep: SweepJson, group: GroupJson) -> tuple[str, str, str]:
     return group["kind"], group["kind"], text
 
 
-def _advice(group: GroupJson) -> list[tuple[str, str, list[str]]]:
-    lines: list[tuple[str, str, list[str]]] = []
+def _remarks(group: GroupJson) -> Iterator[Remark]:
     if origin := group["origin"]:
-        lines.append(("where", f"{location(origin)} {origin['text']}", []))
+        yield Remark("where", f"{location(origin)} {origin['text']}")
     if group["proven"] and group["proof"]:
-        lines.append(("proven", group["proof"], []))
+        yield Remark("proven", group["proof"])
     if fix := group["fix"]:
-        lines.append(("fix", fix["text"], fix["commands"]))
-    return lines
+        yield Remark("fix", fix["text"], fix["commands"])
 
 
 def _tables(sweep: SweepJson) -> list[_Table]:
     tables = []
     for group in sweep["groups"]:
         rows = [_cells(sweep["reports"][index], group) for index in group["reports"]]
-        tables.append(_Table(*_heading(sweep, group), _HEADS, rows, _advice(group)))
+        tables.append(_Table(*_heading(sweep, group), _HEADS, rows, [*_remarks(group)]))
     idle = [
         [_owner(it["user"], it["server"]), str(timedelta(seconds=it["idle_seconds"]))]
         for it in sweep["idle"]
@@ -116,27 +114,22 @@ def as_text(sweep: SweepJson, verbose: bool = False, width: int = 100, colour: b
         for heads in {table.heads for table in tables}
     }
     blocks = [[terminal.painted(f"{SIGNS[tone]} {sweep['summary']}", tone, colour)]]
-    for tint, tag, title, heads, rows, advice in tables:
+    for tint, tag, title, heads, rows, remarks in tables:
         shown = rows if verbose else rows[:_ROWS_IN_A_TERMINAL]
         lines = [f"{terminal.painted(tag, tint, colour)}: {title}"]
         lines += [f"  {line}" for line in _aligned(heads, shown, widths[heads])]
         if more := len(rows) - len(shown):
             lines.append(f"  … and {count(more, 'more row')}; --verbose shows them")
-        for label, sentence, commands in advice:
-            lines += terminal.labelled(f"{label}:", sentence, commands, width)
-        blocks.append(lines)
+        blocks.append(lines + terminal.remarked(remarks, width))
     blocks.append([line for text in sweep["limits"] for line in terminal.wrapped(text, "", width)])
     return "\n\n".join("\n".join(block) for block in blocks if block)
 
 
 def as_markdown(sweep: SweepJson) -> str:
     blocks = [f"**{SIGNS[_tone(sweep)]} {markdown.escaped(sweep['summary'])}**"]
-    for _, tag, title, heads, rows, advice in _tables(sweep):
+    for _, tag, title, heads, rows, remarks in _tables(sweep):
         blocks.append(f"### {markdown.escaped(f'{tag}: {title}')}")
-        blocks.append(markdown.grid(heads, rows))
-        for label, sentence, commands in advice:
-            blocks.append(f"**{label.title()}:** {markdown.escaped(sentence)}")
-            blocks += markdown.block(commands)
+        blocks += [markdown.grid(heads, rows), *map(markdown.remark, remarks)]
     blocks += map(markdown.escaped, sweep["limits"])
     return "\n\n".join([*blocks, f"jupyter-gpu-doctor {sweep['doctor_version']}"])
 
@@ -153,9 +146,8 @@ def _html_rows(heads: Sequence[str], rows: list[list[str]]) -> list[str]:
 
 
 def as_html(sweep: SweepJson) -> str:
-    body = []
-    for tint, tag, title, heads, rows, advice in _tables(sweep):
-        content = _html_rows(heads, rows)
-        content += [html.advice(label.title(), said, lines) for label, said, lines in advice]
-        body.append(html.section(tint, tag if tag.endswith("]") else f"{tag}:", title, content))
+    body = [
+        html.section(tint, f"{tag}:", title, [*_html_rows(heads, rows), *map(html.remark, remarks)])
+        for tint, tag, title, heads, rows, remarks in _tables(sweep)
+    ]
     return html.framed(_tone(sweep), sweep["summary"], body, sweep["limits"])

@@ -3,8 +3,8 @@
 import textwrap
 from collections.abc import Callable, Sequence
 
-from ..model.report import FindingJson, FixJson, Report, RowJson
-from . import DIFFERS, SIGNS, closing_lines, framework_lines, location, new_fixes, some_rows
+from ..model.report import FindingJson, Report, RowJson
+from . import DIFFERS, SIGNS, Remark, closing_lines, frameworks, location, some_rows, with_remarks
 
 _COLOURS = {"ok": "1;32", "broken": "1;31", "unknown": "1;33", "error": "1;31", "warning": "1;33"}
 _DIFF_COLOURS = {"+": "32", "-": "31"}
@@ -20,10 +20,10 @@ def render(report: Report, verbose: bool = False, width: int = 100, colour: bool
     headline = painted(f"{SIGNS[verdict]} {report['summary']}", verdict, colour)
     if verdict == "ok" and not report["findings"]:
         headline, closing = " ".join([headline, *closing]), []
-    blocks = [[headline, *(f"  {line}" for line in framework_lines(report))]]
-    for finding, fix in zip(report["findings"], new_fixes(report), strict=True):
+    blocks = [[headline, *(f"  {line}" for line in frameworks(report))]]
+    for finding, remarks in with_remarks(report):
         tag = painted(f"{finding['severity']}[{finding['code']}]", finding["severity"], colour)
-        blocks.append([f"{tag}: {finding['title']}", *_details(finding, fix, verbose, width)])
+        blocks.append([f"{tag}: {finding['title']}", *_details(finding, remarks, verbose, width)])
     blocks.append([line for text in closing for line in wrapped(text, "", width)])
     if verbose:
         blocks += _comparison(report, width)
@@ -43,12 +43,15 @@ def wrapped(text: str, label: str, width: int) -> list[str]:
     )
 
 
-def labelled(label: str, text: str, commands: Sequence[str], width: int) -> list[str]:
-    lines = wrapped(text, f"  {label}".ljust(_LABEL + 1), width)
-    return lines + [" " * (_LABEL + 3) + command for command in commands]
+def remarked(remarks: Sequence[Remark], width: int) -> list[str]:
+    lines = []
+    for label, text, commands in remarks:
+        lines += wrapped(text, f"  {label}:".ljust(_LABEL + 1), width)
+        lines += [" " * (_LABEL + 3) + command for command in commands]
+    return lines
 
 
-def _details(finding: FindingJson, fix: FixJson | None, verbose: bool, width: int) -> list[str]:
+def _details(finding: FindingJson, remarks: list[Remark], verbose: bool, width: int) -> list[str]:
     rows, more = some_rows(finding, verbose)
     lines = _table("", finding["columns"], rows, width) if rows else []
     lines += [f"  {more}"] if more else []
@@ -57,15 +60,7 @@ def _details(finding: FindingJson, fix: FixJson | None, verbose: bool, width: in
     if origin := finding["origin"]:
         lines += wrapped(f"{location(origin)}  {origin['text']}", "  --> ", width)
         lines += [f"      | {origin['quote']}"] if origin["quote"] else []
-    if finding["proof"]:
-        lines += labelled("proven:", finding["proof"], (), width)
-    if fix:
-        lines += labelled("fix:", fix["text"], fix["commands"], width)
-        if fix["lasting"]:
-            lines += labelled("lasting:", fix["lasting"]["text"], fix["lasting"]["commands"], width)
-    elif finding["fix"]:
-        lines += labelled("fix:", "the same as above", (), width)
-    return lines
+    return lines + remarked(remarks, width)
 
 
 def _comparison(report: Report, width: int) -> list[list[str]]:
@@ -85,24 +80,17 @@ def _table(title: str, columns: Sequence[str], rows: Sequence[RowJson], width: i
         for i in range(len(columns) + 1)
     ]
     if 2 + sum(widths) + 3 * len(columns) <= width:
-
-        def joined(line: Sequence[str]) -> str:
-            return "   ".join(
-                cell.ljust(size) for cell, size in zip(line, widths, strict=False)
-            ).rstrip()
-
-        header = joined([title.ljust(widths[0] + 2), *columns])
-        return [header, *(f"{mark} {joined(line)}" for mark, line in zip(marks, grid, strict=True))]
+        header = "   ".join(map(str.ljust, [title.ljust(widths[0] + 2), *columns], widths))
+        body = ("   ".join(map(str.ljust, line, widths)).rstrip() for line in grid)
+        return [header.rstrip(), *(f"{mark} {it}" for mark, it in zip(marks, body, strict=True))]
     lines = [title] if title else []
     room = max(map(len, columns), default=0) + 1
     for mark, (label, *cells) in zip(marks, grid, strict=True):
         lines.append(f"{mark} {label}")
-        named = (
-            [("both" if len(cells) == 2 else "all", cells[0])]
-            if len(cells) > 1 == len(set(cells))
-            else zip(columns, cells, strict=False)
-        )
-        lines += [f"      {name + ':':{room}} {cell}" for name, cell in named]
+        named = dict(zip(columns, cells, strict=False))
+        if len(cells) > 1 and len(set(cells)) == 1:
+            named = {"both" if len(cells) == 2 else "all": cells[0]}
+        lines += [f"      {name + ':':{room}} {cell}" for name, cell in named.items()]
     return lines
 
 

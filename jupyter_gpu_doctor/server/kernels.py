@@ -11,7 +11,9 @@ from typing import Any, cast
 
 from jupyter_server.gateway.gateway_client import GatewayClient
 from jupyter_server.utils import url_path_join
-from tornado import httpclient, web, websocket
+from tornado.httpclient import HTTPClientError
+from tornado.web import HTTPError
+from tornado.websocket import WebSocketError
 
 from .. import DoctorError
 from ..check import pipeline
@@ -34,8 +36,7 @@ def _completed(found: report.Report, can_undo: bool = False) -> Json:
 
 
 def _unknown(reason: str) -> Json:
-    target: report.TargetJson = {"name": _NOUN, "pid": None, "kernelspec": None}
-    found = report.unchecked(target, reason, "cannot be checked from here")
+    found = report.unchecked(_NOUN, reason, None, "cannot be checked from here")
     return _completed(report.redacted(found, os.path.expanduser("~"), set()))
 
 
@@ -67,16 +68,14 @@ def _opened(kernel: Any, passive: bool, options: Options, children: Children) ->
     state = kernel.execution_state
     if passive or state != "idle":
         # Any message makes the server take a busy kernel for idle, and its culler may then kill it.
-        yield replace(
-            target, unasked="no kernel is asked in passive mode" if passive else f"it is {state}"
-        )
+        why = "no kernel is asked in passive mode" if passive else f"it is {state}"
+        yield replace(target, unasked=why)
         return
     if target.stand_in or targets.out_of_reach(target.pid or pid):
         yield target
         return
-    with kernel_client.connected(
-        kernel.get_connection_info(), partial(_is_running, kernel, pid)
-    ) as talk:
+    is_alive = partial(_is_running, kernel, pid)
+    with kernel_client.connected(kernel.get_connection_info(), is_alive) as talk:
 
         def ask(function: str, *arguments: object, seconds: float) -> Any:
             idle = kernel.execution_state == "idle"
@@ -124,9 +123,8 @@ def repair(
     else:
         result = undoing.undo(Options(kernel=kernel.kernel_name), dialogue, in_notebook=False)
     if result.status == "declined":
-        result = replace(
-            result, summary="Nothing was changed: this is not the change that was shown."
-        )
+        summary = "Nothing was changed: this is not the change that was shown."
+        result = replace(result, summary=summary)
     return result.as_json() | {"proposal_id": result.proposal.id if result.proposal else None}
 
 
@@ -152,13 +150,7 @@ async def check_behind_gateway(
         return _unknown("it gave no answer in time")
     except DoctorError as error:
         return _unknown(str(error))
-    except (
-        OSError,
-        ValueError,
-        web.HTTPError,
-        httpclient.HTTPClientError,
-        websocket.WebSocketError,
-    ):
+    except (OSError, ValueError, HTTPError, HTTPClientError, WebSocketError):
         return _unknown("the gateway did not answer")
     if not isinstance(found, dict) or found.get("schema") != report.SCHEMA:
         return _unknown(str(found)[:200])

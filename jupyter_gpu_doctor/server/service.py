@@ -45,35 +45,31 @@ class GpuDoctor(Configurable):
     async def in_thread(self, work: Callable[..., Any], *arguments: object) -> Any:
         return await asyncio.get_running_loop().run_in_executor(self._threads, work, *arguments)
 
-    async def _kernels(self) -> Any:
-        """Imported on first use, so that a server which is never asked pays nothing."""
-        return await self.in_thread(import_module, f"{__package__}.kernels")
-
     async def check(
         self, kernel: Any, deep: bool = False, passive: bool = False, sweep: str | None = None
     ) -> Json:
-        async def work() -> Any:
-            kernels, options = await self._kernels(), Options(deep=deep, timeout=self.timeout)
+        def work(kernels: Any) -> Any:
+            options = Options(deep=deep, timeout=self.timeout)
             if kernels.is_behind_gateway(kernel):
-                return await kernels.check_behind_gateway(kernel, options, passive, self.in_thread)
-            return await self.in_thread(kernels.check_here, kernel, options, passive, sweep)
+                return kernels.check_behind_gateway(kernel, options, passive, self.in_thread)
+            return self.in_thread(kernels.check_here, kernel, options, passive, sweep)
 
         return await self._shared((kernel.kernel_id, "check", deep, passive, sweep), work)
 
     async def repair(
         self, kernel: Any, action: str, dry_run: bool = False, proposal_id: str | None = None
     ) -> Json:
-        async def work() -> Any:
-            asked = (kernel, Options(timeout=self.timeout), action, dry_run, proposal_id)
-            return await self.in_thread((await self._kernels()).repair, *asked)
+        asked = (kernel, Options(timeout=self.timeout), action, dry_run, proposal_id)
+        key = (kernel.kernel_id, action, dry_run, proposal_id)
+        return await self._shared(key, lambda kernels: self.in_thread(kernels.repair, *asked))
 
-        return await self._shared((kernel.kernel_id, action, dry_run, proposal_id), work)
+    async def _shared(self, key: Hashable, work: Callable[[Any], Awaitable[Json]]) -> Json:
+        """`work` gets the module `kernels`, which a server that is never asked does not import."""
 
-    async def _shared(self, key: Hashable, work: Callable[[], Awaitable[Json]]) -> Json:
         async def in_turn() -> Json:
             try:
                 async with self._turns:
-                    return await work()
+                    return await work(await self.in_thread(import_module, f"{__package__}.kernels"))
             finally:
                 del self._under_way[key]
 

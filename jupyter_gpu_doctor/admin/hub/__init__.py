@@ -60,11 +60,8 @@ def run(
         run_in_own_loop(everything())
     except DoctorError as error:
         message = str(error).replace(secret, HIDDEN)
-        if (
-            isinstance(error, api.MissingScope)
-            and not token_file
-            and "JUPYTERHUB_USER" in os.environ
-        ):
+        on_a_users_server = "JUPYTERHUB_USER" in os.environ
+        if isinstance(error, api.MissingScope) and on_a_users_server and not token_file:
             message += f" Here {token.VARIABLE} may be this server's own: use --token-file."
         raise DoctorError(message) from None
     finally:
@@ -141,14 +138,11 @@ def _remarks(shared: visit.HubSweep, servers: int) -> list[str]:
     if empty := tally["without kernels"]:
         lines.append(f"No kernel was running on {count(empty, 'server')}.")
     if bare := tally["without the extension"]:
+        may_ask = not (shared.probe_idle or shared.only_uncounted)
         lines.append(
             f"The extension is not installed on {count(bare, 'server')}. Install "
             "jupyter-gpu-doctor where the users' Jupyter servers are"
-            + (
-                "."
-                if shared.probe_idle or shared.only_uncounted
-                else ", or have idle kernels asked with --probe-idle."
-            )
+            + (", or have idle kernels asked with --probe-idle." if may_ask else ".")
         )
     if older := tally["with an older extension"]:
         lines.append(

@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from hashlib import sha1
 from secrets import token_hex
 from typing import TYPE_CHECKING, Any
@@ -41,6 +41,7 @@ _KERNEL_ID = re.compile(r"\w[\w.-]{0,127}", re.ASCII)
 MOST_AT_ONCE = 64
 _AT_FIRST = 8
 _QUICK = 3.0  # seconds
+_unchecked = partial(unchecked, "this kernel")
 
 
 class Pace:
@@ -133,9 +134,7 @@ class Visit:
         hung = False
         for kernel in kernels[:_MAX_KERNELS]:
             try:
-                found = (
-                    unchecked("this kernel", _AFTER_A_HANG) if hung else await self._check(kernel)
-                )
+                found = _unchecked(_AFTER_A_HANG) if hung else await self._check(kernel)
             except received.Rubbish as reason:  # the next kernel may fare better
                 self._give_up(str(reason), kernel)
                 continue
@@ -151,7 +150,7 @@ class Visit:
             async with self._shared.pace.turn():
                 answer = await self._ask(f"{self._uncounted_route}/{kernel}/check", "POST")
             if answer.status == 404:
-                return unchecked("this kernel", _ENDED)
+                return _unchecked(_ENDED)
             return received.parsed(_accepted(answer, _UNCOUNTED).body, [self._token])
         if self._has_extension:
             async with self._shared.pace.turn():
@@ -162,16 +161,16 @@ class Visit:
                 return received.parsed(_accepted(answer).body, [self._token])
             if (await self._ask("gpudoctor/kernels")).status != 404:
                 if answer.status == 404:
-                    return unchecked("this kernel", _ENDED)
+                    return _unchecked(_ENDED)
                 raise NoAnswer(_trouble(answer))
             self._has_extension = False
             self._shared.tally["without the extension"] += 1
         if not self._shared.probe_idle:
-            return unchecked("this kernel", NO_EXTENSION)
+            return _unchecked(NO_EXTENSION)
         async with self._shared.pace.turn():
             # Asked at the last moment: after a message the culler takes a busy kernel for idle.
             if (await self._ask(f"api/kernels/{kernel}")).field("execution_state") != "idle":
-                return unchecked("this kernel", f"it is not idle, and {NO_EXTENSION}")
+                return _unchecked(f"it is not idle, and {NO_EXTENSION}")
             return await self._prober.check(f"{self._address}api/kernels/{kernel}")
 
     @cached_property

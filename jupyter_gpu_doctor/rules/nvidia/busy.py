@@ -8,8 +8,8 @@ from ...model.case import Case
 from ...model.codes import Code
 from ...model.facts import Holder
 from ...model.finding import Finding
+from ...model.phrases import holder_name
 from ...model.remedy import Command, Remedy, by_admin
-from ...model.report import holder_name
 from ...model.symptoms import NO_GPU_LISTED, Kind, Symptom
 from ...model.text import count, listed
 from ...probe.vendors.vendor import Status
