@@ -1,16 +1,19 @@
 """Every finding code, once. Where several fit a fault, the one higher in this list is given."""
 
 import inspect
+import textwrap
 from collections.abc import Sequence
 from enum import Enum
 
 from .remedy import Call, Command
 
+_WIDTH = 92  # as the pages below are wrapped
+
 
 class Code(str, Enum):
     """Its value is the name in reports, which can never change."""
 
-    page: str  # of the manual: what it means, why it happens, and what to do
+    page: str  # of the manual: what it means, why it happens, and what to do (by default `advice`)
     cause: str  # how a list of likely causes words it
     advice: str  # for a log, where no look at the machine can help
     commands: Sequence[Command | Call]
@@ -21,6 +24,8 @@ class Code(str, Enum):
         code = str.__new__(cls, name)
         code._value_, code.page, code.cause = name, inspect.cleandoc(page), cause
         code.advice, code.commands = advice, commands
+        if advice and code.page.count("\n\n") == 1:
+            code.page += "\n\n" + textwrap.fill(advice, _WIDTH, break_on_hyphens=False)
         return code
 
     def __str__(self) -> str:
@@ -75,10 +80,7 @@ class Code(str, Enum):
 
         The device nodes and the driver's libraries come from the host when the container is
         created. With NVIDIA's runtime, libcuda comes only if NVIDIA_DRIVER_CAPABILITIES holds
-        `compute`; nvidia-smi works without it. Nothing installed inside the container can help.
-
-        Create the container anew: `--gpus all` for Docker, `--device nvidia.com/gpu=all` for
-        Podman, `--nv` for Apptainer, a limit on `nvidia.com/gpu` for Kubernetes.""",
+        `compute`; nvidia-smi works without it. Nothing installed inside the container can help.""",
         "the container was given no GPU",
         "Start the container with its GPU: `docker run --gpus all`, `podman run --device "
         "nvidia.com/gpu=all`, `apptainer --nv`, or a limit of nvidia.com/gpu in Kubernetes. "
@@ -103,11 +105,7 @@ class Code(str, Enum):
 
         The finding names the card that failed first, and when, from the Xid and RmInitAdapter lines
         of whichever kernel log is readable. While other cards work it is a warning. Many Xids, such
-        as 13, 31 and 43, are a program's own mistakes, and never count against the card.
-
-        Nothing in the notebook can help. An admin saves a bug report, then resets the card or
-        switches the machine off and on. A fault that returns points to power, cooling, the slot or
-        the card.""",
+        as 13, 31 and 43, are a program's own mistakes, and never count against the card.""",
         "the card has failed",
         "This takes an admin: save the driver's report, then power the machine off and on. If the "
         "fault returns, check the card's power, cooling and seating, or have it replaced.",
@@ -136,9 +134,7 @@ class Code(str, Enum):
 
         A service with PrivateDevices, which JupyterHub's `isolate_devices` turns on, gets a /dev of
         its own. So does a sandbox. A terminal opened in Jupyter shares it, while SSH works. On a
-        server with no display, the nodes may instead never have been created.
-
-        Turn that setting off, or have an admin create the nodes at boot.""",
+        server with no display, the nodes may instead never have been created.""",
         "/dev/nvidia* is hidden from the process",
         "Give the process the devices: start a container with --gpus all, or turn off "
         "PrivateDevices (isolate_devices in SystemdSpawner) for a service. On a host where the "
@@ -183,9 +179,7 @@ class Code(str, Enum):
         A cgroup decides which devices a container, a job or a service may open. A running container
         can lose that right when the host runs `systemctl daemon-reload`, and nvidia-smi then says
         "Unknown Error". A kernel that has started CUDA keeps its GPU until it is restarted. A
-        sandbox that filters system calls gets this finding too.
-
-        Restart the container. To keep it from happening again, give it the GPUs through CDI.""",
+        sandbox that filters system calls gets this finding too.""",
         "the container lost its access to the devices",
         "Restart the container. It loses its GPUs when the host's systemd reloads, unless they "
         "are given through CDI or also named with --device. If it never had them, the host's "
@@ -196,9 +190,7 @@ class Code(str, Enum):
         """The kernel loads the CUDA toolkit's stand-in for the driver, not the driver.
 
         The toolkit's `stubs` folder holds libraries that do nothing, so that programs can be
-        compiled on machines with no GPU. On LD_LIBRARY_PATH they come before the real ones.
-
-        Take the `stubs` folder off the path, or remove the link to the stub.""",
+        compiled on machines with no GPU. On LD_LIBRARY_PATH they come before the real ones.""",
         "the toolkit's stub was loaded in place of the driver",
         "Take the toolkit's `stubs` folder off LD_LIBRARY_PATH, or remove the link to the stub.",
     )
@@ -235,10 +227,7 @@ class Code(str, Enum):
         """The driver is in a state in which CUDA cannot start, as happens after a suspend.
 
         cuInit gives "unknown error" although the modules, the device nodes and the versions are in
-        order, or NVML says that the GPU needs a reset. nvidia-smi often works.
-
-        End every program that uses CUDA, other kernels too, and reload nvidia_uvm. A reboot also
-        does.""",
+        order, or NVML says that the GPU needs a reset. nvidia-smi often works.""",
         "the driver is stuck after a suspend",
         "End every program that uses the GPU and reload nvidia-uvm, or reboot.",
         Command.RELOAD_UVM,
@@ -248,9 +237,7 @@ class Code(str, Enum):
         """The GPUs are joined by NVSwitch, and NVIDIA's Fabric Manager has not set that up.
 
         On HGX and DGX machines CUDA gives error 802 until it has, while nvidia-smi works. The
-        service is not installed, not started, or not of exactly the driver's version.
-
-        An admin installs the Fabric Manager that matches the driver, and starts it.""",
+        service is not installed, not started, or not of exactly the driver's version.""",
         "the fabric manager is not running",
         "An admin must start the fabric manager, in exactly the driver's version.",
         Command.START_FABRIC_MANAGER,
@@ -276,9 +263,7 @@ class Code(str, Enum):
         running, and TensorFlow and JAX take most of the memory at once. In exclusive mode only one
         process may use a GPU at all. It is an error where every GPU is taken, and otherwise a
         warning. What this kernel holds itself is no fault. An MPS server that turns the kernel away
-        gets this finding too.
-
-        Shut down the kernel or program that the finding names, or wait for it.""",
+        gets this finding too.""",
         "another process holds the GPU or its memory",
         "Shut down the other kernels that hold the GPU, which nvidia-smi lists. If this program "
         "is the only one, it needs smaller batches or a smaller model.",
@@ -328,9 +313,7 @@ class Code(str, Enum):
         `tensorflow` and `tensorflow-gpu`, `onnxruntime` and `onnxruntime-gpu`, two CuPys, or
         NVIDIA's wheels for CUDA 12 and 13 unpack into one folder. The last one installed wins
         without a word, and `pip list` goes on showing both. Removing either deletes the other's
-        files too.
-
-        Remove all of them, then install the one that you want.""",
+        files too.""",
         "two packages overwrote each other",
         "Uninstall all of the packages that share these files, then install only the one for your "
         "CUDA version, and restart the kernel.",
@@ -342,9 +325,7 @@ class Code(str, Enum):
         No driver or library path can change that. Such builds come from CPU package indexes and
         channels, from packages with `cpu` in their name, and from a plain `pip install` of jax or
         onnxruntime. A copy in ~/.local or on PYTHONPATH can also hide the environment's CUDA build.
-        Beside another framework that the kernel uses, this is only a note.
-
-        Install the CUDA build into the kernel's own environment.""",
+        Beside another framework that the kernel uses, this is only a note.""",
         "the framework is a CPU-only build",
         "Install the CUDA build into the kernel's own environment, and restart the kernel. If you "
         "have installed it, the kernel may be running another Python.",
@@ -415,9 +396,7 @@ class Code(str, Enum):
 
         The loader takes the first file with the right name and never tries a second. An old toolkit
         on LD_LIBRARY_PATH therefore beats the libraries that pip installed, and so does any copy
-        that an earlier import has loaded.
-
-        Take that folder off the kernel's path, or restart and import in another order.""",
+        that an earlier import has loaded.""",
         "an older copy of a library is loaded first",
         "Take the folder with the other copy, often a system's CUDA toolkit, off the kernel's "
         "LD_LIBRARY_PATH. If another framework loaded it, import this one first.",
@@ -473,10 +452,7 @@ class Code(str, Enum):
         The number in `libcudnn.so.8` is part of the name, so `libcudnn.so.9` does not count. Nor
         does an older release of the right name that lacks a function which the framework calls.
         Changing the path cannot help. A link from the one name to the other may make it load and
-        hides the mismatch, which can crash or miscompute later; such a link gets a warning.
-
-        Install the version that the build needs, which can sit beside the other, or install a build
-        of the framework that suits what is there.""",
+        hides the mismatch, which can crash or miscompute later; such a link gets a warning.""",
         "a library is of the wrong version",
         "Install the version that the build asks for, or a build for the version that you have. A "
         "link from one version's name to another may load and still compute wrongly.",

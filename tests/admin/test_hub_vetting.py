@@ -177,6 +177,17 @@ def test_lines_are_written_anew_from_the_data(call):
     assert vetted_fix(report)["commands"] == [*call.lines()]
 
 
+@pytest.mark.parametrize("command", [command for command in Command if command.parameters])
+def test_no_command_takes_code_for_an_argument(command):
+    report = sent(run(Command.LDCONFIG))
+    arguments = {name: ["$(id)"] for name in command.parameters}
+    report["findings"][0]["fix"]["remedy"]["calls"][0] |= {
+        "command": command.name,
+        "arguments": arguments,
+    }
+    assert vetted_fix(report)["text"] == f"{UNVETTED} Run:"
+
+
 def test_a_command_that_is_not_in_the_table_is_flagged():
     report = sent(run(Command.LDCONFIG))
     report["findings"][0]["fix"]["remedy"]["calls"][0]["command"] = "OF_A_LATER_RELEASE"

@@ -1,7 +1,10 @@
-"""A card has failed."""
+"""A card has failed. The driver's present answers decide which, and the log says how and when."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
+from ...logs import kernel_log, xid
+from ...logs.kernel_log import LoggedEvent
 from ...model import smoke_tests
 from ...model.case import Case
 from ...model.codes import Code
@@ -10,17 +13,23 @@ from ...model.finding import Finding
 from ...model.remedy import Command, Remedy, by_admin
 from ...model.symptoms import Kind, Symptom
 from ...model.text import count, listed
+from ...probe import vendors
 from ...probe.vendors import nvidia
 from ...probe.vendors.vendor import CARD_ERRORS, Status
 from ...remedies import advice
 from .. import rule
-from . import failed_cards, machine
-from .failed_cards import CardFailure, LoggedEvent
+from . import machine
 
+_FALLEN_OFF = 79  # an Xid
 _NEVER_WORKED = (
     "If the card never worked with this driver, try another release or its other kind of kernel "
     "modules, and turn on Above 4G Decoding in the BIOS."
 )
+
+
+class CardFailure(NamedTuple):
+    pci: str | None  # as 0000:08:00
+    state: str  # completes "the card ..."
 
 
 @rule(Code.GPU_FAULT)
@@ -28,11 +37,11 @@ def gpu_fault(case: Case) -> Iterator[Finding]:
     host = case.kernel["host"]
     if not host:
         return
-    failures, recent = failed_cards.card_failures(case), failed_cards.recent_faults(host)
-    ours = failed_cards.working(case)
+    failures, recent = card_failures(case), kernel_log.recent_faults(host)
+    ours = _working(case)
     on_listed_cards = [entry for entry in recent if entry.event.pci in ours]
     if failures:
-        story = failed_cards.story(host, {failure.pci for failure in failures})
+        story = kernel_log.story(host, {failure.pci for failure in failures})
         codes = {machine.card_status(gpu) for gpu in machine.nvml_gpus(case)} & set(CARD_ERRORS)
         if story or codes != {Status.CARD_NEEDS_RESET}:  # that alone is driver-needs-reset
             yield _failed(case, host, failures, story)
@@ -48,6 +57,79 @@ def gpu_fault(case: Case) -> Iterator[Finding]:
     yield from _own_mistake(case, host)
 
 
+def _working(case: Case) -> set[str]:
+    """NVML is asked afresh, so it has the last word."""
+    answered = case.kernel["monitor"] and machine.nvml_status(case) is None
+    listed = machine.nvml_gpus(case) if answered else case.lead.gpus
+    return {xid.pci_address(gpu["pci"]) for gpu in listed if gpu["pci"] and not gpu["error"]}
+
+
+def card_failures(case: Case) -> list[CardFailure]:
+    host = case.kernel["host"]
+    if not host:
+        return []
+    good, found = _working(case), _unlisted(case, host)
+    # A container sees the host's whole bus, and other people's cards are none of its business.
+    if not case.target.container or not (machine.has_gpu_node(host) or host["adapters"]):
+        silent = host["boot"]["silent_cards"] if host["boot"] else []
+        events = (entry.event for entry in kernel_log.entries(host) if entry.this_boot)
+        gone = [event.pci for event in events if event.number == _FALLEN_OFF]
+        others = _of_other_jobs(host)
+        for pci in [*map(xid.pci_address, silent), *filter(None, gone)]:
+            if pci not in good | others and (good or not case.gpu_within_reach):
+                found.setdefault(pci, "no longer answers on the PCI bus")
+    failures = [CardFailure(pci, state) for pci, state in found.items()]
+    return failures or [CardFailure(None, state) for state in _errors(case)]
+
+
+def _errors(case: Case) -> list[str]:
+    failed = (gpu for gpu in machine.nvml_gpus(case) if machine.card_status(gpu) in CARD_ERRORS)
+    return [f'gives the error "{gpu["error"]}"' for gpu in failed]
+
+
+def _of_other_jobs(host: Host) -> set[str]:
+    return {
+        xid.pci_address(adapter["address"])
+        for adapter in host["adapters"]
+        if machine.open_error(host, adapter["node"]) in machine.REFUSALS
+    }
+
+
+def _unlisted(case: Case, host: Host) -> dict[str, str]:
+    """Cards that the module has taken on, whose nodes are ours, and that still do not show."""
+    nvml, good, errors = case.kernel["monitor"], _working(case), _errors(case)
+    nameless = any(not gpu["pci"] and not gpu["error"] for gpu in machine.nvml_gpus(case))
+    nvml_looked = nvml and machine.nvml_status(case) in (None, Status.CARD_LOST) and not nameless
+    logged = {it.event.pci for it in kernel_log.entries(host) if it.is_fault and it.this_boot}
+    nodes, others = machine.node_names(host), _of_other_jobs(host)
+    own_dev = case.target.container or not any(map(vendors.is_card_node, nodes))
+    found = {}
+    for adapter in host["adapters"]:
+        pci, error = xid.pci_address(adapter["address"]), machine.open_error(host, adapter["node"])
+        present = adapter["node"] in nodes
+        if pci in good | others or not (present or (pci in logged and not own_dev)):
+            continue
+        if error == "EIO":
+            found[pci] = f"cannot be started: opening /dev/{adapter['node']} gives an I/O error"
+        elif nvml_looked and errors:
+            found[pci] = errors[0]
+        elif nvml_looked and (host["access"] or pci in logged):
+            found[pci] = "is on the PCI bus, and the driver no longer lists it"
+        elif pci in logged and _nothing_else_is_wrong(case, host):
+            found[pci] = "is on the PCI bus, and CUDA does not list it"
+    return found
+
+
+def _nothing_else_is_wrong(case: Case, host: Host) -> bool:
+    """For a machine whose NVML is missing or will not start."""
+    return (
+        machine.lacks_gpu(case)
+        and machine.cuda_status(case) not in (None, Status.FABRIC_NOT_READY, *machine.MISMATCHES)
+        and machine.nvml_status(case) is not Status.MISMATCH
+        and not machine.refused(host)
+    )
+
+
 def _hardware_code(case: Case) -> int | None:
     codes = [machine.cuda_code(case), *(w["code"] for w in smoke_tests.ended_in(case, "error"))]
     return next((code for code in codes if case.vendor.status(code) is Status.HARDWARE_ERROR), None)
@@ -56,7 +138,7 @@ def _hardware_code(case: Case) -> int | None:
 def _when(entry: LoggedEvent, host: Host) -> str:
     stamp = entry.event.time
     if stamp and stamp.startswith("[") and entry.moment and host["logs"]:  # seconds since boot
-        stamp = f"{failed_cards.local_time(entry.moment, host['logs']):%Y-%m-%d %H:%M:%S}"
+        stamp = f"{kernel_log.local_time(entry.moment, host['logs']):%Y-%m-%d %H:%M:%S}"
     return (f" at {stamp}" if stamp else "") + ("" if entry.this_boot else ", before the last boot")
 
 
@@ -104,7 +186,7 @@ def _failed(
     case: Case, host: Host, failures: list[CardFailure], story: list[LoggedEvent]
 ) -> Finding:
     first = next((f for e in story for f in failures if f.pci == e.event.pci), failures[0])
-    left = len(failed_cards.working(case))
+    left = len(_working(case))
     name = f"the GPU at {first.pci}" if first.pci else "a GPU"
     title = f"{name} has failed"
     if len(failures) > 1:
@@ -114,7 +196,7 @@ def _failed(
     if len(failures) > 1 and not story:
         evidence.append(f"They are {listed((f.pci or 'unnamed' for f in failures), 8)}.")
     cards = {failure.pci for failure in failures}
-    own = [e.event for e in failed_cards.entries(host) if e.event.meaning.blame == "application"]
+    own = [e.event for e in kernel_log.entries(host) if e.event.meaning.blame == "application"]
     if labels := [event.label for event in own if event.pci in cards]:
         evidence.append(f"The log also has {listed(labels, 3)}, which programs cause themselves.")
     explains = case.symptoms & {Symptom(Kind.LOST), Symptom(Kind.REFUSED)}
@@ -128,7 +210,7 @@ def _failed(
     fix = _fix(case, first.pci)
     if story and all(entry.event.number is None for entry in story):
         # With no Xid, the card may be sound and the driver or the BIOS may not suit it.
-        complaint = failed_cards.complaint(host)
+        complaint = kernel_log.complaint(host)
         evidence += [complaint.evidence] if complaint else []
         other = complaint.remedy if complaint else _NEVER_WORKED
         fix = fix.after(f"{other} Otherwise:")
@@ -186,7 +268,7 @@ def _own_mistake(case: Case, host: Host) -> Iterator[Finding]:
     """Other programs' mistakes are of no interest here. The log's pids are the host's."""
     if case.target.container or case.target.pid is None:
         return
-    for entry in failed_cards.entries(host):
+    for entry in kernel_log.entries(host):
         event, blame = entry.event, entry.event.meaning.blame
         if entry.this_boot and event.pid == case.target.pid and blame == "application":
             yield Finding(

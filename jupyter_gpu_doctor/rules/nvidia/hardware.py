@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ...logs import kernel_log
 from ...model.case import Case
 from ...model.codes import Code
 from ...model.facts import Boot, Host
@@ -10,7 +11,7 @@ from ...model.remedy import Command, Remedy, by_admin
 from ...model.text import count, listed
 from ...remedies import launchers
 from .. import rule
-from . import failed_cards, machine
+from . import faults, machine
 
 _NO_LINUX_DRIVER = "Never install a Linux driver inside WSL."
 _OTHER_OWNERS = ("nouveau", "nova", "NovaCore", "vfio-pci", "pci-stub")
@@ -25,9 +26,7 @@ def no_gpu_hardware(case: Case) -> Iterator[Finding]:
         return
     if host["module_version"] and (host["kind"] != "plain" or case.target.container):
         return
-    if machine.has_gpu_node(host) or machine.module_answers(case):
-        return
-    if failed_cards.card_failures(case):
+    if machine.has_gpu_node(host) or machine.module_answers(case) or faults.card_failures(case):
         return
     if host["kind"] in ("wsl1", "wsl2"):
         yield _wsl_without_gpu(case, host)
@@ -114,14 +113,14 @@ def _blocking_line(boot: Boot | None) -> Origin | None:
 def _reasons(case: Case, host: Host, taken: list[str]) -> Iterator[tuple[str, Remedy]]:
     """The most telling first. There is always one."""
     boot = host["boot"]
-    lines = failed_cards.lines_of_this_boot(host)
+    lines = kernel_log.lines_of_this_boot(host)
     for_a_guest = {"vfio-pci", "pci-stub"} & set(taken)
     if for_a_guest:
         yield (
             f"The card is bound to {listed(taken)}, which reserves it for a virtual machine.",
             by_admin("Run Jupyter in that virtual machine, or have the admin release the card."),
         )
-    if complaint := failed_cards.complaint(host):
+    if complaint := kernel_log.complaint(host):
         yield complaint.evidence, by_admin(complaint.remedy)
     if boot and boot["blocked_by"]:
         yield (

@@ -12,8 +12,8 @@ from support.kernels import codes, said
 from support.libraries import write
 from support.machine import on_machine
 
+from jupyter_gpu_doctor.logs.kernel_log import moment_of
 from jupyter_gpu_doctor.probe.vendors.nvidia import kernel_log
-from jupyter_gpu_doctor.rules.nvidia import failed_cards
 
 MASK = "CUDA_VISIBLE_DEVICES"
 
@@ -165,5 +165,5 @@ def test_a_flood_of_one_message_crowds_out_no_other():
 def test_times(stamp, utc):
     booted = calendar.timegm((2026, 1, 2, 0, 0, 0))
     logs = {"sources": [], "booted": booted, "now": booted + 50_000, "utc_offset": 3600}
-    moment = failed_cards.moment_of(stamp, logs)
+    moment = moment_of(stamp, logs)
     assert (moment and time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(moment))) == utc
