@@ -24,7 +24,9 @@ MOST_WRAPPINGS = 3
 MAX_SIZE = 1 << 30  # unpacked: a small archive or a pipe may never end
 
 _PACKED = {rb"\x1f\x8b": "gzip", rb"BZh[1-9]1AY&SY": "bz2", rb"\xfd7zXZ\0": "lzma"}
-_WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"]
+_MARKED_WIDE = ["utf_16", "utf_32"]
+# Most plain logs are valid UTF-16 too, so without a mark it counts only where they look binary.
+_ANY_WIDE = [*_MARKED_WIDE, "utf_16_le", "utf_16_be", "utf_32_le", "utf_32_be"]
 _UNPACK = "Unpack it, and give the log inside."
 _AS_TEXT = "Copy the log out of it as plain text."
 _NOT_TEXT = {
@@ -68,12 +70,11 @@ class Reader:
         for start, (kind, instead) in _NOT_TEXT.items():
             if head.startswith(start):
                 raise DoctorError(f"{name} is {kind}, not a text log. {instead}")
-        sample = head[: min(len(head), _SAMPLE) // 4 * 4]
-        if _is_binary(head) and (
-            wide := from_bytes(sample, cp_isolation=_WIDE, threshold=99).best()
-        ):
+        sample = head + bytes(-len(head) % 4)
+        candidates = _ANY_WIDE if _is_binary(head) else _MARKED_WIDE
+        if wide := from_bytes(sample, cp_isolation=candidates, threshold=99).best():
             chunks = _as_utf_8(chain([head], chunks), wide.encoding)
-            head = next(chunks, b"\0")
+            head = next(chunks, b"")
         if _is_binary(head):
             raise DoctorError(f"{name} holds binary data, not a text log.")
         chunks = chain([head], chunks)

@@ -236,6 +236,11 @@ def test_one_line_in_another_encoding_is_understood(encoding):
     assert outcome(read(log)) == "library-missing"
 
 
+@pytest.mark.parametrize("text", ["段错误\n", "🚀 Segmentation fault 💥"])
+def test_utf_16_needs_no_ascii_at_either_end(text):
+    assert outcome(read(text.encode("utf-16"))) == "native-crash"
+
+
 @pytest.mark.parametrize("size", [600_000, CHUNK - 8, CHUNK + 4, 5 * CHUNK])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
 def test_the_zeros_that_a_rotation_leaves_change_nothing(size, encoding):
