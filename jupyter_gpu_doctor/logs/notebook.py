@@ -15,6 +15,8 @@ from .scan import NEW_CELL
 _START = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*"(?:cells|metadata|nbformat\w*|worksheets)"\s*:')
 _SHOWN = ("text", "text/plain", "traceback")
 _LONGEST_HELD = 1 << 16
+LONGEST_STRING = 32 << 20  # the parser holds each one whole
+_PICTURE = re.compile(rb"([A-Za-z0-9+/]{8})[A-Za-z0-9+/]{256,}")  # in base64
 _BAD_JSON = (ijson.JSONError, ValueError, ArithmeticError)
 _NOT_A_NUMBER = re.compile(rb"(?:NaN|-?Infinity)(?=,?\r?\n)")  # Python writes what JSON forbids
 # A cell's code matters only where it hides the GPU, or asks the question that its output answers.
@@ -35,8 +37,12 @@ def outputs(chunks: Iterable[bytes]) -> Iterator[bytes]:
     valid = (_NOT_A_NUMBER.sub(b"null", chunk) for chunk in chunks)
     lines = (line for chunk in valid for line in chunk.splitlines(keepends=True))
     for line in lines:
+        piece = _PICTURE.sub(rb"\1", line) if len(line) > _LONGEST_HELD else line
+        walker.unparsed += len(piece)
         try:
-            parser.send(line)
+            if walker.unparsed > LONGEST_STRING:
+                raise ValueError("a string is too long to hold")
+            parser.send(piece)
         except _BAD_JSON:  # as a merge conflict leaves it: the rest is still a log
             yield bytes(walker.text) + line
             yield from lines
@@ -57,12 +63,14 @@ class _Walker:
 
     def __init__(self) -> None:
         self.text = bytearray()
+        self.unparsed = 0  # bytes sent since the last event
         self._path: list[str] = []  # the key of each open bracket
         self._key = ""
         self._source = self._result = self._error = b""
 
     def send(self, item: tuple[str, Any]) -> None:
         event, value = item
+        self.unparsed = 0
         if event == "string":
             self._string(value.encode(errors="replace"))
         elif event in ("start_map", "start_array"):

@@ -223,6 +223,14 @@ def test_an_error_with_no_traceback_and_a_cut_notebook_are_read():
     assert outcome(read(text[: text.index("Ended")])) == "library-missing"
 
 
+def test_a_picture_of_any_size_is_skipped_and_a_longer_text_is_read_as_a_log(monkeypatch):
+    monkeypatch.setattr("jupyter_gpu_doctor.logs.notebook.LONGEST_STRING", CHUNK)
+    for filler, place in (("QUJD", "is in cell 2."), ("a b ", "is in cell 1.")):
+        plot = result("<Figure>", **{"image/png": filler * CHUNK})
+        (finding,) = read(notebook(cell("", plot), cell("", printed(MISSING))))["findings"]
+        assert (finding["code"], finding["origin"]["text"]) == ("library-missing", place)
+
+
 def test_a_notebook_with_numbers_that_json_forbids_is_still_a_notebook():
     odd = result("nan", **{"application/json": {"loss": [float("nan"), float("-inf")]}})
     text = notebook(cell("", odd), cell(f"# {MISSING}", printed("CUDA available: True")))
