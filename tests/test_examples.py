@@ -16,6 +16,7 @@ def test_the_demo():
         assert part in printed
 
 
+@pytest.mark.full
 def test_the_notebook():
     notebook = nbformat.read(PROJECT / "examples/demo.ipynb", 4)
     nbclient.execute(notebook, cwd=PROJECT / "examples", timeout=300)

@@ -29,6 +29,7 @@ def swept(hub, **options):
     return json.loads(run(hub, "--json", **options).stdout)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("within", ["3600", "60m", "1h", "0.05d"])
 def test_idle_servers_get_no_request_and_are_listed_apart(hub, within):
     hub.has_sweep_routes = True
@@ -81,6 +82,7 @@ def test_a_visit_that_was_counted_is_owned_up_to(hub):
     assert "may have kept 1 server from being culled" in said(sweep["limits"])
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("value", ["", "0", "-5", "nan", "inf", "soon", "1w", "1h30m", "1,5h"])
 def test_a_bad_time_is_named(hub, value):
     done = run(hub, within=value)

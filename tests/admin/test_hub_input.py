@@ -127,6 +127,7 @@ def test_only_passive_requests_are_made_and_pending_servers_get_none(hub):
     assert {request.body for request in hub.sent_to("check$")} == {b'{"passive": true}'}
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("old", [{}, {"has_paging": False}, {"has_offset": False}])
 def test_every_page_is_read(hub, old):
     vars(hub).update(old, page_size=20)
@@ -134,6 +135,7 @@ def test_every_page_is_read(hub, old):
     assert rows(swept(hub)) == everyone
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("has_paging", [True, False])
 @pytest.mark.parametrize("leaving", [1, 7])
 def test_nobody_is_missed_when_others_leave_between_pages(hub, leaving, has_paging):

@@ -17,7 +17,7 @@ def blurts(box):
     return box.home / "blurts"
 
 
-@pytest.mark.sampled
+@pytest.mark.full
 @pytest.mark.parametrize("words", [["--deep"], ["fix", "--yes"]])
 def test_one_that_lies_across_the_cut_in_a_frameworks_long_error(box, words):
     box.bashrc(f"export LD_LIBRARY_PATH={box.driver}")

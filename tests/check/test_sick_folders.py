@@ -28,6 +28,7 @@ def proven(report):
     return (errors(report), report["findings"][0]["proven"]) == (["library-not-on-path"], True)
 
 
+@pytest.mark.full
 def test_a_fifo_and_a_link_loop_on_every_path(lost):
     os.mkfifo(lost.root / "fifo")
     (lost.root / "loop").symlink_to("loop")
@@ -145,7 +146,7 @@ def test_the_notebooks_folder_comes_first_and_shadows_the_whole_standard_library
     assert "library-not-on-path" in shown["text/html"]
 
 
-@pytest.mark.sampled
+@pytest.mark.full
 @pytest.mark.parametrize("start", [[SCRIPT], [sys.executable, "-m", "jupyter_gpu_doctor"]])
 def test_the_terminals_folder_holds_a_json_and_a_ctypes(lost, start):
     shadow(lost.home, ["json", "ctypes", "pynvml"])

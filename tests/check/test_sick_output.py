@@ -30,6 +30,7 @@ def test_a_crash_of_nvml_leaves_cudas_answer(gpu):
     assert (report["verdict"], codes(report)) == ("ok", ["native-crash"])
 
 
+@pytest.mark.full
 def test_a_driver_that_floods_its_output_and_then_works(gpu):
     nvml_that(gpu, "for (int i = 0; i < 4096; i++) write(1 + i % 2, noise, sizeof noise)")
     assert_no_alarm(check_and_compare(gpu))

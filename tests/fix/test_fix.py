@@ -133,6 +133,7 @@ def test_a_folder_full_of_system_libraries_is_linked_and_unlinked(lost):
     assert not os.path.exists(links)
 
 
+@pytest.mark.full
 def test_the_specs_own_mask_is_removed(gpu):
     gpu.kernelspec({"CUDA_VISIBLE_DEVICES": "", "OTHER": "1"})
     before = json.loads(gpu.spec.read_text())

@@ -89,6 +89,7 @@ def test_two_fixes_at_once(box):
     assert specs(box) == old
 
 
+@pytest.mark.full
 def test_a_damaged_record_stops_a_fix_and_is_kept(box):
     box.bashrc(f"export LD_LIBRARY_PATH={box.driver}")
     record, old = write(box.home / ".local/state/jupyter-gpu-doctor/undo.json", "{"), specs(box)

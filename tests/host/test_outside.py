@@ -17,7 +17,7 @@ def by_pid_and_inside(box, *cells):
         return box.check_from_terminal("--pid", str(kernel.pid)), kernel.check()
 
 
-@pytest.mark.sampled
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("file", "code"),
     [

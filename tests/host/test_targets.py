@@ -49,6 +49,7 @@ def test_the_magic_needs_no_load_ext_and_leaves_the_kernel_as_it_was(lost):
     assert "~/.bashrc:3" in shown["text/plain"]
 
 
+@pytest.mark.full
 def test_load_ext_and_the_function_work_too(lost):
     with lost.kernel() as kernel:
         kernel.run("%load_ext jupyter_gpu_doctor")
@@ -183,6 +184,7 @@ def test_another_platform_compares_only_interpreters_and_variables(lost):
     assert report["shell"]["variables"]["LD_LIBRARY_PATH"] == str(lost.driver)
 
 
+@pytest.mark.full
 def test_the_package_imports_without_unix_modules():
     script = """import importlib, pkgutil, sys, os
 import ipywidgets, jupyter_server.serverapp

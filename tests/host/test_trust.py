@@ -154,6 +154,7 @@ def test_a_kernel_is_started_away_from_the_working_directory(gpu):
     assert_no_alarm(kernels.report_from(["--kernel", "ml"], env, project))
 
 
+@pytest.mark.full
 def test_a_wrapper_still_finds_the_project_that_one_stands_in(gpu):
     project = gpu.root / "project"
     write(project / "run", f'#!/bin/sh\ncd {gpu.home} && exec "$@"\n').chmod(0o755)

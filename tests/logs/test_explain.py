@@ -19,6 +19,7 @@ def test_the_exit_status_is_the_verdicts(box, name, status):
     assert (done.returncode, done.stderr) == (status, "")
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("form", [[], ["--markdown"], ["--html"], ["--verbose"]])
 def test_every_view_shows_the_file_and_the_line(box, form):
     (box.home / "my.log").write_text(sample("gpu-fault/syslog"))

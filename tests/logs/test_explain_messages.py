@@ -251,6 +251,7 @@ def test_no_template_is_hidden_by_another():
     assert hidden == []
 
 
+@pytest.mark.full
 def test_an_error_is_never_lost_whatever_stands_beside_it():
     pairs = list(example_lines())
     lines, pick = [line for _, line in pairs], random.Random(0)

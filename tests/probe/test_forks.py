@@ -50,6 +50,7 @@ def test_an_interrupt_while_the_kernel_forks(box, kernel):
     assert is_alone(box, kernel)
 
 
+@pytest.mark.full
 def test_an_interrupt_that_reaches_a_new_fork_does_not_make_it_a_second_kernel(box, kernel):
     kernel.run(
         "from functools import partial\n"
@@ -62,6 +63,7 @@ def test_an_interrupt_that_reaches_a_new_fork_does_not_make_it_a_second_kernel(b
     assert is_alone(box, kernel)
 
 
+@pytest.mark.full
 def test_the_forks_of_a_fork_end_with_it(box, kernel):
     assert kernel.run("print(in_fork(lambda: with_a_worker(lambda: 7), 120))") == "7"
     assert is_alone(box, kernel)
@@ -82,6 +84,7 @@ def test_forks_end_with_a_killed_kernel(box, kernel):
     assert settled(lambda: processes_of(box.home), server) == server
 
 
+@pytest.mark.full
 def test_a_fork_that_is_slow_to_die_is_reaped(box, kernel):
     """Until its tracer has seen it die, its parent cannot reap it, as while it frees its memory."""
     anyone_may_trace = "ctypes.CDLL(None).prctl(0x59616D61, ctypes.c_long(-1))"

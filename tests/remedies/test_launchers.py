@@ -107,6 +107,7 @@ def test_a_prologue_runs_under_the_batch_scripts_strict_mode():
     assert subprocess.check_output(["bash", "-c", script], text=True) == FOLDER + "\n"
 
 
+@pytest.mark.full
 def test_a_real_kernel_of_a_hub(box):
     box.bashrc(f"export LD_LIBRARY_PATH={box.driver}")
     box.env |= HUB
