@@ -1,7 +1,6 @@
 # The steps of .ci/run and .ci/full, which source this file. Run those as root on Debian: they
 # install packages. The sidebar needs Node 20.19 or newer on PATH, with npm. Other Pythons come
 # from pyenv or else from micromamba.
-set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 set_up() {
