@@ -34,9 +34,9 @@ test_as_the_readme_does() {
   pytest -n auto
 }
 
-test_on_private_machines_and_in_a_browser() {
+test_what_needs_root_programs_or_time() {
   pip install -q ".[dev]"
-  pytest -n auto -m "(root or system) and not full"
+  pytest -n auto -m "(root or system or slow) and not full"
 }
 
 test_the_rest() {
@@ -61,5 +61,5 @@ print(python_of(PYTHONS[0]), python_of(PYTHONS[-1]))')
 check_before_landing() {
   lint
   test_as_the_readme_does
-  test_on_private_machines_and_in_a_browser
+  test_what_needs_root_programs_or_time
 }

@@ -226,6 +226,12 @@ def test_a_snapshot_of_the_release_gives_the_same_findings(released, then_and_no
     }
 
 
+def test_the_release_opens_a_snapshot_of_today(released, tensorflow):
+    assert tensorflow.doctor("snapshot", "-o", "ssh.json", PATIENT).returncode == 0
+    with released():
+        assert tensorflow.check("--against", "ssh.json")["shell"]["gpus"]
+
+
 def test_a_fix_by_the_release_is_recognised_and_undone(released, lost):
     original = lost.spec.read_bytes()
     with lost.kernel() as older:

@@ -49,7 +49,7 @@ def test_no_view_of_a_check_has_one(planted):
     require_clean(*shown, snapshot, outside)
 
 
-@pytest.mark.full
+@pytest.mark.slow
 def test_fix_and_undo_print_none(planted):
     with planted.kernel() as kernel:
         shown = kernel.run("%gpudoctor fix --live --dry-run --timeout=120")

@@ -17,7 +17,7 @@ def blurts(box):
     return box.home / "blurts"
 
 
-@pytest.mark.full
+@pytest.mark.slow
 @pytest.mark.parametrize("words", [["--deep"], ["fix", "--yes"]])
 def test_one_that_lies_across_the_cut_in_a_frameworks_long_error(box, words):
     box.bashrc(f"export LD_LIBRARY_PATH={box.driver}")
@@ -33,7 +33,7 @@ def test_one_that_lies_across_the_cut_in_a_frameworks_long_error(box, words):
     require_clean(done)
 
 
-@pytest.mark.full
+@pytest.mark.slow
 def test_a_dying_kernels_last_words(box, blurts):
     box.kernelspec({"API_KEY": "zq7-in-spec"}, [blurts, "--password", "zq7argv"])
     done = box.doctor("--kernel", "ml", "--timeout=120")
@@ -41,7 +41,7 @@ def test_a_dying_kernels_last_words(box, blurts):
     require_clean(done)
 
 
-@pytest.mark.full
+@pytest.mark.slow
 def test_a_dying_interpreters_last_words(box, blurts):
     done = box.doctor("--python", blurts, "--no-shell", "--timeout=120")
     assert "does not run as Python: refused [hidden]" in done.stderr
@@ -65,7 +65,7 @@ def test_a_refusal_does_not_repeat_one(box, words):
     require_clean(done)
 
 
-@pytest.mark.full
+@pytest.mark.slow
 def test_one_from_a_wrappers_or_the_servers_command_line(box):
     script = 'export CUDA_HOME=/mnt/$2 CUDA_PATH=/mnt/zq7-server; shift 2; exec "$@"'
     box.kernelspec(wrapper=["/bin/sh", write(box.home / "wrap", script), "--password", "zq7-argv"])
@@ -79,7 +79,7 @@ def test_one_from_a_wrappers_or_the_servers_command_line(box):
     require_clean(json.dumps(report), snapshot)
 
 
-@pytest.mark.full
+@pytest.mark.slow
 def test_diffs_hide_what_only_the_kernelspec_holds(box):
     box.bashrc(f"export LD_LIBRARY_PATH={box.driver}")
     assert box.doctor("fix", "--kernel", "ml", "--yes", "--timeout=120").returncode == 0
@@ -92,7 +92,7 @@ def test_diffs_hide_what_only_the_kernelspec_holds(box):
     require_clean(*refusals)
 
 
-@pytest.mark.full
+@pytest.mark.slow
 def test_fix_hides_one_that_only_the_shell_has(box):
     folder = box.driver.rename(box.home / "zq7-in-rc")
     box.bashrc(f"export A_TOKEN=zq7-in-rc LD_LIBRARY_PATH={folder}")

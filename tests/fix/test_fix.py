@@ -60,7 +60,7 @@ def test_fix_then_undo_from_another_directory(lost):
     assert undo(lost)["status"] == "not-needed"
 
 
-@pytest.mark.full
+@pytest.mark.slow
 def test_the_inherited_path_is_edited_and_not_frozen(lost):
     stubs = libraries.stub_driver(lost.root / "stubs")
     lost.env["LD_LIBRARY_PATH"] = f"/a:{stubs}/"
@@ -75,7 +75,7 @@ def test_the_inherited_path_is_edited_and_not_frozen(lost):
     assert in_new_kernel(lost) == "1"
 
 
-@pytest.mark.full
+@pytest.mark.slow
 def test_an_entry_is_removed_from_whatever_is_inherited(gpu):
     stubs = libraries.stub_driver(gpu.root / "it's [a]* stubs/stubs")
     gpu.env["LD_LIBRARY_PATH"] = f"{stubs}/:{gpu.driver}"
@@ -84,7 +84,7 @@ def test_an_entry_is_removed_from_whatever_is_inherited(gpu):
     assert in_new_kernel(gpu, PATH) == "/new:/b c"
 
 
-@pytest.mark.full
+@pytest.mark.slow
 def test_the_kernel_starts_once_folder_hook_and_package_are_gone(box):
     prefix = box.root / "env"
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", prefix], check=True)
@@ -105,7 +105,7 @@ def test_the_kernel_starts_once_folder_hook_and_package_are_gone(box):
     assert in_new_kernel(box) == "0"
 
 
-@pytest.mark.full
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["a 'b' \"c\" $d `e` \\f", "{prefix} {connection_file} é"])
 def test_odd_folder_names_reach_the_kernel_intact(box, name):
     write(box.home / "folder", str(box.driver.rename(box.root / name)))
@@ -114,7 +114,7 @@ def test_odd_folder_names_reach_the_kernel_intact(box, name):
     assert in_new_kernel(box, PATH) == str(box.root / name)
 
 
-@pytest.mark.full
+@pytest.mark.slow
 def test_a_folder_name_that_is_not_utf8_is_refused(box):
     write(box.home / "folder", str(box.driver.rename(box.root / os.fsdecode(b"\xff"))))
     box.bashrc('export LD_LIBRARY_PATH="$(cat ~/folder)"')
@@ -122,7 +122,7 @@ def test_a_folder_name_that_is_not_utf8_is_refused(box):
     assert (result["status"], "not UTF-8" in result["summary"]) == ("refused", True)
 
 
-@pytest.mark.full
+@pytest.mark.slow
 def test_a_folder_full_of_system_libraries_is_linked_and_unlinked(lost):
     libraries.library(lost.driver, "libtinfo.so.6")
     assert fix(lost)["status"] == "fixed"
@@ -133,7 +133,7 @@ def test_a_folder_full_of_system_libraries_is_linked_and_unlinked(lost):
     assert not os.path.exists(links)
 
 
-@pytest.mark.full
+@pytest.mark.slow
 def test_the_specs_own_mask_is_removed(gpu):
     gpu.kernelspec({"CUDA_VISIBLE_DEVICES": "", "OTHER": "1"})
     before = json.loads(gpu.spec.read_text())
@@ -141,7 +141,7 @@ def test_the_specs_own_mask_is_removed(gpu):
     assert json.loads(gpu.spec.read_text()) == before | {"env": {"OTHER": "1"}}
 
 
-@pytest.mark.full
+@pytest.mark.slow
 def test_in_a_job_the_specs_mask_gives_way_to_the_grant(gpu):
     gpu.gpus(4)
     gpu.env |= {"SLURM_JOB_ID": "7", "SLURM_JOB_GPUS": "2", "CUDA_VISIBLE_DEVICES": "2"}
@@ -151,7 +151,7 @@ def test_in_a_job_the_specs_mask_gives_way_to_the_grant(gpu):
     assert in_new_kernel(gpu) == "1"
 
 
-@pytest.mark.full
+@pytest.mark.slow
 def test_an_inherited_mask_is_dropped_only_while_it_has_that_value(gpu):
     mask = "import os; print(os.environ.get('CUDA_VISIBLE_DEVICES'))"
     gpu.env["CUDA_VISIBLE_DEVICES"] = "3"
@@ -164,7 +164,7 @@ def test_an_inherited_mask_is_dropped_only_while_it_has_that_value(gpu):
     assert in_new_kernel(gpu, mask) == "0"
 
 
-@pytest.mark.full
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env", "cell", "because"),
     [
@@ -181,7 +181,7 @@ def test_masks_that_get_advice_only(gpu, env, cell, because):
     assert gpu.spec.read_bytes() == original
 
 
-@pytest.mark.full
+@pytest.mark.slow
 def test_a_home_with_admin_in_its_path_gets_no_message_for_an_admin(box):
     box = Sandbox(box.root / "admin")
     box.path_for_both(box.driver)
@@ -191,7 +191,7 @@ def test_a_home_with_admin_in_its_path_gets_no_message_for_an_admin(box):
     assert "A message to send to your admin:" not in result["notes"]
 
 
-@pytest.mark.full
+@pytest.mark.slow
 def test_where_only_an_admin_can_help_it_writes_the_message(gpu):
     gpu.hardware(INIT_CRASH=1)
     result = fix(gpu)
@@ -199,7 +199,7 @@ def test_where_only_an_admin_can_help_it_writes_the_message(gpu):
     assert "A message to send to your admin:" in result["notes"]
 
 
-@pytest.mark.full
+@pytest.mark.slow
 @pytest.mark.parametrize("inline", [False, True])
 def test_a_wrapper_that_replaces_the_path_gets_the_change_inside_it(lost, inline):
     script = write(lost.home / "wrap.sh", 'export LD_LIBRARY_PATH=/own\nexec "$@"\n')
@@ -219,7 +219,7 @@ def start_by_script(box, *lines):
     box.kernelspec()
 
 
-@pytest.mark.full
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "line",
     [
@@ -241,13 +241,13 @@ def test_where_a_script_has_the_last_word_the_advice_is_for_that_script(gpu, lin
     assert in_new_kernel(gpu) == "1"
 
 
-@pytest.mark.full
+@pytest.mark.slow
 def test_a_script_that_only_adds_to_the_path_is_no_obstacle(lost):
     start_by_script(lost, "export LD_LIBRARY_PATH=/own${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}")
     assert fix(lost)["status"] == "fixed"
 
 
-@pytest.mark.full
+@pytest.mark.slow
 def test_it_rolls_back_where_a_script_undoes_the_change_unseen(lost):
     start_by_script(lost, "unset LD_LIBRARY_PATH")
     original, result = lost.spec.read_bytes(), fix(lost)
@@ -256,7 +256,7 @@ def test_it_rolls_back_where_a_script_undoes_the_change_unseen(lost):
     assert undo(lost)["status"] == "not-needed"
 
 
-@pytest.mark.full
+@pytest.mark.slow
 def test_where_the_kernelspec_cannot_be_told_it_says_how_to_name_it(lost):
     shutil.copytree(lost.spec.parent, lost.spec.parent.with_name("twin"))
     with lost.kernel() as kernel:
@@ -278,7 +278,7 @@ def test_it_rolls_back_where_the_real_framework_is_no_better(lost):
     assert undo(lost)["status"] == "not-needed"
 
 
-@pytest.mark.full
+@pytest.mark.slow
 def test_the_result_does_not_name_the_version_that_was_in_the_way(gpu):
     good = libraries.torch(gpu.use_site())
     toolkit(gpu.site / "nvidia/cu12/lib")
@@ -299,7 +299,7 @@ def packaged(lost):
     return lost
 
 
-@pytest.mark.full
+@pytest.mark.slow
 def test_a_packages_spec_is_copied_and_never_edited(packaged):
     original, new = packaged.spec.read_bytes(), packaged.spec.parent.with_name("ml-gpu")
     assert (fix(packaged)["kernelspec"], packaged.spec.read_bytes()) == ("ml-gpu", original)
@@ -311,7 +311,7 @@ def test_a_packages_spec_is_copied_and_never_edited(packaged):
     assert os.listdir(new.parent) == ["ml"]
 
 
-@pytest.mark.full
+@pytest.mark.slow
 def test_the_shells_python_is_registered_where_that_is_the_one_that_works(gpu):
     prefix = gpu.root / "good env"
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", prefix], check=True)
@@ -333,7 +333,7 @@ def test_the_shells_python_is_registered_where_that_is_the_one_that_works(gpu):
     assert in_new_kernel(gpu, "import sys; print(sys.prefix)", "good-env-gpu") == str(prefix)
 
 
-@pytest.mark.full
+@pytest.mark.slow
 def test_several_fixes_unwind_in_order(lost):
     states = [lost.spec.read_bytes()]
     fix(lost)
@@ -363,7 +363,7 @@ def test_an_undo_record_of_format_1_still_opens(box):
     assert (undo(box)["status"], box.spec.read_bytes()) == ("undone", b'{"argv": ["before"]}')
 
 
-@pytest.mark.full
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", [["--dry-run", "--yes"], []])
 def test_with_no_consent_it_shows_the_diff_and_does_not_wait(lost, flags):
     original = lost.spec.read_bytes()
@@ -374,7 +374,7 @@ def test_with_no_consent_it_shows_the_diff_and_does_not_wait(lost, flags):
     assert lost.spec.read_bytes() == original
 
 
-@pytest.mark.full
+@pytest.mark.slow
 @pytest.mark.parametrize(("typed", "status"), [(b"y\n", 0), (b"\n", 1)])
 def test_in_a_terminal_it_asks(lost, typed, status):
     original, (keyboard, terminal) = lost.spec.read_bytes(), pty.openpty()
@@ -386,7 +386,7 @@ def test_in_a_terminal_it_asks(lost, typed, status):
     assert (lost.spec.read_bytes() == original) == bool(status)
 
 
-@pytest.mark.full
+@pytest.mark.slow
 def test_the_printed_steps_work_on_a_real_server_and_a_restart_does_not(lost):
     with running_server(lost) as server:
         session = server.select_kernel("ML")
@@ -420,7 +420,7 @@ def test_the_printed_steps_work_on_a_real_server_and_a_restart_does_not(lost):
         assert not [pid for pid in (first, second) if os.path.exists(f"/proc/{pid}")]
 
 
-@pytest.mark.full
+@pytest.mark.slow
 @pytest.mark.parametrize("allowed", [[], ["--KernelSpecManager.allowed_kernelspecs=ml"]])
 def test_the_server_is_asked_whether_it_offers_the_new_kernel(packaged, allowed):
     with running_server(packaged, *allowed) as server:

@@ -27,7 +27,7 @@ def test_the_running_kernel_gets_the_gpu_and_keeps_its_variables(box):
     assert box.spec.read_bytes() == original
 
 
-@pytest.mark.full
+@pytest.mark.slow
 def test_libraries_load_after_those_that_they_need(box):
     root = libraries.tensorflow(box.use_site())
     listing = "[ctypes.CDLL(name) for name in ('libcudnn.so.9', 'libcudnn_ops.so.9')]"
@@ -44,7 +44,7 @@ def test_libraries_load_after_those_that_they_need(box):
         assert kernel.check()["verdict"] == "ok"
 
 
-@pytest.mark.full
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("started", "status", "gpus"), [(False, "fixed", "1"), (True, "refused", "0")]
 )
@@ -59,7 +59,7 @@ def test_a_mask_is_corrected_unless_cuda_has_started(box, started, status, gpus)
     assert ("too late" in result["summary"]) == started
 
 
-@pytest.mark.full
+@pytest.mark.slow
 def test_an_inherited_empty_mask_stays(box):
     box.path_for_both(box.driver)
     box.env["CUDA_VISIBLE_DEVICES"] = ""

@@ -40,7 +40,7 @@ def killed_at(box, step, *words):
     return done.returncode != 0
 
 
-@pytest.mark.full
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["edit", "copy"])
 def test_a_kill_at_any_step(box, kind):
     box.bashrc(f"export LD_LIBRARY_PATH={box.driver}")
@@ -74,7 +74,7 @@ def test_a_kill_at_any_step(box, kind):
     assert not list(box.spec.parent.glob(".gpudoctor-*"))
 
 
-@pytest.mark.full
+@pytest.mark.slow
 def test_two_fixes_at_once(box):
     box.bashrc(f"export LD_LIBRARY_PATH={box.driver}")
     old = specs(box)
@@ -89,7 +89,7 @@ def test_two_fixes_at_once(box):
     assert specs(box) == old
 
 
-@pytest.mark.full
+@pytest.mark.slow
 def test_a_damaged_record_stops_a_fix_and_is_kept(box):
     box.bashrc(f"export LD_LIBRARY_PATH={box.driver}")
     record, old = write(box.home / ".local/state/jupyter-gpu-doctor/undo.json", "{"), specs(box)
