@@ -2,8 +2,23 @@
 
 from pathlib import Path
 
-from jupyter_gpu_doctor.logs import manual
+from jupyter_gpu_doctor.model.codes import Code
+
+
+def as_markdown():
+    """The whole of docs/findings.md."""
+    rows = [f"| [`{code}`](#{code}) | {code.meaning} |" for code in Code]
+    blocks = [
+        "# Findings",
+        "<!-- Written by scripts/write_findings_page.py from model/codes.py. -->",
+        "`explain CODE` prints the same pages. Where several codes fit a fault, the one higher in\n"
+        "this table is given.",
+        "\n".join(["| Code | Meaning |", "|---|---|", *rows]),
+        *(f"## {code}\n\n{code.page}" for code in Code),
+    ]
+    return "\n\n".join(blocks) + "\n"
+
 
 if __name__ == "__main__":
     page = Path(__file__).resolve().parents[1] / "docs" / "findings.md"
-    page.write_text(manual.as_markdown(), encoding="utf-8")
+    page.write_text(as_markdown(), encoding="utf-8")

@@ -5,7 +5,7 @@ import threading
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any
 
-from ..host import as_owner, confinement, running_kernels
+from ..host import as_owner, confinement, processes
 from ..host.children import Children
 from ..host.confinement import Confinement
 from ..host.trust import RootsFolders
@@ -27,7 +27,7 @@ Batches = dict[Confinement, list[int]]
 def run(sweep: Sweep, options: Options) -> None:
     handed_over = delegated.portable(options)  # a bad snapshot is said once, and first
     is_root = os.geteuid() == 0
-    found = running_kernels.find(None if is_root else os.geteuid())
+    found = processes.running_kernels(None if is_root else os.geteuid())
     if found.unreadable:
         sweep.complete = False
         pids = ", ".join(map(str, found.unreadable))

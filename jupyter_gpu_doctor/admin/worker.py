@@ -35,7 +35,7 @@ def _options(request: dict[str, Any]) -> Options:
     options = Options(**request["options"])
     if not options.against:
         return options
-    saved = _kept_open.enter_context(scratch(request["snapshot"].encode(), opened_by_path=False))
+    saved = _kept_open.enter_context(scratch(request["snapshot"].encode()))
     copy = f"/proc/self/./fd/{saved.file.fileno()}"  # spelt as nothing else in a report is
     _named_by_root[copy] = options.against
     return replace(options, against=copy)

@@ -11,6 +11,7 @@ from ..host import snapshot, targets, trace, undo_record
 from ..host.children import Children, memory_file
 from ..host.deadline import Overdue
 from ..host.login import LogIn, Login
+from ..model import smoke_tests
 from ..model.case import Case
 from ..model.facts import Side
 from ..model.finding import Finding
@@ -20,7 +21,6 @@ from ..model.target import Target
 from ..probe import vendors
 from ..probe.loaders.system import SYSTEM
 from . import experiment, observe, reporting, verdict
-from .classify import classified
 from .observe import Observer
 
 
@@ -81,7 +81,11 @@ def run_check(
 
 
 def concluded(case: Case) -> Diagnosis:
-    case = classified(case)
+    if failed := smoke_tests.ended_in(case, "error"):
+        from ..logs import meaning  # the catalogue of messages is slow to import
+
+        found = {test["name"]: meaning.of_error(test["detail"] or "") for test in failed}
+        case = replace(case, meanings={name: one for name, one in found.items() if one})
     findings, failures = rules.judge(case)
     report = reporting.build_report(case, findings, [*failures, *case.unchecked])
     return Diagnosis(report, case, findings)

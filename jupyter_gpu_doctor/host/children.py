@@ -1,6 +1,5 @@
 """The one place that starts and ends child processes, and gives them scratch files."""
 
-import ctypes
 import os
 import shutil
 import signal
@@ -12,6 +11,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import IO, NamedTuple
 
+from ..probe.runtime import files
 from . import userfiles
 from .deadline import Deadline
 
@@ -44,14 +44,13 @@ class Scratch(NamedTuple):
 
 
 @contextmanager
-def scratch(content: bytes = b"", opened_by_path: bool = True) -> Iterator[Scratch]:
+def scratch(content: bytes = b"", opened_by_path: bool = False) -> Iterator[Scratch]:
     """A private file. On Linux it has no name, so nothing can leave it behind.
 
     Pipes would not do: a background job holds one open, and a full one blocks the writer.
     """
-    nameless = sys.platform == "linux" and (
-        not opened_by_path or os.path.isdir(f"/proc/{os.getpid()}/fd")
-    )
+    descriptors = f"/proc/{os.getpid()}/fd"
+    nameless = sys.platform == "linux" and (not opened_by_path or os.path.isdir(descriptors))
     with _nameless_file() if nameless else _named_file() as file:
         if sys.platform != "win32":
             import fcntl
@@ -59,7 +58,7 @@ def scratch(content: bytes = b"", opened_by_path: bool = True) -> Iterator[Scrat
             fcntl.fcntl(file, fcntl.F_SETFL, os.O_APPEND)  # several processes write at once
         file.write(content)
         file.seek(0)
-        yield Scratch(file, f"/proc/{os.getpid()}/fd/{file.fileno()}" if nameless else file.name)
+        yield Scratch(file, f"{descriptors}/{file.fileno()}" if nameless else file.name)
 
 
 @contextmanager
@@ -69,7 +68,7 @@ def memory_file() -> Iterator[Scratch | None]:
         made = None
         with suppress(OSError):
             if sys.platform == "linux":
-                made = stack.enter_context(scratch(opened_by_path=False))
+                made = stack.enter_context(scratch())
         yield made
 
 
@@ -78,10 +77,7 @@ def _named_file() -> IO[bytes]:
 
 
 def _nameless_file() -> IO[bytes]:
-    """conda's Pythons are built without os.memfd_create, so ask the C library."""
-    close_on_exec = 1
-    create = getattr(ctypes.CDLL(None), "memfd_create", None)
-    descriptor = create(b"gpudoctor", close_on_exec) if create else -1
+    descriptor = files.in_memory()
     if descriptor < 0:
         return tempfile.TemporaryFile("a+b", dir=userfiles.temporary_folder())
     return open(descriptor, "a+b")
@@ -119,11 +115,7 @@ class Children(Deadline):
         if not self.answers(os.path.dirname(argv[0])):
             return FinishedChild(None, b"", b"")
         enterable = cwd and self.answers(cwd) and os.access(cwd, os.X_OK)
-        with (
-            scratch(given, opened_by_path=False) as stdin,
-            scratch(opened_by_path=False) as stdout,
-            scratch(opened_by_path=False) as stderr,
-        ):
+        with scratch(given) as stdin, scratch() as stdout, scratch() as stderr:
             child = subprocess.Popen(
                 argv,
                 env=env,

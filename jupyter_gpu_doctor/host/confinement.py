@@ -8,6 +8,7 @@ from glob import escape, glob
 from typing import NamedTuple
 
 from ..probe.runtime import files
+from ..probe.vendors import VENDORS
 from . import processes
 
 NAMESPACES = ("cgroup", "ipc", "uts", "net", "pid", "mnt", "user")
@@ -57,12 +58,10 @@ def of_process(pid: int) -> Confinement | None:
     if status.get("State", "Z")[0] in "ZX":  # its server may not have noticed yet
         return None
     uids, gids = ({*map(int, status[key].split())} for key in ("Uid", "Gid"))
-    namespaces = {
-        name: theirs
-        for name in NAMESPACES
-        if (theirs := processes.link(pid, f"ns/{name}"))
-        and theirs != processes.link(os.getpid(), f"ns/{name}")
-    }
+    theirs, own = (
+        {n: processes.link(p, f"ns/{n}") for n in NAMESPACES} for p in (pid, os.getpid())
+    )
+    namespaces = {name: which for name, which in theirs.items() if which and which != own[name]}
     is_own = uids == {os.geteuid()} and not namespaces and not limits_devices(pid)
     groups = {} if is_own else cgroups_apart(pid)
     groups.pop("freezer", None)  # in a frozen one, not even SIGKILL would end the check
@@ -127,9 +126,8 @@ def _against_joining(groups: dict[str, str | None]) -> str | None:
 
 def hides_gpu_nodes(pid: int) -> bool:
     """Root can tell this much without entering."""
-    return os.path.exists("/dev/nvidiactl") and not os.path.lexists(
-        f"/proc/{pid}/root/dev/nvidiactl"
-    )
+    ours = [vendor.control_node for vendor in VENDORS if os.path.exists(vendor.control_node)]
+    return any(not os.path.lexists(f"/proc/{pid}/root{node}") for node in ours)
 
 
 def inner_pid(pid: int) -> int:
@@ -157,12 +155,8 @@ def _cgroup_folder(controllers: str, path: str) -> str | None:
 
 def cgroups_apart(pid: int) -> dict[str, str | None]:
     """Those that we are not in, by controller, with their folders if these are within reach."""
-    ours = _cgroups(os.getpid())
-    return {
-        name: _cgroup_folder(name, path)
-        for name, path in _cgroups(pid).items()
-        if ours.get(name) != path
-    }
+    ours, theirs = _cgroups(os.getpid()), _cgroups(pid).items()
+    return {name: _cgroup_folder(name, path) for name, path in theirs if ours.get(name) != path}
 
 
 def is_short_of_memory(folder: str) -> bool:

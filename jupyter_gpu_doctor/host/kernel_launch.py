@@ -67,7 +67,7 @@ def started(
     cwd: str | None = None,
 ) -> Iterator[Started]:
     quiet = logging.Logger("gpudoctor", logging.CRITICAL + 1)
-    with scratch(opened_by_path=False) as log, ExitStack() as ending:
+    with scratch() as log, ExitStack() as ending:
         if deadline.current():  # jupyter_client makes a loop for this thread, which is about to end
             ending.callback(lambda: ensure_event_loop().close())
         try:

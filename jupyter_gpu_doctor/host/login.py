@@ -7,6 +7,7 @@ import shutil
 import sys
 import threading
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ from ..model.requests import LaunchRequest
 from ..probe.runtime.workers import MAIN_WORKER
 from . import rcfiles, shells
 from .children import OWN_PYTHON, Children, scratch
-from .shells import Shell
+from .shells import NAMES, Shell
 from .tasks import run_task
 
 _MAX_HANDOVERS = 3
@@ -61,6 +62,13 @@ class Stage:
             return []
         profiles = self.shell.startup_files(self.env, login=True)
         return [] if rcfiles.mention(profiles, self.env, "/.bashrc") else [bashrc]
+
+    def launch(self, argv: list[str], setup: str | None, given: str = "") -> LaunchRequest:
+        """`given` is its input where it is not watched."""
+        env, path = {**self.env, **_NO_HISTORY, SETUP: setup or "", _PREFIX: "1"}, self.shell.path
+        return LaunchRequest(
+            program=path, argv=argv, env=env, watch=True, shells=NAMES, input=given
+        )
 
     def may_hand_over(self) -> bool:
         """Whether one of its own rc files has a line such as `exec zsh`."""
@@ -114,9 +122,11 @@ def log_in(
         argv = stage.shell.argv("\n".join(lines), stage.login, stage.options)
         # Input goes only where a successor is likely: a prompt would take it for a password.
         given = _FOR_A_SUCCESSOR if once and stage.may_hand_over() else ""
-        result = _ask(children, stage, argv, given, setup, share)
+        launch = stage.launch(argv, setup, given)
+        result = _ask(children, stage, launch, share)
         if result is None and not once:
-            result = _ask(children, stage, argv, _FOR_A_SUCCESSOR, setup, share, watch=False)
+            launch.update({"input": _FOR_A_SUCCESSOR, "watch": False})
+            result = _ask(children, stage, launch, share)
         if result is None:
             break
         if isinstance(result, _Reported):
@@ -150,30 +160,19 @@ def environment_after(
     bash = shutil.which("bash", path=os.defpath) or shutil.which("bash")
     if bash is None:
         return None
-    argv = [bash, "-c", f"{script}\nexec {_REPORT} 0"]
-    try:
-        result = _ask(children, Stage(Shell(bash), env, login=False), argv, "", None, share=1.0)
-    except (ShellUnavailable, OSError):
-        return None
-    return result.env if isinstance(result, _Reported) else None
+    stage, argv = Stage(Shell(bash), env, login=False), [bash, "-c", f"{script}\nexec {_REPORT} 0"]
+    with suppress(ShellUnavailable, OSError):
+        if isinstance(result := _ask(children, stage, stage.launch(argv, None), 1.0), _Reported):
+            return result.env
+    return None
 
 
 def run_shell(
-    children: Children,
-    stage: Stage,
-    argv: list[str],
-    extra: dict[str, str],
-    given: str,
-    share: float,
-    watch: bool = True,
+    children: Children, stage: Stage, launch: LaunchRequest, share: float
 ) -> Stage | None:
-    """The shell that it was seen to hand over to. `given` is its input where it is not watched."""
-    env = {**stage.env, **_NO_HISTORY, **extra, _PREFIX: "1"}
-    request = LaunchRequest(
-        program=stage.shell.path, argv=argv, env=env, watch=watch, shells=shells.NAMES, input=given
-    )
+    """The shell that it was seen to hand over to."""
     home, seconds = stage.env.get("HOME"), children.left(share)
-    answer = run_task(children, OWN_PYTHON, stage.env, home, "launch", request, seconds)
+    answer = run_task(children, OWN_PYTHON, stage.env, home, "launch", launch, seconds)
     for failure in answer.failures:
         if failure["kind"] == "failure":
             raise ShellUnavailable(f"{stage.shell.path} could not be started ({failure['detail']})")
@@ -193,23 +192,13 @@ def _users_own(environ: list[str]) -> dict[str, str]:
 
 
 def _ask(
-    children: Children,
-    stage: Stage,
-    argv: list[str],
-    given: str,
-    setup: str | None,
-    share: float,
-    watch: bool = True,
+    children: Children, stage: Stage, launch: LaunchRequest, share: float
 ) -> _Reported | Stage | None:
     """Its report, or else the shell that took over."""
-    with scratch() as result:
-        extra = {
-            f"{_PREFIX}_PYTHON": sys.executable,
-            f"{_PREFIX}_CODE": _CODE,
-            f"{_PREFIX}_RESULT": result.path,
-            SETUP: setup or "",
-        }
-        if successor := run_shell(children, stage, argv, extra, given, share, watch):
+    with scratch(opened_by_path=True) as result:
+        needs = {"PYTHON": sys.executable, "CODE": _CODE, "RESULT": result.path}
+        launch["env"] |= {f"{_PREFIX}_{name}": value for name, value in needs.items()}
+        if successor := run_shell(children, stage, launch, share):
             return successor
         try:
             # Byte for byte, since the shell's locale need not be ours.

@@ -1,7 +1,6 @@
 """Asks the user's own running Jupyter server which kernels it offers."""
 
 import json
-import os
 import socket
 from contextlib import suppress
 from glob import escape, glob
@@ -18,9 +17,7 @@ _LOOPBACK = {"localhost": "localhost", "127.0.0.1": "127.0.0.1", "::1": "::1"}
 def kernelspec_names(server: Process) -> list[str] | None:
     """None where it cannot be asked. The token stays on this machine: no proxy, no redirect."""
     env = server.env or {}
-    runtime = env.get("JUPYTER_RUNTIME_DIR") or os.path.join(
-        kernelspecs.user_folder(env), "runtime"
-    )
+    runtime = env.get("JUPYTER_RUNTIME_DIR") or f"{kernelspecs.user_folder(env)}/runtime"
     for path in glob(f"{escape(runtime)}/*server-{server.pid}.json"):
         with suppress(DoctorError, OSError, HTTPException, ValueError, KeyError, TypeError):
             info = userfiles.read_object(path, "server file")

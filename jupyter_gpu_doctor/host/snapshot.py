@@ -21,12 +21,8 @@ MAX_TEXT = 131_000  # bytes: Linux starts no program with a longer variable
 
 def dumps(side: Side, home: str, secrets: set[str]) -> str:
     saved = datetime.now(timezone.utc).isoformat(timespec="seconds")
-    content = {
-        "format": FORMAT,
-        "version": VERSION,
-        "saved": saved,
-        "side": snapshot_v1.written(side),
-    }
+    stored = snapshot_v1.written(side)
+    content = {"format": FORMAT, "version": VERSION, "saved": saved, "side": stored}
     return json.dumps(map_strings(content, redactor(home, secrets)), indent=1)
 
 

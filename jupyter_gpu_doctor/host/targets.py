@@ -102,9 +102,8 @@ def seen_from_inside(target: Target, inside: Inside) -> Target:
         if known:
             exec_env[variables.LIBRARY_PATH] = ":".join(known)
     python = [inside["executable"], *(target.python[1:] if not target.stand_in else ())]
-    return replace(
-        target, python=python, exec_env=exec_env, inside=inside, obstacle=None, stand_in=None
-    )
+    target = replace(target, obstacle=None, stand_in=None)
+    return replace(target, python=python, exec_env=exec_env, inside=inside)
 
 
 def _this_process() -> Target:

@@ -95,10 +95,10 @@ def _watch(children: Children, stage: Stage, files: list[str], setup: str | None
     script = "\n".join([*lines, f'eval "${login.SETUP}"', ":", "exec true"])
     argv = stage.shell.argv(script, stage.login)
     argv[1:1] = _WITHOUT_RC_FILES[family]
-    with scratch() as output:
-        extra = {f"{_FILES}{index}": path for index, path in enumerate(files)}
-        extra |= {_OUTPUT: output.path, login.SETUP: setup or ""}
-        login.run_shell(children, stage, argv, extra, "", share=1.0)
+    with scratch(opened_by_path=True) as output:
+        launch = stage.launch(argv, setup)
+        launch["env"] |= {_OUTPUT: output.path, **{f"{_FILES}{i}": f for i, f in enumerate(files)}}
+        login.run_shell(children, stage, launch, share=1.0)
         return parse(output.read())
 
 
@@ -206,13 +206,10 @@ def find_attempts(target: Target, shell_env: Mapping[str, str] | None) -> list[F
 
 def _path_settings(target: Target, env: Mapping[str, str]) -> Iterator[tuple[str, Setting]]:
     """Rc files are read, not run: this also works where the shell hangs or exits."""
-    if target.spec:
-        value = target.spec.env.get(LIBRARY_PATH)
+    if spec := target.spec:
+        value = spec.env.get(LIBRARY_PATH)
         quote = f'"{LIBRARY_PATH}": "{value}"'
-        yield (
-            "kernelspec",
-            Setting("shell", LIBRARY_PATH, None, value, target.spec.file, None, quote),
-        )
+        yield "kernelspec", Setting("shell", LIBRARY_PATH, None, value, spec.file, None, quote)
     if shell := shells.login_shell(target.exec_env):
         paths = [*shell.startup_files(env, login=True), *shell.startup_files(env, login=False)]
         yield from (("alias", found) for found in rcfiles.in_aliases(paths, env, LIBRARY_PATH))

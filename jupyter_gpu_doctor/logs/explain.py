@@ -1,5 +1,6 @@
 """`explain`: a finding's manual page, or the reading of a log."""
 
+import difflib
 import io
 import os
 import re
@@ -11,10 +12,11 @@ from typing import IO
 
 from .. import DoctorError
 from ..model import report, variables
+from ..model.codes import Code
 from ..model.redaction import HIDDEN, redactor
 from ..model.report import Report
-from ..model.text import map_strings
-from . import manual, reading
+from ..model.text import listed
+from . import reading
 from .catalogue import MESSAGES
 from .findings import Conclusions
 from .scan import MOST_VARIANTS, Scan
@@ -32,25 +34,34 @@ _LIKE_A_KEY = re.compile(
 def explain(argument: str | None, in_notebook: bool) -> str | Report:
     if argument is None and in_notebook:
         return _last_error()
+    piped: IO[bytes] | None = getattr(sys.stdin, "buffer", None)
     if argument is None:
-        piped = _standard_input()
         if isinstance(piped, io.BufferedReader) and not piped.isatty() and piped.peek(1):
             return read(piped, _STANDARD_INPUT)
-        return f"{manual.index()}\n\nGive a code for its page, or a log file to have it read."
+        width = max(map(len, Code)) + 2
+        index = "\n".join(f"{code.value:{width}}{code.meaning}" for code in Code)
+        return f"{index}\n\nGive a code for its page, or a log file to have it read."
     if argument == "-":
-        if in_notebook or not (piped := _standard_input()):
+        if in_notebook or not piped:
             raise DoctorError("There is no standard input to read here; give a file.")
         return read(piped, _STANDARD_INPUT)
     word = _CODE.fullmatch(argument)
     code = word[1].lower().replace("_", "-") if word else None
     path = os.path.expanduser(argument)
-    if argument in manual.codes() or (code in manual.codes() and not os.path.lexists(path)):
-        return manual.page(code or argument)
-    if code and not os.path.lexists(path):
-        raise DoctorError(
-            f"There is no finding or file called '{argument}'; {manual.suggestion(code)}."
-        )
-    return _file(path)
+    if not code or (os.path.lexists(path) and argument not in list(Code)):
+        return _file(path)
+    if code in list(Code):
+        return f"{code}\n\n{Code(code).page}"
+    raise DoctorError(f"There is no finding or file called '{argument}'; {_nearest(code)}.")
+
+
+def _nearest(word: str) -> str:
+    known = [code.value for code in Code]
+    containing = [code for code in known if len(word) > 2 and word in code]
+    near = list(dict.fromkeys(containing + difflib.get_close_matches(word, known, cutoff=0.7)))
+    if not near:
+        return "`explain` alone lists the codes"
+    return f"the nearest {'is' if len(near) == 1 else 'are'} {listed(near[:6])}"
 
 
 def read(stream: IO[bytes], name: str) -> Report:
@@ -75,21 +86,13 @@ def read(stream: IO[bytes], name: str) -> Report:
     )
     result = report.redacted(result, os.path.expanduser("~"), variables.secrets(os.environ))
     for finding in result["findings"]:
-        finding["evidence"] = map_strings(finding["evidence"], _without_keys)
+        finding["evidence"] = [_LIKE_A_KEY.sub(HIDDEN, text) for text in finding["evidence"]]
     return result
-
-
-def _without_keys(text: str) -> str:
-    return _LIKE_A_KEY.sub(HIDDEN, text)
 
 
 @cache
 def _finder() -> Finder:
     return Finder(MESSAGES)
-
-
-def _standard_input() -> IO[bytes] | None:
-    return getattr(sys.stdin, "buffer", None)
 
 
 def _file(path: str) -> Report:

@@ -24,9 +24,8 @@ MOST_WRAPPINGS = 3
 MAX_SIZE = 1 << 30  # unpacked: a small archive or a pipe may never end
 
 _PACKED = {rb"\x1f\x8b": "gzip", rb"BZh[1-9]1AY&SY": "bz2", rb"\xfd7zXZ\0": "lzma"}
-_MARKED_WIDE = ["utf_16", "utf_32"]
-# Most plain logs are valid UTF-16 too, so without a mark it counts only where they look binary.
-_ANY_WIDE = [*_MARKED_WIDE, "utf_16_le", "utf_16_be", "utf_32_le", "utf_32_be"]
+_MARKED, _UNMARKED = ["utf_16", "utf_32"], ["utf_16_le", "utf_16_be", "utf_32_le", "utf_32_be"]
+_NO_SURROGATES = bytes.maketrans(bytes(range(0xD8, 0xE0)), b"N" * 8)
 _UNPACK = "Unpack it, and give the log inside."
 _AS_TEXT = "Copy the log out of it as plain text."
 _NOT_TEXT = {
@@ -70,10 +69,8 @@ class Reader:
         for start, (kind, instead) in _NOT_TEXT.items():
             if head.startswith(start):
                 raise DoctorError(f"{name} is {kind}, not a text log. {instead}")
-        sample = head + bytes(-len(head) % 4)
-        candidates = _ANY_WIDE if _is_binary(head) else _MARKED_WIDE
-        if wide := from_bytes(sample, cp_isolation=candidates, threshold=99).best():
-            chunks = _as_utf_8(chain([head], chunks), wide.encoding)
+        if wide := _wide_encoding(head):
+            chunks = _as_utf_8(chain([head], chunks), wide)
             head = next(chunks, b"")
         if _is_binary(head):
             raise DoctorError(f"{name} holds binary data, not a text log.")
@@ -122,6 +119,16 @@ class Reader:
 def decoded(raw: bytes) -> str:
     """For the few words of a log that a report quotes."""
     return str(from_bytes(raw, cp_isolation=["utf_8", "latin_1"], threshold=99).best())
+
+
+def _wide_encoding(head: bytes) -> str | None:
+    """Most plain logs are valid UTF-16 too, so with no mark it counts only if they look binary."""
+    sample = head + bytes(-len(head) % 4)
+    # Half a surrogate pair, as a cut leaves it, would rule out what the mark says.
+    found = from_bytes(sample.translate(_NO_SURROGATES), cp_isolation=_MARKED, threshold=99).best()
+    if not found and _is_binary(head):
+        found = from_bytes(sample, cp_isolation=_UNMARKED, threshold=99).best()
+    return found.encoding if found else None
 
 
 def _as_utf_8(chunks: Iterable[bytes], encoding: str) -> Iterator[bytes]:

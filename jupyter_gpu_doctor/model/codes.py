@@ -32,6 +32,10 @@ class Code(str, Enum):
         return str(self.value)
 
     @property
+    def meaning(self) -> str:
+        return " ".join(self.page.partition("\n\n")[0].split())
+
+    @property
     def rank(self) -> int:
         return list(Code).index(self)
 

@@ -200,11 +200,8 @@ def folder_of(copy: Copy | ForeignCopy | Library) -> str:
 
 def usable_copies(survey: Survey | None, name: str) -> list[Copy]:
     """The most trusted first."""
-    return [
-        copy
-        for copy in (survey["copies"] if survey else ())
-        if os.path.basename(copy["path"]) == name and not copy["problem"] and not copy["stub"]
-    ]
+    sound = (c for c in (survey["copies"] if survey else ()) if not c["problem"] and not c["stub"])
+    return [copy for copy in sound if os.path.basename(copy["path"]) == name]
 
 
 def foreign_copies(survey: Survey | None, name: str) -> list[ForeignCopy]:

@@ -30,18 +30,14 @@ def evidence(case: Case, smoke_test: SmokeTest) -> list[str]:
     theirs = smoke_test_named(case.shell, smoke_test["name"])
     if theirs and case.witness and case.shell:
         alike = (theirs["outcome"], theirs["step"]) == (smoke_test["outcome"], smoke_test["step"])
-        result = (
-            "it works"
-            if theirs["outcome"] == "ok"
-            else f"it fails {'the same' if alike else 'another'} way"
+        fails = f"fails {'the same' if alike else 'another'} way"
+        said.append(
+            f"In {case.witness.where} it {'works' if theirs['outcome'] == 'ok' else fails}."
         )
-        said.append(f"In {case.witness.where} {result}.")
         limits = case.shell["deep"]["limits"]
         for name, value in case.kernel["deep"]["limits"].items():
-            if limits.get(name, value) != value:
-                said.append(
-                    f"The kernel's limit on {name} is {value}, and the shell's {limits[name]}."
-                )
+            if (other := limits.get(name, value)) != value:
+                said.append(f"The kernel's limit on {name} is {value}, and the shell's {other}.")
     return said
 
 

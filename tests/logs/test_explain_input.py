@@ -244,9 +244,13 @@ def test_one_line_in_another_encoding_is_understood(encoding):
     assert outcome(read(log)) == "library-missing"
 
 
-@pytest.mark.parametrize("text", ["段错误\n", "🚀 Segmentation fault 💥"])
+@pytest.mark.parametrize(
+    "text",
+    ["段错误\n", "🚀 Segmentation fault 💥", "\ud83d\nSegmentation fault\n\ud83d"],
+    ids=ascii,
+)
 def test_utf_16_needs_no_ascii_at_either_end(text):
-    assert outcome(read(text.encode("utf-16"))) == "native-crash"
+    assert outcome(read(text.encode("utf-16", "surrogatepass"))) == "native-crash"
 
 
 @pytest.mark.parametrize("size", [600_000, CHUNK - 8, CHUNK + 4, 5 * CHUNK])

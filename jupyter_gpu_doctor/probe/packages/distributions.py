@@ -40,13 +40,8 @@ class Distribution(NamedTuple):
         }
 
     def fact(self, intact: bool) -> DistributionFact:
-        from_conda = self.text("INSTALLER").strip() == "conda"
-        return {
-            "name": self.name,
-            "version": self.version,
-            "from_conda": from_conda,
-            "intact": intact,
-        }
+        conda = self.text("INSTALLER").strip() == "conda"
+        return {"name": self.name, "version": self.version, "from_conda": conda, "intact": intact}
 
 
 def matching(site: str, pattern: str) -> list[Distribution]:
@@ -133,9 +128,8 @@ def place(site: str, packaged: bool) -> Place:
     user_site = getattr(settings, "ENABLE_USER_SITE", None) and getattr(settings, "USER_SITE", None)
     if user_site and real == os.path.realpath(user_site):
         return "user"
-    if os.path.basename(site) in ("site-packages", "dist-packages") and real.startswith(
-        os.path.realpath(sys.prefix) + os.sep
-    ):
+    is_inside = real.startswith(os.path.realpath(sys.prefix) + os.sep)
+    if is_inside and os.path.basename(site) in ("site-packages", "dist-packages"):
         return "environment"
     entries = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
     if real in map(os.path.realpath, entries):

@@ -39,15 +39,12 @@ def installed(request: ObserveRequest) -> list[Build]:
     # One that works is enough for the verdict, so a bystander would hide the others' faults.
     meant = [build for build in builds if build.fact["imported"] or not build.incidental]
     order = {name: index for index, name in enumerate(request["modules"] or ())}
-    return sorted(
-        meant or builds, key=lambda b: (not b.fact["imported"], order.get(b.fact["name"], 0))
-    )
+    by_import = sorted(meant or builds, key=lambda build: order.get(build.fact["name"], 0))
+    return sorted(by_import, key=lambda build: not build.fact["imported"])
 
 
 def _is_installed(package: Package, site: str) -> bool:
-    return os.path.isfile(os.path.join(site, package.name, "__init__.py")) or _is_lost(
-        package, site
-    )
+    return bool(files.existing(site, f"{package.name}/__init__.py")) or _is_lost(package, site)
 
 
 def _is_lost(package: Package, site: str) -> bool:

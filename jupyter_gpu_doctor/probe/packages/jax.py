@@ -80,7 +80,7 @@ def read(folder: str, search_path: Sequence[str]) -> PackageFiles:
             Load([nvidia.DRIVER, nvidia.NVML] if needs_monitor else [nvidia.DRIVER], backend),
         ],
         needs_monitor=needs_monitor,
-        cpu_settings=_cpu_settings(),
+        cpu_settings=[name for name in _CPU_SETTINGS if _leaves_out_the_gpu(os.getenv(name))],
         tools=compilers.of_xla(roots, ["CUDA_ROOT", "CUDA_HOME"]),
         mismatch=_mismatch(sorted(by_major), built, _version_in(jaxlib[0])),
         with_toolkit=f"jax[cuda{major}]=={version}" if version else None,
@@ -125,13 +125,8 @@ def _preloaded(startup: str, sites: Sequence[str]) -> list[str]:
     return found
 
 
-def _cpu_settings() -> list[str]:
-    values = {name: os.environ.get(name, "") for name in _CPU_SETTINGS}
-    return [
-        name
-        for name, value in values.items()
-        if value and not {"cuda", "gpu"} & set(re.split("[, ]", value.lower()))
-    ]
+def _leaves_out_the_gpu(platforms: str | None) -> bool:
+    return bool(platforms and {"cuda", "gpu"}.isdisjoint(re.split("[, ]", platforms.lower())))
 
 
 def _mismatch(majors: Sequence[int], plugin: str | None, jaxlib: str | None) -> str | None:
@@ -164,7 +159,7 @@ def _kernel_state(kernel: KernelView) -> KernelState:
         "jax_default_device": getattr(device, "platform", device),
     }
     for option, value in settings.items():
-        if value and not {"cuda", "gpu"} & set(value.split(",")):
+        if _leaves_out_the_gpu(value):
             return KernelState(f"jax.config's {option}", gave_up=True)
     for variable in _CPU_SETTINGS:  # read at import, and never again
         if kernel.environ.get(variable) == "cpu":

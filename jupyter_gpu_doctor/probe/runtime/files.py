@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import re
 from contextlib import suppress
@@ -88,3 +89,9 @@ def assigned(path: str, name: str) -> str | None:
     pattern = rf"""(?m)^\W*{name}["']?(?: *: *str)? *[=:] *["']([^"']+)"""
     match = re.search(pattern, text(path) or "")
     return match.group(1) if match else None
+
+
+def in_memory() -> int:
+    """A new file's descriptor, or -1. conda's Pythons are built without os.memfd_create."""
+    create, close_on_exec = getattr(ctypes.CDLL(None), "memfd_create", None), 1
+    return int(create(b"gpudoctor", close_on_exec)) if create else -1

@@ -6,6 +6,7 @@ import fnmatch
 import os
 import re
 from glob import escape, glob
+from itertools import product
 from typing import TYPE_CHECKING, Sequence
 
 from .. import vendors
@@ -62,15 +63,9 @@ def _at_home(pattern: str) -> str:
 
 
 def _patterns_within(places: Places, vendor: Vendor) -> list[str]:
-    patterns = [
-        os.path.join(escape(site), inner)
-        for site in places["sites"]
-        for inner in vendor.folders.in_wheels
-    ]
-    for prefix in places["prefixes"]:
-        inners = ("lib64", "lib", "targets/*/lib")
-        patterns += [os.path.join(escape(prefix), inner) for inner in inners]
-    return patterns
+    in_sites = product(places["sites"], vendor.folders.in_wheels)
+    in_prefixes = product(places["prefixes"], ("lib64", "lib", "targets/*/lib"))
+    return [os.path.join(escape(top), inner) for top, inner in (*in_sites, *in_prefixes)]
 
 
 def run(request: SurveyRequest) -> None:

@@ -115,6 +115,7 @@ class Vendor(NamedTuple):
     folders: Folders = Folders()
     wheels: str = ""  # a pattern for the distributions that bring its libraries
     card_nodes: str = ""  # a pattern for the names in /dev that belong to one card each
+    control_node: str = ""  # that every use of a GPU opens
     context_node: str | None = None  # a process that has a context has this mapped
     log_commands: Sequence[str] = ()  # for an admin, after a crash or a hang
     monitor: Monitor | None = None

@@ -6,14 +6,13 @@ the real loader searches as it would for the package, which is not loaded.
 
 from __future__ import annotations
 
-import ctypes
 import os
 import stat
 import struct
 from functools import lru_cache
 from typing import BinaryIO, NamedTuple, Sequence
 
-from ...runtime.files import DamagedFile
+from ...runtime.files import DamagedFile, in_memory
 
 PT_LOAD, PT_DYNAMIC, PT_INTERP = 1, 2, 3
 DT_NEEDED, DT_STRTAB, DT_SONAME, DT_RPATH, DT_RUNPATH = 1, 5, 14, 15, 29
@@ -23,11 +22,11 @@ _TABLES = (DT_STRTAB, DT_SYMTAB, DT_HASH, DT_GNU_HASH, DT_VERDEF, DT_VERNEED)
 MAX_TABLE = 1 << 20  # bytes of program headers, of dynamic entries, or of one tag's strings
 MAX_NEEDED = 4096
 
-# class: the header after e_ident, a program header, where it has (type, offset, address, size),
-# and a dynamic entry
+# By class: the header after e_ident, a program header and a dynamic entry; then where a program
+# header has its type, offset, address and size.
 _FORMATS = {
-    1: ("HHIIIIIHHH", "IIIIIIII", (0, 1, 2, 4), "iI"),
-    2: ("HHIQQQIHHH", "IIQQQQQQ", (0, 2, 3, 5), "qQ"),
+    1: (("HHIIIIIHHH", "IIIIIIII", "iI"), (0, 1, 2, 4)),
+    2: (("HHIQQQIHHH", "IIQQQQQQ", "qQ"), (0, 2, 3, 5)),
 }
 _PT_GNU_STACK = 0x6474E551
 _DT_STRSZ, _DT_SYMENT = 10, 11
@@ -80,10 +79,8 @@ def parse(file: BinaryIO, size: int) -> Elf:
     if len(ident) < 16 or ident[:4] != b"\x7fELF" or not {ident[4], ident[5]} <= {1, 2}:
         raise DamagedFile("not a library (it has no ELF header)")
     order = "<" if ident[5] == 1 else ">"
-    header_format, segment_format, fields, entry_format = _FORMATS[ident[4]]
-    header, segment, entry = (
-        struct.Struct(order + text) for text in (header_format, segment_format, entry_format)
-    )
+    formats, fields = _FORMATS[ident[4]]
+    header, segment, entry = (struct.Struct(order + text) for text in formats)
     _, machine, _, _, table, _, flags, _, stride, count = header.unpack(take(16, header.size))
     if stride != segment.size:
         raise DamagedFile("corrupt")
@@ -123,9 +120,7 @@ def parse(file: BinaryIO, size: int) -> Elf:
     architecture = (ident[4], ident[5], machine)
     needed = tuple(strings(tags.get(DT_NEEDED, [])))
     soname, rpath, runpath = map(last, (DT_SONAME, DT_RPATH, DT_RUNPATH))
-    return Elf(
-        architecture, flags, interpreter, soname, needed, rpath, runpath, tuple(tables.items())
-    )
+    return Elf(architecture, flags, interpreter, soname, needed, rpath, runpath, (*tables.items(),))
 
 
 def _strings(file: BinaryIO, offsets: list[int], size: int) -> list[str]:
@@ -174,16 +169,11 @@ def shim_image(like: Elf, names: Sequence[str], path_tag: int, folders: Sequence
         return struct.pack(order + "IIQQQQQQ", *fields)
 
     header = (_ET_DYN, machine, 1, 0, _HEADER, 0, like.flags, _HEADER, _SEGMENT, 3, 0, 0, 0)
-    return b"".join(
-        [
-            b"\x7fELF" + bytes([2, byte_order, 1]) + bytes(9),
-            struct.pack(order + "HHIQQQIHHHHHH", *header),
-            segment(PT_LOAD, 0, dynamic_at + len(dynamic), os.sysconf("SC_PAGESIZE")),
-            segment(PT_DYNAMIC, dynamic_at, len(dynamic), 8),
-            segment(_PT_GNU_STACK, 0, 0, 16),
-            hash_table + bytes(_SYMBOL) + strings + dynamic,
-        ]
-    )
+    image = b"\x7fELF" + bytes([2, byte_order, 1]) + bytes(9)
+    image += struct.pack(order + "HHIQQQIHHHHHH", *header)
+    image += segment(PT_LOAD, 0, dynamic_at + len(dynamic), os.sysconf("SC_PAGESIZE"))
+    image += segment(PT_DYNAMIC, dynamic_at, len(dynamic), 8) + segment(_PT_GNU_STACK, 0, 0, 16)
+    return image + hash_table + bytes(_SYMBOL) + strings + dynamic
 
 
 def create_shim(
@@ -192,8 +182,7 @@ def create_shim(
     """A path to dlopen, or None where this system cannot make one. No file is left behind."""
     if like.architecture[0] != 2 or not os.path.isdir("/proc/self/fd"):
         return None
-    memfd_create = getattr(ctypes.CDLL(None), "memfd_create", None)
-    descriptor = memfd_create(b"gpudoctor", 1) if memfd_create else -1
+    descriptor = in_memory()
     try:
         if descriptor < 0:
             descriptor = os.open("/dev/shm", os.O_TMPFILE | os.O_RDWR, 0o600)

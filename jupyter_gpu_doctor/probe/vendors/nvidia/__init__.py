@@ -127,6 +127,7 @@ VENDOR = Vendor(
     ),
     wheels="nvidia-.*",
     card_nodes=r"nvidia\d+",
+    control_node="/dev/nvidiactl",
     context_node="/dev/nvidia-uvm",
     log_commands=("timeout 30 nvidia-smi", READ_THE_LOG),
     monitor=Monitor("NVML", "nvidia-smi", NVML, _NVML_STATUSES, _nvml_listing),

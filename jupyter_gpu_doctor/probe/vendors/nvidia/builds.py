@@ -51,11 +51,8 @@ def code_for(framework: Framework, gpu: Gpu) -> Literal["native", "ptx", "none",
     for kind, major_digits, minor_digit, suffix in (target.groups() for target in targets):
         built = (int(major_digits), int(minor_digit))
         crosses_generations = kind == "compute" and not suffix
-        if capability == built or (
-            capability > built
-            and suffix != "a"
-            and (crosses_generations or capability[0] == built[0])
-        ):
+        runs_on_newer = suffix != "a" and (crosses_generations or capability[0] == built[0])
+        if capability == built or (capability > built and runs_on_newer):
             kinds.add(kind)
     return "native" if "sm" in kinds else "ptx" if kinds else "none"
 
@@ -69,10 +66,8 @@ def selected_toolkits() -> list[Toolkit]:
     for variable in [name for name in ("CUDA_HOME", "CUDA_PATH") if os.environ.get(name)][:1]:
         for home in timeouts.answering([os.path.normpath(os.environ[variable])]):
             chosen.append((variable, home, home))
-    versions = ((variable, path, _version_of(root)) for variable, path, root in chosen)
-    return [
-        {"variable": v, "path": path, "version": number} for v, path, number in versions if number
-    ]
+    found = ((variable, path, _version_of(root)) for variable, path, root in chosen)
+    return [{"variable": v, "path": path, "version": number} for v, path, number in found if number]
 
 
 def _version_of(root: str) -> str | None:
