@@ -9,9 +9,8 @@ from contextlib import suppress
 
 from . import commands
 from .host.importing import standard_library_first
-from .model.report import Report, SweepJson
 from .model.text import printable
-from .render import terminal
+from .render import Views
 
 _INTERRUPTED = 130
 
@@ -28,18 +27,9 @@ def _ask(question: str) -> str | None:
     return sys.stdin.readline()
 
 
-def _width() -> int:
-    return min(shutil.get_terminal_size().columns, 140) if sys.stdout.isatty() else 120
-
-
-def _show(report: Report, verbose: bool) -> None:
-    print(terminal.render(report, verbose, _width(), _colour()))
-
-
-def _show_sweep(sweep: SweepJson, verbose: bool) -> None:
-    from .render import sweeps
-
-    print(sweeps.as_text(sweep, verbose, _width(), _colour()))
+def _show(views: Views) -> None:
+    width = min(shutil.get_terminal_size().columns, 140) if sys.stdout.isatty() else 120
+    print(views.text(width, _colour()))
 
 
 def _status_line(text: str) -> None:
@@ -63,7 +53,6 @@ def main() -> int:
         program="jupyter gpudoctor",
         in_notebook=False,
         show=_show,
-        show_sweep=_show_sweep,
         write=print,
         complain=_complain,
         ask=_ask,

@@ -13,24 +13,12 @@ from .host.importing import standard_library_first
 # The rest is imported once the magic runs, out of reach of the user's own modules.
 if TYPE_CHECKING:
     from .model.options import Options
-    from .model.report import Report, SweepJson
+    from .render import Views
 
 
-def _show(report: "Report", verbose: bool) -> None:
-    from .render import html, terminal
-
-    views = {
-        "text/html": html.render(report, verbose),
-        "text/plain": terminal.render(report, verbose),
-    }
-    publish_display_data(views)  # type: ignore[no-untyped-call]
-
-
-def _show_sweep(sweep: "SweepJson", verbose: bool) -> None:
-    from .render import sweeps
-
-    views = {"text/html": sweeps.as_html(sweep), "text/plain": sweeps.as_text(sweep, verbose)}
-    publish_display_data(views)  # type: ignore[no-untyped-call]
+def _show(views: "Views") -> None:
+    bundle = {"text/html": views.html(), "text/plain": views.text()}
+    publish_display_data(bundle)  # type: ignore[no-untyped-call]
 
 
 def _show_widget(options: "Options", verbose: bool) -> None:
@@ -66,7 +54,6 @@ def _run(words: list[str]) -> None:
         program="%gpudoctor",
         in_notebook=True,
         show=_show,
-        show_sweep=_show_sweep,
         write=print,
         complain=_complain,
         ask=_ask,

@@ -6,29 +6,18 @@ from typing import NamedTuple
 
 from .. import DoctorError
 from ..model.options import Options
-from ..model.report import Report, SweepJson
 from ..model.text import printable
+from ..render import Views, html
 from . import arguments
 
 OK, BROKEN, UNKNOWN = 0, 1, 2
 STATUS = {"ok": OK, "broken": BROKEN, "unknown": UNKNOWN}
-# The module that has a function of each name. Only the one that is asked for gets imported.
-_MODULES = {
-    "check": "checking",
-    "snapshot": "checking",
-    "explain": "checking",
-    "fix": "repairing",
-    "undo": "repairing",
-    "kernels": "sweeping",
-    "hub": "sweeping",
-}
 
 
 class FrontEnd(NamedTuple):
     program: str
     in_notebook: bool  # where the target, unless one is named, is the process that we run in
-    show: Callable[[Report, bool], None]  # a report, in its own best form; the flag is --verbose
-    show_sweep: Callable[[SweepJson, bool], None]
+    show: Callable[[Views], None]  # in its own best form
     write: Callable[[str], None]
     complain: Callable[[str], None]
     ask: Callable[[str], str | None]  # None where nobody can answer
@@ -36,12 +25,20 @@ class FrontEnd(NamedTuple):
     show_widget: Callable[[Options, bool], None] | None = None
     status_line: Callable[[str], None] = lambda text: None  # each text replaces the last
 
+    def present(self, views: Views, form: str | None) -> None:
+        if form == "markdown":
+            self.write(views.markdown())
+        elif form == "html":
+            self.write(html.page(views.html()))
+        else:
+            self.show(views)
+
 
 def run(words: Sequence[str], front: FrontEnd) -> int:
     """The exit status."""
     try:
         parsed = arguments.parse(words, front.program)
-        module = import_module(f".{_MODULES[parsed.command]}", __name__)
+        module = import_module(f".{parsed.module}", __name__)
         status: int = getattr(module, parsed.command)(parsed, front)
     except arguments.Finished:
         return OK

@@ -156,17 +156,19 @@ def _hub(parser: argparse.ArgumentParser) -> None:
     _add_output(parser)
 
 
+# Each is run by the function of its name, in a module that is imported only then.
 _COMMANDS = {
-    "check": (_check, "diagnose one kernel (the default; see check --help)"),
-    "fix": (_fix, "apply the proven fix to the kernelspec"),
-    "undo": (_undo, "take back the last fix"),
-    "snapshot": (_snapshot, "save what this process sees, for --against"),
-    "explain": (_explain, "describe a finding, or read a log"),
+    "check": ("checking", _check, "diagnose one kernel (the default; see check --help)"),
+    "fix": ("repairing", _fix, "apply the proven fix to the kernelspec"),
+    "undo": ("repairing", _undo, "take back the last fix"),
+    "snapshot": ("checking", _snapshot, "save what this process sees, for --against"),
+    "explain": ("checking", _explain, "describe a finding, or read a log"),
     "kernels": (
+        "sweeping",
         _kernels,
         "check every running kernel on this host: your own, or everyone's as root",
     ),
-    "hub": (_hub, "check every running server of a JupyterHub"),
+    "hub": ("sweeping", _hub, "check every running server of a JupyterHub"),
 }
 
 
@@ -179,17 +181,14 @@ def parse(words: Sequence[str], program: str) -> argparse.Namespace:
     parser.add_argument("--version", action="version", version=f"jupyter-gpu-doctor {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
     for name in words[:1] if words[0] in _COMMANDS else _COMMANDS:  # each takes a millisecond
-        add_arguments, text = _COMMANDS[name]
-        add_arguments(
-            commands.add_parser(
-                name, help=text, description=capitalised(text.partition(" (")[0]) + "."
-            )
-        )
+        module, add_arguments, text = _COMMANDS[name]
+        description = capitalised(text.partition(" (")[0]) + "."
+        command = commands.add_parser(name, help=text, description=description)
+        command.set_defaults(module=module)
+        add_arguments(command)
     return parser.parse_args(words)
 
 
 def options_of(arguments: argparse.Namespace) -> Options:
-    given = vars(arguments)
-    return Options(
-        **{item.name: given[item.name] for item in fields(Options) if item.name in given}
-    )
+    names = {item.name for item in fields(Options)}
+    return Options(**{name: value for name, value in vars(arguments).items() if name in names})

@@ -4,14 +4,16 @@ import json
 import os
 from argparse import Namespace
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 from .. import DoctorError
 from ..check import pipeline
-from ..host import kernelspecs, trust
+from ..host import kernelspecs, trust, userfiles
 from ..model.options import Options
 from ..model.report import SCHEMA, Report
 from ..model.text import printable
+from ..render import Views, html, markdown, terminal
 from . import OK, STATUS, FrontEnd, arguments
 
 if TYPE_CHECKING:
@@ -53,16 +55,9 @@ def check(parsed: Namespace, front: FrontEnd) -> int:
 def _present(report: Report, parsed: Namespace, front: FrontEnd) -> int:
     if parsed.form == "json":
         front.write(json.dumps(report, indent=2))
-    elif parsed.form == "markdown":
-        from ..render import markdown
-
-        front.write(markdown.render(report))
-    elif parsed.form == "html":
-        from ..render import html
-
-        front.write(html.page(html.render(report, parsed.verbose)))
     else:
-        front.show(report, parsed.verbose)
+        as_text, as_html = (partial(it.render, report, parsed.verbose) for it in (terminal, html))
+        front.present(Views(as_text, as_html, partial(markdown.render, report)), parsed.form)
     return STATUS[report["verdict"]]
 
 
@@ -73,8 +68,6 @@ def snapshot(parsed: Namespace, front: FrontEnd) -> int:
     if parsed.output in (None, "-"):
         front.write(text)
         return OK
-    from ..host import userfiles
-
     userfiles.replace_file(os.path.expanduser(parsed.output), f"{text}\n".encode(), "snapshot")
     front.write(printable(f"Saved. Compare a kernel with it by --against {parsed.output}"))
     return OK

@@ -4,11 +4,12 @@ import json
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from .. import DoctorError
 from ..admin import Sweep, summary
 from ..model.report import SweepJson
-from ..render import html, sweeps
+from ..render import Views, sweeps
 from . import STATUS, FrontEnd, arguments
 
 
@@ -49,12 +50,10 @@ def _sweep(parsed: Namespace, front: FrontEnd, where: str, work: Callable[[Sweep
     if parsed.form == "json":
         for piece in _in_pieces(found):
             front.write(piece)
-    elif parsed.form == "markdown":
-        front.write(sweeps.as_markdown(found))
-    elif parsed.form == "html":
-        front.write(html.page(sweeps.as_html(found)))
     else:
-        front.show_sweep(found, parsed.verbose)
+        as_html, as_markdown = partial(sweeps.as_html, found), partial(sweeps.as_markdown, found)
+        views = Views(partial(sweeps.as_text, found, parsed.verbose), as_html, as_markdown)
+        front.present(views, parsed.form)
     if interrupt:
         raise interrupt
     return STATUS[found["verdict"]]

@@ -1,6 +1,6 @@
 """Views of one report. They lay it out and add no finding of their own."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, cast
 
 from ..model.report import FindingJson, FixJson, OriginJson, Report, RowJson
@@ -8,6 +8,14 @@ from ..model.report import FindingJson, FixJson, OriginJson, Report, RowJson
 SIGNS = {"ok": "✓", "broken": "✗", "unknown": "?", "note": "-"}
 DIFFERS = "≠"
 _ROWS_IN_A_FINDING = 3
+
+
+class Views(NamedTuple):
+    """Of one report or one sweep. Only the one that is shown gets made."""
+
+    text: Callable[..., str]  # it may be given a width, and whether to use colour
+    html: Callable[[], str]
+    markdown: Callable[[], str]
 
 
 class Remark(NamedTuple):
