@@ -1,4 +1,4 @@
-"""The check of a far kernel, in the child that `probe.relay` starts beside it.
+"""The check of a far kernel, in the child that `probe.tasks.relay` starts beside it.
 
 The request has `pid`, `inside` and `options`. In a sweep it also has `login`: true where a login
 shell may start, and otherwise the variables of the one that did, or false if that one failed.

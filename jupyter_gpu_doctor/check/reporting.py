@@ -16,7 +16,7 @@ from ..model.target import Target
 from ..model.text import map_strings
 from ..remedies import launchers
 from . import comparison
-from .verdict import driver_hung, limits_of, reason, ruled_out, summary_of, verdict_of, why_unknown
+from .verdict import limits_of, reason, ruled_out, summary_of, verdict_of, why_unknown
 
 
 def build_report(case: Case, findings: Sequence[Finding], failures: Sequence[str]) -> Report:
@@ -33,7 +33,7 @@ def build_report(case: Case, findings: Sequence[Finding], failures: Sequence[str
         home=target.home,
     )
     found["reason"] = why_unknown(case) if verdict == "unknown" else None
-    found["driver_hung"] = driver_hung(case)
+    found["driver_hung"] = case.driver_hung
     found["kernel"] = kernel = _side(case.kernel, case.subjects, case.lead)
     kernel["library_path"]["now"] = variables.library_path(target.env)
     if case.shell:

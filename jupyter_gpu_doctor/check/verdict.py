@@ -11,7 +11,7 @@ from ..model.finding import Finding
 from ..model.report import Verdict
 from ..model.target import Target
 from ..model.text import agree, capitalised, count, listed
-from ..probe.runtime.steps import Action, worded
+from ..probe.runtime.steps import worded
 from . import experiment
 
 
@@ -23,22 +23,6 @@ def verdict_of(case: Case, findings: Sequence[Finding]) -> Verdict:
 
 def why_unknown(case: Case) -> str:
     return case.lead.unknown or "a rule of the check failed"
-
-
-def driver_hung(case: Case) -> bool:
-    """In any probe, so that each further one would be stuck in the same module.
-
-    A dead mount or a slow Python is one kernel's trouble, though it is a `driver-hang` too.
-    """
-    # A kernel that cannot find the driver leaves the hang to its shell, or to an experiment.
-    shell = [case.shell] if case.shell and case.witness and case.witness.live else []
-    # Once the driver has answered, a run that was cut short only began too late.
-    others = [] if case.gpu_within_reach else [*shell, *case.experiments.trials]
-    return any(
-        failure["kind"] == "hang" and failure["step"]["action"] == Action.CALL_DRIVER
-        for side in (case.kernel, *others)
-        for failure in side["failures"]
-    )
 
 
 def summary_of(case: Case, verdict: Verdict) -> str:

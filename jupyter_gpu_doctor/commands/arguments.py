@@ -180,8 +180,7 @@ def parse(words: Sequence[str], program: str) -> argparse.Namespace:
     )
     parser.add_argument("--version", action="version", version=f"jupyter-gpu-doctor {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
-    for name in words[:1] if words[0] in _COMMANDS else _COMMANDS:  # each takes a millisecond
-        module, add_arguments, text = _COMMANDS[name]
+    for name, (module, add_arguments, text) in _COMMANDS.items():
         description = capitalised(text.partition(" (")[0]) + "."
         command = commands.add_parser(name, help=text, description=description)
         command.set_defaults(module=module)

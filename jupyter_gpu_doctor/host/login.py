@@ -30,8 +30,8 @@ _CODE = (
     "open(sys.argv[1], 'w').write(json.dumps([word.decode('latin-1') for word in words]))"
 )
 SETUP = f"{_PREFIX}_SETUP"
-# A shell that took over unseen (see probe.launch) has lost our command, but does read its input.
-# It gets no further than one line, which is repeated for rc files that prompt.
+# A shell that took over unseen (see probe.tasks.launch) has lost our command, but does read its
+# input. It gets no further than one line, which is repeated for rc files that prompt.
 _TOOK_OVER = -1
 _FOR_A_SUCCESSOR = f" unset HISTFILE savehist; {_REPORT} {_TOOK_OVER}; exit\n" * 20
 # Bash trims its history file as soon as an rc file sets HISTFILESIZE.

@@ -165,8 +165,17 @@ class Case:
 
     @property
     def driver_hung(self) -> bool:
-        hangs = (failure for failure in self.kernel["failures"] if failure["kind"] == "hang")
-        return any(hang["step"]["action"] == Action.CALL_DRIVER for hang in hangs)
+        """In any probe, so that each further one would be stuck in the same module.
+
+        A dead mount or a slow Python is one kernel's trouble, though it is a `driver-hang` too.
+        """
+        # A kernel that cannot find the driver leaves the hang to its shell, or to an experiment.
+        # But once the driver has answered, a run that was cut short only began too late.
+        return any(
+            failure["kind"] == "hang" and failure["step"]["action"] == Action.CALL_DRIVER
+            for side in ([self.kernel] if self.gpu_within_reach else self._sides_here)
+            for failure in side["failures"]
+        )
 
     @property
     def needs_explaining(self) -> bool:
@@ -185,9 +194,12 @@ class Case:
     @cached_property
     def gpu_within_reach(self) -> bool:
         """Some process here got a GPU, which clears the hardware, the module and the nodes."""
-        sides = [self.kernel, *self.experiments.trials]
-        sides += [self.shell] if self.shell and self.witness and self.witness.live else []
-        return any(subject.gpus for side in sides for subject in assess.subjects(side))
+        return any(subject.gpus for side in self._sides_here for subject in assess.subjects(side))
+
+    @property
+    def _sides_here(self) -> list[Side]:
+        shell = [self.shell] if self.shell and self.witness and self.witness.live else []
+        return [self.kernel, *self.experiments.trials, *shell]
 
     def meaning_for(self, subject: Subject) -> Meaning | None:
         """Of the error in which its smoke test ended."""

@@ -52,7 +52,7 @@ class Setting(NamedTuple):
 
 class Asker(Protocol):
     def __call__(self, function: str, *arguments: object, seconds: float) -> Any:
-        """Call a function of `probe.inside` in the kernel. None where it gave no answer."""
+        """Call a function of `probe.tasks.inside` in the kernel. None where it gave no answer."""
 
 
 @dataclass(frozen=True)
