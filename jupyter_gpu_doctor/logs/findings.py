@@ -8,7 +8,7 @@ from ..model.finding import Finding, Origin, Severity
 from ..model.remedy import Command, Remedy
 from ..model.report import Verdict
 from ..model.text import capitalised, count, listed
-from . import loading, lookups, roots
+from . import loading, meaning, roots
 from .catalogue import host, signs, symptoms
 from .message import Caution, Context, Failure, Hint, Message, Noise, Sighting, Success
 from .roots import Fault
@@ -37,7 +37,7 @@ class Conclusions:
         self._files = loading.Files(sightings)
         self._all = [
             replace(one, message=_EXCUSED) if roots.excused(one, sightings) else one
-            for one in map(self._files.refined, lookups.resolved(sightings))
+            for one in map(self._files.refined, meaning.resolved(sightings))
         ]
         # "CUDA error:" only opens a sentence, which may turn out to be harmless.
         mild = {one.first for one in self._all if isinstance(one.message, Noise | Caution)}
@@ -52,7 +52,7 @@ class Conclusions:
         self._success = next(iter(self._found or successes), None)
         failures = (one for one in sightings if one.message is signs.OTHER_FAILURE)
         self._other_failure = None if self._found else next(failures, None)
-        hints = [*self._of_kind(Hint), *lookups.inferred(sightings)]
+        hints = [*self._of_kind(Hint), *meaning.inferred(sightings)]
         self._errors = roots.errors(self._of_kind(Failure), hints)
         self.findings = list(self._findings())
 

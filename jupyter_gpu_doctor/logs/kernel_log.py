@@ -13,6 +13,8 @@ _SINCE_BOOT = re.compile(r"\[(\d+\.\d+)\]")
 _ISO = re.compile(r"(\d{4})-(\d+)-(\d+)[T ](\d+):(\d+):(\d+)[.,\d]*(?:(Z)|([+-])(\d\d):?(\d\d))?")
 _SYSLOG = re.compile(rf"({'|'.join(_MONTHS)}) +(\d+) (\d+):(\d+):(\d+)(?: (\d{{4}}))?")
 _CLOCK_DRIFT = 24 * 3600  # the log's time zone need not be this user's
+_RECENT = 7 * 24 * 3600
+_CLOCK_SLACK = 5
 
 
 def moment_of(stamp: str | None, logs: Logs) -> float | None:
@@ -39,18 +41,13 @@ def moment_of(stamp: str | None, logs: Logs) -> float | None:
 def _epoch(parts: list[int], offset: int) -> float | None:
     year, month, day, hour, minute, second = parts
     with suppress(ValueError, OverflowError):
-        return (
-            datetime(year, month, day, hour, minute, second, 0, timezone.utc).timestamp() - offset
-        )
+        moment = datetime(year, month, day, hour, minute, second, tzinfo=timezone.utc)
+        return moment.timestamp() - offset
     return None
 
 
 def local_time(seconds: float, logs: Logs) -> datetime:
     return datetime.fromtimestamp(seconds, timezone(timedelta(seconds=logs["utc_offset"])))
-
-
-_RECENT = 7 * 24 * 3600
-_CLOCK_SLACK = 5
 
 
 class LoggedEvent(NamedTuple):

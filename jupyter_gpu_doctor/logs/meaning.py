@@ -1,14 +1,126 @@
-"""What the catalogue makes of the texts that a check meets. Only the standard library is needed."""
+"""What statuses, Xid lines and the errors that a check meets mean, by the catalogue.
 
-from collections.abc import Sequence
+Only the standard library is needed.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache
 
 from ..model.case import Meaning
 from ..model.codes import Code
-from . import lookups, roots
-from .catalogue import MESSAGES, host, symptoms
-from .message import Detail, Failure, Message, Sighting
+from ..probe.loaders import names
+from ..probe.vendors import nvidia
+from ..probe.vendors.nvidia.statuses import CUDA, NVML
+from . import roots, xid
+from .catalogue import MESSAGES, frameworks, host, signs, statuses, symptoms
+from .message import Catalogue, Caution, Detail, Failure, Hint, Message, Noise, Sighting
 from .scan import Scan
 from .templates import Finder
+
+# Informational Xids that tell of wear in a card that still works.
+_WEAR = (63, 92, 93, 157, 160, 161)
+_PROGRAMS_FAULT = Noise(
+    "is an application's own fault ({name}). It ends that program, and the card stays usable. "
+    "Suspect the card only if unrelated programs keep causing it"
+)
+_INFORMATION = Noise("is only information ({name})")
+_NEWER_THAN_THE_DRIVER = Hint(
+    Code.DRIVER_TOO_OLD, "the driver is too old for a build for CUDA {version}"
+)
+_CARD_FAULTS = {
+    "hardware": Failure(Code.GPU_FAULT, "{card} failed{when} with {label}: {name}"),
+    "driver": Failure(
+        Code.GPU_FAULT,
+        "{card} failed{when} with {label}: {name}",
+        advice="This is in the driver or the card's firmware. An admin must reset the GPU or "
+        "reboot, and try a newer driver if it returns.",
+    ),
+    "informational": Caution(
+        Code.GPU_FAULT,
+        "{card} reported {label}{when}: {name}",
+        advice="The card may go on working. Tell the admin, who can reset it and watch for more.",
+    ),
+}
+
+
+def resolved(sightings: Iterable[Sighting]) -> Iterator[Sighting]:
+    for sighting in sightings:
+        found: Sighting | None = sighting
+        if sighting.message in statuses.MESSAGES:
+            found = _status(sighting)
+        elif sighting.message is host.XID:
+            found = _card_event(sighting)
+        elif sighting.message is frameworks.OLD_FOR_PYTORCH:
+            number = int(sighting.fields["number"])  # 12020 is CUDA 12.2
+            found = replace(sighting, fields={"cuda": f"{number // 1000}.{number % 1000 // 10}"})
+        if found:
+            yield found
+
+
+def inferred(sightings: Sequence[Sighting]) -> Iterator[Sighting]:
+    """What follows from two lines, neither of which is an error."""
+    offered = [one.fields.get("version2") for one in sightings if one.message is signs.DRIVER_WORKS]
+    newest = max((names.numbers(version) for version in offered if version), default=None)
+    for one in sightings:
+        built_for = one.message is signs.BUILT_FOR and names.numbers(one.fields["version"])
+        if newest and built_for and built_for[0] > newest[0]:
+            yield replace(one, message=_NEWER_THAN_THE_DRIVER)
+
+
+def _letters(text: str) -> str:
+    return re.sub("[^a-z]", "", text.lower())
+
+
+@cache
+def _numbers_by_words(of_nvml: bool) -> dict[str, int]:
+    prefix, table = ("nvmlError", NVML) if of_nvml else ("cudaError", CUDA)
+    return {
+        _letters(words): code.number
+        for code in reversed(table.values())
+        for words in (*(prefix + name for name in code.names), *code.texts)
+    }
+
+
+def _status(sighting: Sighting) -> Sighting | None:
+    """Words count for more than the number, since CUDA 10.1 renumbered its errors."""
+    of_nvml = sighting.message is statuses.NVML_STATUS
+    said = "".join(sighting.fields.values()) or sighting.quote
+    digits = re.search(r"\d+", said)
+    number = _numbers_by_words(of_nvml).get(_letters(said)) or (int(digits[0]) if digits else 0)
+    code = (NVML if of_nvml else CUDA).get(number)
+    if not code:
+        return None
+    status = nvidia.VENDOR.monitor_status(number) if of_nvml else nvidia.VENDOR.status(number)
+    meanings = statuses.NVML_MEANINGS if of_nvml else statuses.CUDA_MEANINGS
+    message = next(one for keys, one in meanings.items() if code.names[0] in keys or status in keys)
+    text = (code.texts or code.names)[0]
+    return replace(sighting, message=message, fields={"text": text}, status=status)
+
+
+def _card_event(sighting: Sighting) -> Sighting | None:
+    # A wrapped line parses only in the form that the template gives it.
+    event = xid.parse(sighting.following) or xid.parse(sighting.quote)
+    if not event:
+        return None
+    name, blame = event.meaning
+    time = xid.timestamp(sighting.before)
+    if blame == "application":
+        message: Message = _PROGRAMS_FAULT
+    elif blame == "informational" and event.number in xid.XIDS and event.number not in _WEAR:
+        message = _INFORMATION
+    else:
+        message = _CARD_FAULTS[blame]
+    fields = {
+        "card": f"the card at {event.pci}" if event.pci else "a card",
+        "address": event.pci or "",
+        "when": f" at {time}" if time else "",
+        "label": event.label,
+        "name": name,
+    }
+    return replace(sighting, message=message, fields=fields, quote=event.quote)
+
 
 # A library that did not load may be absent, damaged or out of reach.
 _NO_CAUSE = (Code.UNEXPLAINED, Code.LIBRARY_MISSING)
@@ -16,7 +128,7 @@ _NO_CAUSE = (Code.UNEXPLAINED, Code.LIBRARY_MISSING)
 
 def of_error(text: str) -> Meaning | None:
     """The cause that an error from work on the GPU names. None for a mere symptom."""
-    seen = lookups.resolved(_sightings(text, MESSAGES))
+    seen = resolved(_sightings(text, MESSAGES))
     for fault in roots.errors([one for one in seen if isinstance(one.message, Failure)], []):
         if fault.code not in _NO_CAUSE and fault.own[0].message.detail < Detail.GUESS:
             return _meaning(fault.own[0])
@@ -29,12 +141,12 @@ def of_kernel_log(lines: Sequence[str]) -> Meaning | None:
     return _first_of(host.COMPLAINTS, "\n".join(lines).replace(r"\x0a", "\n"))
 
 
-def _first_of(messages: Sequence[Message], text: str) -> Meaning | None:
+def _first_of(messages: Catalogue, text: str) -> Meaning | None:
     seen = _sightings(text, messages)
-    return _meaning(min(seen, key=lambda one: messages.index(one.message))) if seen else None
+    return _meaning(min(seen, key=lambda one: [*messages].index(one.message))) if seen else None
 
 
-def _sightings(text: str, messages: Sequence[Message]) -> list[Sighting]:
+def _sightings(text: str, messages: Catalogue) -> list[Sighting]:
     data = text.encode(errors="replace")
     return Scan(Finder(messages, within=data), [data]).sightings
 

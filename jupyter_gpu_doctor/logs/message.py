@@ -20,25 +20,24 @@ class Detail(IntEnum):
     OUTCOME = 3  # only says that there is no GPU
 
 
+@dataclass(frozen=True, eq=False)
 class Message:
-    def __init__(
-        self,
-        code: Code,
-        title: str,  # may use the fields that all of its templates have
-        *templates: str,  # see templates.py
-        detail: Detail = Detail.SPECIFIC,
-        related: Sequence[Code] = (),  # for a failure: the faults that lead to it, likeliest first
-        advice: str = "",  # in place of the code's usual advice
-        after: str = "",  # a pattern that the line must have before the message
-        unless_gpu_found: bool = False,  # also printed by runs that go on to find the GPU
-    ) -> None:
-        self.code, self.title, self.templates = code, title, templates
-        self.detail, self.related, self.advice = detail, related, advice
-        self.after, self.unless_gpu_found = after, unless_gpu_found
+    """What a line means, however it is worded."""
+
+    code: Code
+    title: str  # may use the fields that all of its templates have
+    detail: Detail = Detail.SPECIFIC
+    related: Sequence[Code] = ()  # for a failure: the faults that lead to it, likeliest first
+    advice: str = ""  # in place of the code's usual advice
+    after: str = ""  # a pattern that the line must have before the message
+    unless_gpu_found: bool = False  # also printed by runs that go on to find the GPU
 
     @property
     def remedy(self) -> Remedy:
         return Remedy(self.advice) if self.advice else Remedy(self.code.advice, self.code.commands)
+
+
+Catalogue = Mapping[Message, Sequence[str]]  # each with its templates: see templates.py
 
 
 class Failure(Message):
@@ -58,10 +57,8 @@ class Hint(Message):
 
 
 class _NoFault(Message):
-    def __init__(
-        self, title: str, *templates: str, related: Sequence[Code] = (), after: str = ""
-    ) -> None:
-        super().__init__(Code.HARMLESS, title, *templates, related=related, after=after)
+    def __init__(self, title: str = "", related: Sequence[Code] = (), after: str = "") -> None:
+        super().__init__(Code.HARMLESS, title, related=related, after=after)
 
 
 class Noise(_NoFault):
@@ -78,9 +75,6 @@ class Context(_NoFault):
 
 class Record(_NoFault):
     """Read for its fields, which decide what it means."""
-
-    def __init__(self, *templates: str, after: str = "") -> None:
-        super().__init__("", *templates, after=after)
 
 
 class Place(NamedTuple):

@@ -164,20 +164,13 @@ def _between_words(chunks: Iterable[bytes]) -> Iterator[bytes]:
 
 def _cleaned(text: bytes) -> bytes:
     """Without decoration, and with the same lines. A lone \\r is a break that no editor counts."""
-    if b"\0" in text:
-        text = text.translate(None, b"\0")
-    if b"\r" in text:
-        text = text.replace(b"\r\n", b"\n")
+    text = text.replace(b"\0", b"").replace(b"\r\n", b"\n")
     if b"[" in text:
         for start, escape in _ESCAPES:
             if start[:1] in text:
                 text = escape.sub(b"", text)
-    if b"\x1b" in text:
-        text = _OTHER_ESCAPES.sub(b"", text)
-    if b"&" in text:
-        text = _ENTITY.sub(lambda match: html.unescape(match[0].decode()).encode(), text)
-    if b"\\" in text:
-        text = _WRITTEN_NEWLINE.sub(b"\r", text)
+    text = _WRITTEN_NEWLINE.sub(b"\r", _OTHER_ESCAPES.sub(b"", text))
+    text = _ENTITY.sub(lambda match: html.unescape(match[0].decode()).encode(), text)
     if not text.isascii():
         for fancy, plain in _TYPOGRAPHY:
             text = text.replace(fancy, plain)

@@ -11,12 +11,12 @@ Every repetition is bounded, which makes the search linear.
 """
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import product
 
 from .catalogue.fields import FIELDS, SPACE, WORDINGS, fold, literal
-from .message import Message
+from .message import Catalogue, Message
 
 _GAP = rb"[^\x1e]{0,160}"
 _WORD_END = rb"(?![a-z0-9_])"
@@ -81,13 +81,13 @@ def wordings(template: str) -> Iterator[str]:
 
 
 class Finder:
-    def __init__(self, messages: Iterable[Message], within: bytes | None = None) -> None:
+    def __init__(self, catalogue: Catalogue, within: bytes | None = None) -> None:
         """Compiling every template takes long. For one short text, give it as `within`."""
         self._templates: list[Template] = []  # in the order of their groups
         every = [
             Template(message, text)
-            for message in messages
-            for template in message.templates
+            for message, templates in catalogue.items()
+            for template in templates
             for text in wordings(template)
         ]
         if within is not None:

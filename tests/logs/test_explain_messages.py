@@ -235,8 +235,8 @@ EXAMPLES = {
 
 def example_lines():
     examples = {name + suffix: text for name, text in EXAMPLES.items() for suffix in ("", "2", "3")}
-    for message in MESSAGES:
-        for text in (text for template in message.templates for text in wordings(template)):
+    for message, templates in MESSAGES.items():
+        for text in (text for template in templates for text in wordings(template)):
             yield message, text.format_map(examples).replace("…", "x")
 
 

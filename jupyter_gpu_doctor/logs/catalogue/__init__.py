@@ -3,4 +3,4 @@
 from . import devices, frameworks, host, libraries, signs, statuses, symptoms
 
 _SUBJECTS = (host, devices, libraries, frameworks, statuses, symptoms, signs)
-MESSAGES = [message for subject in _SUBJECTS for message in subject.MESSAGES]
+MESSAGES = dict(entry for subject in _SUBJECTS for entry in subject.MESSAGES.items())

@@ -1,18 +1,16 @@
 """Messages about the driver and its devices, whichever program prints them, and crashes."""
 
 from ...model.codes import Code
-from ..message import Caution, Context, Detail, Failure, Hint, Unexplained
+from ..message import Catalogue, Caution, Context, Detail, Failure, Hint, Unexplained
 from . import causes, languages
 
 _MASK = "CUDA_VISIBLE_DEVICES"
 _NOT_A_COMMENT = r"\A[^#]*\Z|\A\S*@\S*# |\A# "
 
-MESSAGES = (
+MESSAGES: Catalogue = {
     Failure(
         Code.DRIVER_NOT_LOADED,
         "nvidia-smi cannot reach the driver's module",
-        "NVIDIA-SMI has failed because it {couldn't|could not} communicate with",
-        "NVIDIA driver is not loaded",
         related=(
             Code.NO_GPU_HARDWARE,
             Code.GPU_FAULT,
@@ -21,80 +19,75 @@ MESSAGES = (
             Code.JOB_WITHOUT_GPU,
             Code.SELINUX_DENIED,
         ),
-    ),
+    ): [
+        "NVIDIA-SMI has failed because it {couldn't|could not} communicate with",
+        "NVIDIA driver is not loaded",
+    ],
     Failure(
         Code.DRIVER_NOT_LOADED,
         "no NVIDIA driver is running on this machine",
-        "kernel driver does not appear to be running on this host",
-        "proc/driver/nvidia/version{ does not exist|': No such file or directory}",
         related=(
             Code.NO_GPU_HARDWARE,
             Code.CONTAINER_WITHOUT_GPU,
             Code.JOB_WITHOUT_GPU,
             Code.GPU_FAULT,
         ),
-    ),
+    ): [
+        "kernel driver does not appear to be running on this host",
+        "proc/driver/nvidia/version{ does not exist|': No such file or directory}",
+    ],
     Failure(
         Code.DEVICES_HIDDEN,
         "the process has no /dev/{node}",
-        "no NVIDIA GPU device is present: /dev/{node} does not exist",
-        "{lstat|stat|open} /dev/{node}: no such file or directory",
         related=(
             Code.CONTAINER_WITHOUT_GPU,
             Code.JOB_WITHOUT_GPU,
             Code.DRIVER_NOT_LOADED,
             Code.GPU_FAULT,
         ),
-    ),
-    Hint(
-        Code.DEVICES_HIDDEN,
-        "the process has no /dev/nvidia* devices",
-        "cannot access '/dev/nvidia{|0|ctl}': No such file or directory",
-    ),
+    ): [
+        "no NVIDIA GPU device is present: /dev/{node} does not exist",
+        "{lstat|stat|open} /dev/{node}: no such file or directory",
+    ],
+    Hint(Code.DEVICES_HIDDEN, "the process has no /dev/nvidia* devices"): [
+        "cannot access '/dev/nvidia{|0|ctl}': No such file or directory"
+    ],
     Failure(
         Code.DEVICE_PERMISSION,
         "this user may not open /dev/{node}",
-        "dev/{node}{':|' (} Permission denied",
-        "dev/{node}', O_RDWR{| O_CLOEXEC}) = -1 EACCES",
         related=(Code.SELINUX_DENIED, Code.JOB_WITHOUT_GPU),
-    ),
+    ): ["dev/{node}{':|' (} Permission denied", "dev/{node}', O_RDWR{| O_CLOEXEC}) = -1 EACCES"],
     Failure(
         Code.DEVICE_ACCESS_REVOKED,
         "a cgroup refuses /dev/{node}",
+        related=(Code.JOB_WITHOUT_GPU, Code.CONTAINER_WITHOUT_GPU),
+    ): [
         "dev/{node}{':|' (} Operation not permitted",
         "dev/{node}', O_RDWR{| O_CLOEXEC}) = -1 EPERM",
-        related=(Code.JOB_WITHOUT_GPU, Code.CONTAINER_WITHOUT_GPU),
-    ),
+    ],
     Failure(
         Code.DEVICE_PERMISSION,
         "this user may not open the GPU's devices",
-        "Unable to open /dev/kfd read-write: Permission denied",
-        "NvRmMemInitNvmap failed{:| with} Permission denied",
         advice="Join the groups video and render, and start Jupyter anew. A container needs them "
         "too, through --group-add.",
-    ),
-    Failure(
-        Code.GPU_FAULT,
-        "the card at {pci} has stopped answering",
+    ): [
+        "Unable to open /dev/kfd read-write: Permission denied",
+        "NvRmMemInitNvmap failed{:| with} Permission denied",
+    ],
+    Failure(Code.GPU_FAULT, "the card at {pci} has stopped answering"): [
         "Unable to determine the device handle for GPU {pci}",
         "Unable to determine the device handle for GPU{number}: {pci}",
-    ),
-    Failure(
-        Code.GPU_FAULT,
-        "a card has stopped answering",
+    ],
+    Failure(Code.GPU_FAULT, "a card has stopped answering"): [
         "Unable to determine the device handle for GPU",
         "GPU is lost. Reboot the system",
         "ERR! ERR! ERR!",
-    ),
-    Caution(
-        Code.GPU_FAULT,
-        "a card's InfoROM is corrupt, though it may still compute",
-        "infoROM is corrupted at gpu",
-    ),
+    ],
+    Caution(Code.GPU_FAULT, "a card's InfoROM is corrupt, though it may still compute"): [
+        "infoROM is corrupted at gpu"
+    ],
     Unexplained(
         "the driver runs, but lists no GPU",
-        "No devices were found",
-        "No devices found.{end}",
         related=(
             Code.JOB_WITHOUT_GPU,
             Code.GPU_FAULT,
@@ -102,94 +95,76 @@ MESSAGES = (
             *causes.NO_DEVICE,
         ),
         after=r"\A[\s>`]*\Z|: \Z",
-    ),
+    ): ["No devices were found", "No devices found.{end}"],
     Unexplained(
         "nvidia-smi is not on the path",
-        "nvidia-smi{: command not found|: not found|' not found|' is not recognized}",
-        "nvidia-smi': {executable file not found|No such file or directory}",
-        "{command not found|No such file or directory}: 'nvidia-smi",
         detail=Detail.OUTCOME,
         related=(Code.CONTAINER_WITHOUT_GPU, Code.NO_GPU_HARDWARE, Code.DRIVER_NOT_LOADED),
         unless_gpu_found=True,
-    ),
+    ): [
+        "nvidia-smi{: command not found|: not found|' not found|' is not recognized}",
+        "nvidia-smi': {executable file not found|No such file or directory}",
+        "{command not found|No such file or directory}: 'nvidia-smi",
+    ],
     Failure(
         Code.DRIVER_VERSION_MISMATCH,
         "the driver's module is {version} and its library is {version2}",
-        "kernel version {version} does not match DSO version {version2}",
-    ),
+    ): ["kernel version {version} does not match DSO version {version2}"],
     Context(
         "The driver's library is {version}",
-        "NVML library version: {version}",
-        "libcuda reported version is: {version}",
         related=(Code.DRIVER_VERSION_MISMATCH, Code.DRIVER_TOO_OLD),
-    ),
-    Failure(
-        Code.DRIVER_STUB,
-        "the toolkit's stand-in was loaded, not NVIDIA's driver",
+    ): ["NVML library version: {version}", "libcuda reported version is: {version}"],
+    Failure(Code.DRIVER_STUB, "the toolkit's stand-in was loaded, not NVIDIA's driver"): [
         "You should always run with libnvidia-ml.so that is installed with your NVIDIA",
         "Linked to libnvidia-ml library at wrong path",
-    ),
-    Hint(
-        Code.DRIVER_STUB,
-        "libcuda resolves to the toolkit's stand-in",
-        "libcuda.so.1 => {folder}stubs/libcuda.so",
-    ),
-    Hint(Code.MIG_MISCONFIGURED, "MIG is on, and the card has no instance", "No MIG devices found"),
-    Failure(
-        Code.DEVICES_MASKED,
-        f"{_MASK} hides every GPU",
+    ],
+    Hint(Code.DRIVER_STUB, "libcuda resolves to the toolkit's stand-in"): [
+        "libcuda.so.1 => {folder}stubs/libcuda.so"
+    ],
+    Hint(Code.MIG_MISCONFIGURED, "MIG is on, and the card has no instance"): [
+        "No MIG devices found"
+    ],
+    Failure(Code.DEVICES_MASKED, f"{_MASK} hides every GPU"): [
         _MASK + " is set to {an empty string|-1}",
         f"env: {_MASK}={{mask}}",
-    ),
+    ],
     Hint(
-        Code.DEVICES_MASKED,
-        f"{_MASK} is set to a value that hides every GPU",
-        _MASK + "{=|'] = }{mask}",
-        after=_NOT_A_COMMENT,
-    ),
-    Failure(
-        Code.NATIVE_CRASH,
-        "the process died of a segmentation fault (SIGSEGV)",
+        Code.DEVICES_MASKED, f"{_MASK} is set to a value that hides every GPU", after=_NOT_A_COMMENT
+    ): [_MASK + "{=|'] = }{mask}"],
+    Failure(Code.NATIVE_CRASH, "the process died of a segmentation fault (SIGSEGV)"): [
         *languages.SEGFAULT,
         "Caught signal 11",
         "{exit code|exit status|exited with code|exited with status|ExitCode:} 139",
         "exitcode : -11",
         "Windows fatal exception: access violation",
-    ),
-    Failure(
-        Code.NATIVE_CRASH,
-        "the process died of a signal",
+    ],
+    Failure(Code.NATIVE_CRASH, "the process died of a signal", detail=Detail.GUESS): [
         "Fatal Python error: {Aborted|Bus error|Illegal instruction|Floating point exception}",
         "{Aborted|Bus error|Illegal instruction} (core dumped)",
         "Unexpected bus error encountered in worker",
-        detail=Detail.GUESS,
-    ),
-    Failure(
-        Code.NATIVE_CRASH,
-        "the process died of {signal}",
+    ],
+    Failure(Code.NATIVE_CRASH, "the process died of {signal}"): [
         "{died with <Signals.|signal |signal 11: |signal 11 (|Signal 11 (}{signal}",
         "{signal} received",
-    ),
-    Failure(
-        Code.NATIVE_CRASH,
-        "a process died of a segmentation fault (SIGSEGV) in {library}",
-        "segfault at … in {library}",
-    ),
+    ],
+    Failure(Code.NATIVE_CRASH, "a process died of a segmentation fault (SIGSEGV) in {library}"): [
+        "segfault at … in {library}"
+    ],
     Failure(
         Code.NATIVE_CRASH,
         "Python died of a segmentation fault (SIGSEGV)",
-        "segfault at",
         after=r"(python[\d.]*|jupyter[\w-]*|pt_\w+)\[\d+\]: \Z",
-    ),
+    ): ["segfault at"],
     Failure(
         Code.NATIVE_CRASH,
         "the kernel died, of a crash in native code or for lack of memory",
+        detail=Detail.GUESS,
+    ): [
         "The kernel {appears to have died|for … appears to have died}",
         "The Kernel crashed while executing code",
         "KernelRestarter: restarting kernel",
         "AsyncIOLoopKernelRestarter: restarting kernel",
         "DeadKernelError",
         "Your session crashed for an unknown reason",
-        detail=Detail.GUESS,
-    ),
-)
+    ],
+}

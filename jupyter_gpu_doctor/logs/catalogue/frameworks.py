@@ -1,99 +1,85 @@
 """What frameworks and native programs say about their compilers, builds, settings and memory."""
 
 from ...model.codes import Code
-from ..message import Caution, Detail, Failure, Hint
+from ..message import Catalogue, Caution, Detail, Failure, Hint
 
 OLD_FOR_PYTORCH = Failure(
-    Code.DRIVER_TOO_OLD,
-    "the driver is too old for this PyTorch: it offers CUDA {cuda}",
-    "The NVIDIA driver on your system is too old (found version {number})",
+    Code.DRIVER_TOO_OLD, "the driver is too old for this PyTorch: it offers CUDA {cuda}"
 )
 
-MESSAGES = (
-    Failure(
-        Code.COMPILER_NOT_FOUND,
-        "the GPU was found, but not the CUDA compiler's libdevice",
+MESSAGES: Catalogue = {
+    Failure(Code.COMPILER_NOT_FOUND, "the GPU was found, but not the CUDA compiler's libdevice"): [
         "libdevice not found at",
         "libdevice is required by this HLO module but was not found",
         "Missing libdevice file",
-    ),
-    Failure(
-        Code.COMPILER_NOT_FOUND,
-        "Numba cannot find NVVM, the CUDA compiler's library",
-        "libNVVM cannot be found",
-    ),
-    Failure(
-        Code.COMPILER_NOT_FOUND,
-        "the GPU was found, but not ptxas, the CUDA assembler",
+    ],
+    Failure(Code.COMPILER_NOT_FOUND, "Numba cannot find NVVM, the CUDA compiler's library"): [
+        "libNVVM cannot be found"
+    ],
+    Failure(Code.COMPILER_NOT_FOUND, "the GPU was found, but not ptxas, the CUDA assembler"): [
         "No PTX compilation provider is available",
         "Cannot find ptxas",
         "XlaRuntimeError: … {Couldn't find a suitable version of ptxas|Couldn't invoke ptxas}",
         "Failed to launch ptxas' If the error message",
-    ),
+    ],
     Failure(
         Code.COMPILER_NOT_FOUND,
         "the ptxas that was found knows PTX {version2}, and the build needs {version}",
-        "Unsupported .version {version}; current version is '{version2}",
         related=(Code.DRIVER_TOO_OLD,),
-    ),
+    ): ["Unsupported .version {version}; current version is '{version2}"],
     Failure(
         Code.DRIVER_TOO_OLD,
         "the driver knows PTX {version2}, and this code was compiled to {version}",
-        "ptx input, line … Unsupported .version {version}; current version is '{version2}",
-    ),
-    Caution(
-        Code.COMPILER_NOT_FOUND,
-        "XLA misses ptxas or libdevice, which some operations need",
+    ): ["ptx input, line … Unsupported .version {version}; current version is '{version2}"],
+    Caution(Code.COMPILER_NOT_FOUND, "XLA misses ptxas or libdevice, which some operations need"): [
         "Can't find libdevice directory",
         "Couldn't {get ptxas version string|get ptxas/nvlink version string|invoke ptxas}",
         "Couldn't find a suitable version of ptxas",
         "Failed to launch ptxas",
         "Relying on driver to perform ptx compilation",
-    ),
+    ],
     Failure(
         Code.COMPILER_NOT_FOUND,
         "no CUDA compiler was found to build an extension with",
+        detail=Detail.WRAPPER,
+    ): [
         "CUDA_HOME environment variable is not set",
         "CUDA_HOME does not exist, unable to compile CUDA op",
         "No such file or directory: '{folder}nvcc",
-        detail=Detail.WRAPPER,
-    ),
+    ],
     Failure(
         Code.TOOLKIT_MISMATCH,
         "nvcc is of CUDA {version} and PyTorch of {version2}, so the extension was not built",
+    ): [
         "The detected CUDA version ({version}) mismatches the version that was used to compile "
         "PyTorch ({version2})",
         "Installed CUDA version {version} does not match the version torch was compiled with "
         "{version2}",
-    ),
-    Failure(
-        Code.CPU_ONLY_BUILD,
-        "this PyTorch was built without CUDA",
+    ],
+    Failure(Code.CPU_ONLY_BUILD, "this PyTorch was built without CUDA"): [
         "Torch not compiled with CUDA enabled",
         "PyTorch is not linked with support for cuda devices",
         "Cannot initialize CUDA without ATen_cuda library",
         "torch._C' has no attribute '_cuda_setDevice",
-    ),
+    ],
     Failure(
         Code.CPU_ONLY_BUILD,
         "this ONNX Runtime is the CPU package, or was overwritten by it",
-        "Specified provider 'CUDAExecutionProvider' is not in available provider names",
         advice="Uninstall both onnxruntime and onnxruntime-gpu, which own the same files. Then "
         "install onnxruntime-gpu alone, and restart the kernel.",
-    ),
+    ): ["Specified provider 'CUDAExecutionProvider' is not in available provider names"],
     Failure(
         Code.CPU_ONLY_BUILD,
         "JAX has no working CUDA plugin",
-        "CUDA-enabled jaxlib is not installed",
-        "Unable to initialize backend 'cuda': module … has no attribute 'GpuAllocatorConfig",
-        "Could not find registered platform with name: 'cuda",
         detail=Detail.GUESS,
         advice='Install "jax[cuda12]" or "jax[cuda13]" into the kernel\'s own environment. If '
         "JAX was only imported by another package, and you do not use it, ignore this.",
-    ),
-    Failure(
-        Code.CPU_ONLY_BUILD,
-        "the program was built without GPU support",
+    ): [
+        "CUDA-enabled jaxlib is not installed",
+        "Unable to initialize backend 'cuda': module … has no attribute 'GpuAllocatorConfig",
+        "Could not find registered platform with name: 'cuda",
+    ],
+    Failure(Code.CPU_ONLY_BUILD, "the program was built without GPU support"): [
         "you have not compiled Kaldi with CUDA",
         "CUDA {was|is|has} not {been |}compiled in",
         "{GPU|CUDA} Tree Learner was not enabled in this build",
@@ -103,116 +89,88 @@ MESSAGES = (
         "Please compile with CUDA enabled",
         "Compile with USE_CUDA=1 to enable GPU usage",
         "PaddlePaddle is not compiled with CUDA",
-    ),
+    ],
     Failure(
         Code.CPU_ONLY_BUILD,
         "bitsandbytes loaded its CPU build, as it does whenever it finds no CUDA",
-        "bitsandbytes was compiled without GPU support",
         detail=Detail.GUESS,
-    ),
-    Hint(
-        Code.CPU_ONLY_BUILD,
-        "the installed framework is a CPU-only build",
+    ): ["bitsandbytes was compiled without GPU support"],
+    Hint(Code.CPU_ONLY_BUILD, "the installed framework is a CPU-only build"): [
         "{cpu_build}",
         "CUDA used to build PyTorch: {None|Could not collect}",
         "is_built_with_cuda(){answer}False",
         "{Built with CUDA|is_cuda_build}{answer}False",
         "torch.version.cuda{answer}None",
-    ),
-    Hint(
-        Code.CPU_ONLY_BUILD,
-        "conda installed its CPU build of the framework",
-        "{tensorflow|pytorch|jaxlib} {version} {cpu_variant}",
-    ),
-    Hint(
-        Code.PACKAGE_CONFLICT,
-        "tensorflow, a CPU build, shares its files with tensorflow-gpu",
-        "tensorflow{ |==| (}{split_release} … tensorflow-gpu",
-    ),
-    Caution(
-        Code.PACKAGE_CONFLICT,
-        "several CuPy packages are installed over each other",
-        "multiple CuPy packages are installed",
-    ),
+    ],
+    Hint(Code.CPU_ONLY_BUILD, "conda installed its CPU build of the framework"): [
+        "{tensorflow|pytorch|jaxlib} {version} {cpu_variant}"
+    ],
+    Hint(Code.PACKAGE_CONFLICT, "tensorflow, a CPU build, shares its files with tensorflow-gpu"): [
+        "tensorflow{ |==| (}{split_release} … tensorflow-gpu"
+    ],
+    Caution(Code.PACKAGE_CONFLICT, "several CuPy packages are installed over each other"): [
+        "multiple CuPy packages are installed"
+    ],
     Failure(
         Code.PACKAGE_CONFLICT,
         "PyTorch and a companion package were built for different CUDA versions",
-        "Detected that PyTorch and {torchvision|TorchAudio} were compiled with different CUDA",
         advice="Install torch, torchvision and torchaudio together, in one command.",
-    ),
-    Failure(
-        Code.FRAMEWORK_FORCED_CPU,
-        "Numba's CUDA support is switched off",
-        "CUDA is disabled due to setting NUMBA_DISABLE_CUDA=1",
-    ),
+    ): ["Detected that PyTorch and {torchvision|TorchAudio} were compiled with different CUDA"],
+    Failure(Code.FRAMEWORK_FORCED_CPU, "Numba's CUDA support is switched off"): [
+        "CUDA is disabled due to setting NUMBA_DISABLE_CUDA=1"
+    ],
     Caution(
         Code.FRAMEWORK_FORCED_CPU,
         "Lightning found the GPU, and was not told to use it",
-        "GPU available but not used",
         advice="Pass accelerator='gpu' to the Trainer.",
-    ),
-    Hint(
-        Code.FRAMEWORK_FORCED_CPU,
-        "JAX is told to use only the CPU",
-        "JAX_{PLATFORMS|PLATFORM_NAME}{=|'] = |', }cpu{end}",
-        after=r"\A[^#]*\Z",
-    ),
-    OLD_FOR_PYTORCH,
+    ): ["GPU available but not used"],
+    Hint(Code.FRAMEWORK_FORCED_CPU, "JAX is told to use only the CPU", after=r"\A[^#]*\Z"): [
+        "JAX_{PLATFORMS|PLATFORM_NAME}{=|'] = |', }cpu{end}"
+    ],
+    OLD_FOR_PYTORCH: ["The NVIDIA driver on your system is too old (found version {number})"],
+    Failure(Code.DRIVER_TOO_OLD, "the driver may be too old for this cuDNN", detail=Detail.GUESS): [
+        "Possibly insufficient driver version: {version}"
+    ],
     Failure(
-        Code.DRIVER_TOO_OLD,
-        "the driver may be too old for this cuDNN",
-        "Possibly insufficient driver version: {version}",
-        detail=Detail.GUESS,
-    ),
-    Failure(
-        Code.GPU_ARCHITECTURE_UNSUPPORTED,
-        "the build has no code for this GPU ({architecture})",
+        Code.GPU_ARCHITECTURE_UNSUPPORTED, "the build has no code for this GPU ({architecture})"
+    ): [
         "with CUDA capability {architecture} is not compatible with the current PyTorch",
         "Value '{architecture}' is not defined for option",
         "Unsupported gpu architecture '{architecture}",
-    ),
-    Failure(
-        Code.GPU_ARCHITECTURE_UNSUPPORTED,
-        "the build has no code for this GPU",
+    ],
+    Failure(Code.GPU_ARCHITECTURE_UNSUPPORTED, "the build has no code for this GPU"): [
         "PyTorch no longer supports this GPU because it is too old",
         "Minimum and Maximum cuda capability supported by this version of PyTorch",
         "The following list shows the CCs this version of PyTorch was built for",
         "The minimum required Cuda capability is {version}",
         "invalid value for --gpu-architecture",
         "CU{DNN|BLAS}_STATUS_ARCH_MISMATCH",
-    ),
+    ],
     Caution(
         Code.GPU_ARCHITECTURE_UNSUPPORTED,
         "TensorFlow has no ready code for compute capability {version}, and compiles it slowly",
-        "not built with CUDA kernel binaries compatible with compute capability {version}",
-    ),
-    Failure(
-        Code.GPU_BUSY,
-        "the GPU's memory is full",
+    ): ["not built with CUDA kernel binaries compatible with compute capability {version}"],
+    Failure(Code.GPU_BUSY, "the GPU's memory is full"): [
         "CUDA out of memory",
         "CU{BLAS|DNN|SOLVER|SPARSE}_STATUS_ALLOC_FAILED",
         "OOM when allocating tensor with shape … GPU",
         "RESOURCE_EXHAUSTED: Out of memory while trying to allocate",
         "cupy.cuda.memory.OutOfMemoryError",
         "cudaMalloc failed: out of memory",
-    ),
-    Caution(
-        Code.GPU_BUSY,
-        "TensorFlow got less of the GPU's memory than it asked for",
-        "failed to allocate … from device: {|RESOURCE_EXHAUSTED: : }CUDA_ERROR_OUT_OF_MEMORY",
-    ),
-    Failure(
-        Code.GPU_BUSY,
-        "Kaldi found no GPU that is free",
-        "Failed to create CUDA context, no more unused GPUs?",
-        detail=Detail.GUESS,
-    ),
+    ],
+    Caution(Code.GPU_BUSY, "TensorFlow got less of the GPU's memory than it asked for"): [
+        "failed to allocate … from device: {|RESOURCE_EXHAUSTED: : }CUDA_ERROR_OUT_OF_MEMORY"
+    ],
+    Failure(Code.GPU_BUSY, "Kaldi found no GPU that is free", detail=Detail.GUESS): [
+        "Failed to create CUDA context, no more unused GPUs?"
+    ],
     Failure(
         Code.RESTART_NEEDED,
         "CUDA was started in this process before it forked",
-        "Cannot re-initialize CUDA in forked subprocess",
-        "CUDA has been initialized before the 'notebook_launcher",
         advice="Restart the kernel, and start the workers before anything touches CUDA, or use "
         "the 'spawn' start method.",
-    ),
-)
+    ): [
+        "Cannot re-initialize CUDA in forked subprocess",
+        "CUDA has been initialized before the 'notebook_launcher",
+    ],
+}

@@ -1,16 +1,10 @@
 """The Linux kernel, modprobe, SELinux, container tools and schedulers."""
 
 from ...model.codes import Code
-from ..message import Context, Detail, Failure, Hint, Noise, Record, Unexplained
+from ..message import Catalogue, Context, Detail, Failure, Hint, Noise, Record, Unexplained
 from . import causes
 
-XID = Record(
-    "Xid ({PCI:|}{pci}): {number}",
-    "Xid (PCI:{pci} GPU-I:…): {number}",
-    "GPU {pci}: RmInitAdapter failed",
-    "RmInitAdapter failed",
-    "GPU {at |}{pci}{: GPU|} has fallen off the bus",
-)
+XID = Record()
 _NO_CARD = (Code.NO_GPU_HARDWARE, Code.GPU_FAULT)
 # SELinux in permissive mode logs the same denial and enforces nothing.
 _DENIAL = "avc: denied … {path='/dev/|name='}{node}'"
@@ -18,64 +12,64 @@ _THIS_CARD = "{installed in this|NVRM: in this|NVRM: this|NVRM:} system"
 
 # Why the module would not take a card, the most telling first. A check reads the kernel log by
 # these too.
-COMPLAINTS = (
+COMPLAINTS: Catalogue = {
     Failure(
         Code.DRIVER_NOT_LOADED,
         "this card needs the driver's open kernel modules",
-        "requires use of the NVIDIA open kernel modules",
         advice="An admin installs the driver's open kernel modules, and reboots.",
-    ),
+    ): ["requires use of the NVIDIA open kernel modules"],
     Failure(
         Code.DRIVER_NOT_LOADED,
         "the installed driver no longer supports this card",
-        "supported through the NVIDIA {version}{.xx|} Legacy {driver|drivers}",
         advice="An admin installs that older driver branch, and reboots.",
-    ),
+    ): ["supported through the NVIDIA {version}{.xx|} Legacy {driver|drivers}"],
     Failure(
         Code.DRIVER_NOT_LOADED,
         "the driver's open kernel modules do not support this card",
-        "is not supported by open nvidia.ko",
-        _THIS_CARD + " is not supported by open",
         advice="An admin installs the driver's proprietary kernel modules, and reboots.",
-    ),
+    ): ["is not supported by open nvidia.ko", _THIS_CARD + " is not supported by open"],
     Failure(
         Code.DRIVER_NOT_LOADED,
         "the installed driver does not support this card",
+        advice="An admin installs a driver release that supports this card, and reboots.",
+    ): [
         "is not supported by the NVIDIA {version} driver release",
         _THIS_CARD + " is not supported by",
-        advice="An admin installs a driver release that supports this card, and reboots.",
-    ),
+    ],
     Failure(
         Code.GPU_FAULT,
         "the card was given no valid range of addresses",
-        "PCI I/O region assigned to your NVIDIA device is invalid",
         advice="An admin turns on Above 4G Decoding in the BIOS, or gives the virtual machine more "
         "MMIO space, and reboots.",
-    ),
+    ): ["PCI I/O region assigned to your NVIDIA device is invalid"],
     Failure(
         Code.DRIVER_NOT_LOADED,
         "another driver, such as nouveau or vfio-pci, holds the card",
+        advice="An admin blacklists the module that took the card first, mostly nouveau, rebuilds "
+        "the initramfs, and reboots.",
+    ): [
         "probe routine was not called",
         "GPU {pci} is already bound to {nouveau|vfio-pci}",
         "The Nouveau kernel driver is currently in use",
-        advice="An admin blacklists the module that took the card first, mostly nouveau, rebuilds "
-        "the initramfs, and reboots.",
-    ),
+    ],
     Failure(
         Code.GPU_FAULT,
         "the driver cannot start the card's firmware",
-        "Cannot initialize GSP firmware",
         advice="An admin installs the driver again with its firmware, or tries its proprietary "
         "kernel modules, and reboots.",
-    ),
-)
+    ): ["Cannot initialize GSP firmware"],
+}
 
-MESSAGES = (
-    XID,
-    *COMPLAINTS,
-    Failure(
-        Code.GPU_FAULT,
-        "the driver cannot start or reach the card",
+MESSAGES: Catalogue = {
+    XID: [
+        "Xid ({PCI:|}{pci}): {number}",
+        "Xid (PCI:{pci} GPU-I:…): {number}",
+        "GPU {pci}: RmInitAdapter failed",
+        "RmInitAdapter failed",
+        "GPU {at |}{pci}{: GPU|} has fallen off the bus",
+    ],
+    **COMPLAINTS,
+    Failure(Code.GPU_FAULT, "the driver cannot start or reach the card"): [
         "rm_init_adapter failed",
         "NV_ERR_GPU_IS_LOST",
         "SXid (PCI:{pci}): {number}, Fatal",
@@ -84,51 +78,48 @@ MESSAGES = (
         "GPU has fallen off the bus",
         "fallen off the bus and is not responding to commands",
         "GPU does not have the necessary power cables connected",
-    ),
+    ],
     Failure(
         Code.DRIVER_NOT_LOADED,
         "the kernel refuses the driver's module, since Secure Boot finds no trusted signature",
-        "could not insert '{module}': {Key was rejected by service|Required key not available}",
-        "nvidia.ko: {Key was rejected by service|Required key not available}",
         advice="An admin must enrol the module's key with `mokutil --import`, or install the "
         "distribution's signed driver, and reboot.",
-    ),
+    ): [
+        "could not insert '{module}': {Key was rejected by service|Required key not available}",
+        "nvidia.ko: {Key was rejected by service|Required key not available}",
+    ],
     Failure(
         Code.DRIVER_NOT_LOADED,
         "the driver's module is not installed for the running kernel, or does not load into it",
+        related=_NO_CARD,
+    ): [
         "Module {module} not found",
         "could not insert '{module}'",
         "Failed to {find|insert} module '{module}'",
         "nvidia: {disagrees about version of symbol|version magic|Unknown symbol}",
         "NVIDIA: Failed to {load|initialize} the NVIDIA kernel module",
-        related=_NO_CARD,
-    ),
+    ],
     Failure(
-        Code.DRIVER_NOT_LOADED,
-        "the driver's module gave up on the card",
-        "The NVIDIA probe routine failed for",
-        "None of the NVIDIA devices were initialized",
-        detail=Detail.WRAPPER,
-    ),
-    Failure(
-        Code.NO_GPU_HARDWARE,
-        "the driver found no NVIDIA card",
-        "NVRM: No NVIDIA {GPU|graphics adapter} found",
-    ),
+        Code.DRIVER_NOT_LOADED, "the driver's module gave up on the card", detail=Detail.WRAPPER
+    ): ["The NVIDIA probe routine failed for", "None of the NVIDIA devices were initialized"],
+    Failure(Code.NO_GPU_HARDWARE, "the driver found no NVIDIA card"): [
+        "NVRM: No NVIDIA {GPU|graphics adapter} found"
+    ],
     Failure(
         Code.DRIVER_VERSION_MISMATCH,
         "a library of driver {version} met a module of another version",
+    ): [
         "NVRM: API mismatch: the client has the version {version}",
         "NVRM: API mismatch: the client … has the version {version}",
-    ),
-    Context(
-        "The loaded module is {version}",
-        "this kernel module has the version {version}",
-        related=(Code.DRIVER_VERSION_MISMATCH,),
-    ),
+    ],
+    Context("The loaded module is {version}", related=(Code.DRIVER_VERSION_MISMATCH,)): [
+        "this kernel module has the version {version}"
+    ],
     Failure(
         Code.UVM_UNAVAILABLE,
         "the nvidia-uvm module or its device is missing",
+        related=causes.NO_MACHINE,
+    ): [
         "Module {uvm} not found",
         "could not insert '{uvm}'",
         "Failed to {find|insert|load} module '{uvm}'",
@@ -136,39 +127,33 @@ MESSAGES = (
         "{lstat|stat|open} /dev/nvidia-uvm: no such file or directory",
         "dev/nvidia-uvm': {No such file or directory|no such device}",
         "dev/nvidia-uvm', O_RDWR{|, O_CLOEXEC| O_CLOEXEC}) = -1 {ENOENT|ENXIO|ENODEV}",
-        related=causes.NO_MACHINE,
-    ),
-    Hint(
-        Code.DRIVER_NEEDS_RESET,
-        "CUDA fails on a machine that has been suspended",
+    ],
+    Hint(Code.DRIVER_NEEDS_RESET, "CUDA fails on a machine that has been suspended"): [
         "PM: suspend {exit|entry}",
         "Waking up from system sleep state",
         "nvidia-resume.service",
-    ),
-    Hint(
-        Code.FABRIC_NOT_READY,
-        "the fabric manager did not start",
+    ],
+    Hint(Code.FABRIC_NOT_READY, "the fabric manager did not start"): [
         "Failed to start {NVIDIA fabric manager|nvidia-fabricmanager}",
         "fabric manager NVIDIA GPU driver interface version {version} don't match",
         "nvidia-fabricmanager.service: Failed",
-    ),
-    Failure(
-        Code.SELINUX_DENIED,
-        "SELinux refused access to /dev/{node}",
+    ],
+    Failure(Code.SELINUX_DENIED, "SELinux refused access to /dev/{node}"): [
         _DENIAL,
         "SELinux is preventing … chr_file {/dev/|}{node}",
-    ),
-    Noise("was only logged, since SELinux is permissive", _DENIAL + "{permissive}"),
-    Hint(
-        Code.SELINUX_DENIED,
-        "the devices are refused, and SELinux is enforcing",
+    ],
+    Noise("was only logged, since SELinux is permissive"): [_DENIAL + "{permissive}"],
+    Hint(Code.SELINUX_DENIED, "the devices are refused, and SELinux is enforcing"): [
         "getenforce Enforcing",
         "Current mode: enforcing",
         "Enforcing Mode Enforcing",
-    ),
+    ],
     Failure(
         Code.CONTAINER_WITHOUT_GPU,
         "the container engine is not set up to hand out GPUs",
+        advice="An admin must install the NVIDIA Container Toolkit on the host. Docker then needs "
+        "`nvidia-ctk runtime configure` and a restart, and Podman `nvidia-ctk cdi generate`.",
+    ): [
         "could not select device driver '{|nvidia}' with capabilities",
         "{unknown or invalid runtime name:|Unknown runtime specified} nvidia",
         "unresolvable CDI devices",
@@ -176,81 +161,61 @@ MESSAGES = (
         "failed to discover GPU vendor from CDI",
         "no runtime for 'nvidia' is configured",
         "nvidia-container-{runtime-hook|runtime|toolkit}': executable file not found",
-        advice="An admin must install the NVIDIA Container Toolkit on the host. Docker then needs "
-        "`nvidia-ctk runtime configure` and a restart, and Podman `nvidia-ctk cdi generate`.",
-    ),
-    Failure(
-        Code.CONTAINER_WITHOUT_GPU,
-        "the container was started without NVIDIA's driver",
+    ],
+    Failure(Code.CONTAINER_WITHOUT_GPU, "the container was started without NVIDIA's driver"): [
         "The NVIDIA Driver was not detected. GPU functionality will not be available",
         "No supported GPU(s) detected to run this container",
         "Could not find any nv {files|libraries} on this host",
         "WSL environment detected but no adapters were found",
-    ),
+    ],
     Failure(
         Code.CONTAINER_WITHOUT_GPU,
         "Kubernetes has no GPU to give this pod",
-        "Insufficient nvidia.com/gpu",
         advice="Wait for a free GPU, or ask the admin whether NVIDIA's device plugin is running.",
-    ),
-    Hint(
-        Code.CONTAINER_WITHOUT_GPU,
-        "the container is set up to get no GPU",
-        "NVIDIA_VISIBLE_DEVICES=none",
-    ),
+    ): ["Insufficient nvidia.com/gpu"],
+    Hint(Code.CONTAINER_WITHOUT_GPU, "the container is set up to get no GPU"): [
+        "NVIDIA_VISIBLE_DEVICES=none"
+    ],
     Hint(
         Code.CONTAINER_WITHOUT_GPU,
         "the container was started without asking for a GPU",
-        "{docker|podman} run{without_gpus}",
         after=r"(?<!nvidia-)\Z",
-    ),
-    Hint(
-        Code.JOB_WITHOUT_GPU,
-        "Slurm granted this job no GPU",
-        "SLURM_{JOB_GPUS|GPUS_ON_NODE}={mask}",
-    ),
+    ): ["{docker|podman} run{without_gpus}"],
+    Hint(Code.JOB_WITHOUT_GPU, "Slurm granted this job no GPU"): [
+        "SLURM_{JOB_GPUS|GPUS_ON_NODE}={mask}"
+    ],
     Hint(
         Code.CONTAINER_WITHOUT_GPU,
         "the container has nvidia-smi but not CUDA's driver library",
-        "NVIDIA_DRIVER_CAPABILITIES=utility{end}",
         advice="Start it with NVIDIA_DRIVER_CAPABILITIES=compute,utility.",
-    ),
-    Failure(
-        Code.DRIVER_TOO_OLD,
-        "the host's driver is too old for an image of CUDA {version}",
-        "unsatisfied condition: cuda>={version}",
-    ),
-    Failure(
-        Code.DRIVER_TOO_OLD,
-        "the host's driver is too old for this image",
-        "This container was built for NVIDIA Driver Release … compatibility mode is UNAVAILABLE",
-    ),
+    ): ["NVIDIA_DRIVER_CAPABILITIES=utility{end}"],
+    Failure(Code.DRIVER_TOO_OLD, "the host's driver is too old for an image of CUDA {version}"): [
+        "unsatisfied condition: cuda>={version}"
+    ],
+    Failure(Code.DRIVER_TOO_OLD, "the host's driver is too old for this image"): [
+        "This container was built for NVIDIA Driver Release … compatibility mode is UNAVAILABLE"
+    ],
     Unexplained(
         "NVIDIA's container hook failed",
-        "nvidia-container-cli: {initialization|container|device|mount|detection|ldcache} error",
-        "error executing hook '/usr/bin/nvidia-container-{toolkit|runtime-hook}",
         detail=Detail.WRAPPER,
         related=(Code.DRIVER_NOT_LOADED, Code.DRIVER_VERSION_MISMATCH, Code.GPU_FAULT),
         advice="Make nvidia-smi work on the host first. Rootless Podman with the hook also needs "
         "`no-cgroups = true`, which CDI does not.",
-    ),
-    Failure(
-        Code.JOB_WITHOUT_GPU,
-        "the scheduler granted this job no GPU",
+    ): [
+        "nvidia-container-cli: {initialization|container|device|mount|detection|ldcache} error",
+        "error executing hook '/usr/bin/nvidia-container-{toolkit|runtime-hook}",
+    ],
+    Failure(Code.JOB_WITHOUT_GPU, "the scheduler granted this job no GPU"): [
         "CUDA_VISIBLE_DEVICES{=|: |'] = }NoDevFiles",
         "Invalid generic resource (gres) specification",
-    ),
+    ],
     Context(
         "This ran under Slurm, where a job sees only the GPUs that it asked for (--gres=gpu:1)",
-        "SLURM_JOB_ID",
-        "srun: job",
-        "salloc: Granted job allocation",
-        "slurmstepd:",
         related=(
             Code.UNEXPLAINED,
             Code.DEVICE_PERMISSION,
             Code.DRIVER_NOT_LOADED,
             Code.DEVICES_HIDDEN,
         ),
-    ),
-)
+    ): ["SLURM_JOB_ID", "srun: job", "salloc: Granted job allocation", "slurmstepd:"],
+}

@@ -1,96 +1,92 @@
 """Libraries that do not load, or load in the wrong version."""
 
 from ...model.codes import Code
-from ..message import Caution, Detail, Failure, Hint, Noise, Record
+from ..message import Catalogue, Caution, Detail, Failure, Hint, Noise, Record
 from . import causes
 
 _TENSORFLOW = "Could not {load dynamic library|dlopen library} '"
 _OR_NO_GPU = (*causes.NO_MACHINE, Code.LIBRARY_BROKEN, Code.LIBRARY_SHADOWED)
-
 _DENIED = ": cannot open shared object file: Permission denied"
 
-NOT_LOADED = Failure(
-    Code.LIBRARY_MISSING,
-    "{file} did not load",
-    _TENSORFLOW + "{file}'; dlerror: {any_library}: cannot open",
-    _TENSORFLOW + "{file}'",
-    "Couldn't open CUDA library {file}",
-    "{library}: {cannot_open}",
-    "{library} => not found",
-    "{Could not load library|CuPy failed to load|Failed to dlopen|Could not locate} {file}",
-    "{Could not find|Could not find module|Unable to dlopen|Cannot load} '{file}",
-    "Failed to load '{file}",
-    "Library {file} is not found or cannot be loaded",
-    "Library not loaded: @rpath/{file}",
-    "Failure finding '{file}",
-    "Unable to load any of … {library}",
-    "{library} {cannot found|cannot be found|not found}",
-    "couldn't find {library} library in your system",
-    "which depends on '{dll}' which is missing",
-    "LoadLibrary failed with error 126 … when trying to load … {dll}",
-    "The specified module could not be found. Error loading … {dll}",
-    related=_OR_NO_GPU,
-)
-OPTIONAL = Noise(
-    "is an optional library (TensorRT or the profiler), and the GPU works without it",
-    _TENSORFLOW + "{optional}'; dlerror: {any_library}: cannot open",
-    _TENSORFLOW + "{optional}'",
-    "libonnxruntime_providers_tensorrt.so with error: {any_library}: cannot open",
-)
-LISTED = Record("{library} (libc6", "{library} => /", "{library} -> {any_library}")
-LISTED_ALONE = Record(
-    "{library}{end}",
-    # The output of find, ls and ls -l, but no command or sentence.
-    after=r"\A[\s>]*(?:[-l][rwx-]{9}.* |(?:lib[\w.+@*-]+\s+)*)(?:[/~.]\S*/)?\Z",
-)
-LOADED = Record("Successfully opened {dynamic|CUDA} library {file}")
-SEARCH_PATH = Record("LD_LIBRARY_PATH: {folders}", after=r"[;.] \Z|\A[\s>]*\Z")
+NOT_LOADED = Failure(Code.LIBRARY_MISSING, "{file} did not load", related=_OR_NO_GPU)
+OPTIONAL = Noise("is an optional library (TensorRT or the profiler), and the GPU works without it")
+LISTED = Record()
+# The output of find, ls and ls -l, but no command or sentence.
+LISTED_ALONE = Record(after=r"\A[\s>]*(?:[-l][rwx-]{9}.* |(?:lib[\w.+@*-]+\s+)*)(?:[/~.]\S*/)?\Z")
+LOADED = Record()
+SEARCH_PATH = Record(after=r"[;.] \Z|\A[\s>]*\Z")
 NO_DRIVER = Failure(
     Code.LIBRARY_MISSING,
     "the driver's library, libcuda.so.1, did not load",
-    "Found no NVIDIA driver on your system",
-    "CUDA driver library cannot be found",
-    "was unable to find libcuda.so DSO loaded into this program",
     related=(*causes.NO_MACHINE, Code.LIBRARY_BROKEN, Code.DRIVER_STUB),
 )
 
-MESSAGES = (
-    OPTIONAL,
-    NOT_LOADED,
-    LISTED,
-    LISTED_ALONE,
-    LOADED,
-    SEARCH_PATH,
-    NO_DRIVER,
+MESSAGES: Catalogue = {
+    OPTIONAL: [
+        _TENSORFLOW + "{optional}'; dlerror: {any_library}: cannot open",
+        _TENSORFLOW + "{optional}'",
+        "libonnxruntime_providers_tensorrt.so with error: {any_library}: cannot open",
+    ],
+    NOT_LOADED: [
+        _TENSORFLOW + "{file}'; dlerror: {any_library}: cannot open",
+        _TENSORFLOW + "{file}'",
+        "Couldn't open CUDA library {file}",
+        "{library}: {cannot_open}",
+        "{library} => not found",
+        "{Could not load library|CuPy failed to load|Failed to dlopen|Could not locate} {file}",
+        "{Could not find|Could not find module|Unable to dlopen|Cannot load} '{file}",
+        "Failed to load '{file}",
+        "Library {file} is not found or cannot be loaded",
+        "Library not loaded: @rpath/{file}",
+        "Failure finding '{file}",
+        "Unable to load any of … {library}",
+        "{library} {cannot found|cannot be found|not found}",
+        "couldn't find {library} library in your system",
+        "which depends on '{dll}' which is missing",
+        "LoadLibrary failed with error 126 … when trying to load … {dll}",
+        "The specified module could not be found. Error loading … {dll}",
+    ],
+    LISTED: ["{library} (libc6", "{library} => /", "{library} -> {any_library}"],
+    LISTED_ALONE: ["{library}{end}"],
+    LOADED: ["Successfully opened {dynamic|CUDA} library {file}"],
+    SEARCH_PATH: ["LD_LIBRARY_PATH: {folders}"],
+    NO_DRIVER: [
+        "Found no NVIDIA driver on your system",
+        "CUDA driver library cannot be found",
+        "was unable to find libcuda.so DSO loaded into this program",
+    ],
     Failure(
         Code.LIBRARY_MISSING,
         "a CUDA library did not load, and TensorFlow does not say which",
-        "Cannot dlopen some GPU libraries",
         detail=Detail.WRAPPER,
-    ),
+    ): ["Cannot dlopen some GPU libraries"],
     Failure(
         Code.LIBRARY_MISSING,
         "TensorFlow could not load the CUDA runtime, libcudart",
+        detail=Detail.GUESS,
+        unless_gpu_found=True,
+    ): [
         "Could not find cuda drivers on your machine, GPU will not be used",
         "Ignore above cudart dlerror if you do not have a GPU set up",
         "{CUDA Runtime error: Failed call to cudaGetRuntimeVersion: |}"
         "Error loading CUDA libraries. GPU will not be used",
         "cudaGetErrorString symbol not found",
-        detail=Detail.GUESS,
-        unless_gpu_found=True,
-    ),
+    ],
     Failure(
         Code.LIBRARY_MISSING,
         "{component}, or a library that it needs, did not load",
+        related=(*causes.BAD_LIBRARY, *causes.NO_MACHINE),
+    ): [
         "Unable to load {component}. Is it installed?",
         "failed to initialize: Unable to load {component}",
         "The {component} library was not found",
         "Cannot load {component} shared library",
-        related=(*causes.BAD_LIBRARY, *causes.NO_MACHINE),
-    ),
+    ],
     Failure(
         Code.LIBRARY_MISSING,
         "a CUDA library that the program needs did not load",
+        detail=Detail.WRAPPER,
+    ): [
         "Failed to create CUDAExecutionProvider",
         "CUDA_PATH is set but CUDA {wasn't|wasnt} able to be loaded",
         "Failed to load library {folder}libonnxruntime_providers_cuda.so",
@@ -99,81 +95,64 @@ MESSAGES = (
         "CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED",
         "Invalid handle. Cannot load symbol cudnn{symbol}",
         "libcublas.so.*[0-9] not found in the system path",
-        detail=Detail.WRAPPER,
-    ),
+    ],
     Hint(
         Code.LIBRARY_MISSING,
         "nvidia-smi works, but finds no libcuda.so.1",
-        "CUDA Version: N/A",
         advice="In a container, add `compute` to NVIDIA_DRIVER_CAPABILITIES. On a host, install "
         "the driver's package that has libcuda.",
-    ),
-    Failure(
-        Code.LIBRARY_BROKEN,
-        "{library} is damaged or cannot be read",
+    ): ["CUDA Version: N/A"],
+    Failure(Code.LIBRARY_BROKEN, "{library} is damaged or cannot be read"): [
         "{library}: {file too short|invalid ELF header|wrong ELF class|cannot read file data}",
         "{library}" + _DENIED,
         "{library}: cannot open shared object file: Too many levels of symbolic links",
-    ),
-    Failure(
-        Code.LIBRARY_BROKEN,
-        "{any_library} cannot be read by this user",
-        _TENSORFLOW + "{file}'; dlerror: {any_library}" + _DENIED,
-    ),
+    ],
+    Failure(Code.LIBRARY_BROKEN, "{any_library} cannot be read by this user"): [
+        _TENSORFLOW + "{file}'; dlerror: {any_library}" + _DENIED
+    ],
     Caution(
-        Code.LIBRARY_BROKEN,
-        "{library} is an empty file, which matters only if a link leads to it",
-        "{library} is empty, not checked",
-    ),
-    Caution(
-        Code.SONAME_NOT_SYMLINK,
-        "{library} is a copy, where ldconfig expects a link",
-        "{library} {not_a_link}",
-    ),
+        Code.LIBRARY_BROKEN, "{library} is an empty file, which matters only if a link leads to it"
+    ): ["{library} is empty, not checked"],
+    Caution(Code.SONAME_NOT_SYMLINK, "{library} is a copy, where ldconfig expects a link"): [
+        "{library} {not_a_link}"
+    ],
     Failure(
         Code.LIBRARY_SHADOWED,
         "an older {library} was loaded than the one that its user was built for",
+    ): [
         "undefined symbol: {symbol}, version {library}",
         "symbol {symbol}{,|} version {library} not defined",
         "version '{library}' not found",
-    ),
+    ],
     Failure(
         Code.LIBRARY_SHADOWED,
         "a CUDA library of another version was loaded, which lacks {gpu_symbol}",
-        "{undefined symbol|Symbol not found}: {gpu_symbol}",
-    ),
-    Failure(
-        Code.LIBRARY_SHADOWED,
-        "PyTorch brings cuDNN {version}, but {version2} was loaded",
+    ): ["{undefined symbol|Symbol not found}: {gpu_symbol}"],
+    Failure(Code.LIBRARY_SHADOWED, "PyTorch brings cuDNN {version}, but {version2} was loaded"): [
         "PyTorch was compiled against {(|}{version}{)|} but "
-        "{found runtime version|linked against} {(|}{version2}",
-    ),
+        "{found runtime version|linked against} {(|}{version2}"
+    ],
     Failure(
-        Code.LIBRARY_SHADOWED,
-        "parts of two different versions of a CUDA library were loaded",
+        Code.LIBRARY_SHADOWED, "parts of two different versions of a CUDA library were loaded"
+    ): [
         "CUDNN_STATUS_{VERSION_MISMATCH|SUBLIBRARY_VERSION_MISMATCH}",
         "The specified procedure could not be found. Error loading … {dll}",
-    ),
+    ],
     Failure(
-        Code.LIBRARY_WRONG_VERSION,
-        "cuDNN {version} was loaded, and the build needs {version2}",
+        Code.LIBRARY_WRONG_VERSION, "cuDNN {version} was loaded, and the build needs {version2}"
+    ): [
         "Loaded runtime CuDNN library: {version} but source was compiled with: {version2}",
         "Loaded runtime CuDNN library: {version} (…) but source was compiled with {version2}",
-    ),
+    ],
     Failure(
-        Code.LIBRARY_WRONG_VERSION,
-        "{component} {version} was loaded, and JAX needs {version2}",
-        "Found {component} version {version}, but JAX was built against version {version2}",
-    ),
+        Code.LIBRARY_WRONG_VERSION, "{component} {version} was loaded, and JAX needs {version2}"
+    ): ["Found {component} version {version}, but JAX was built against version {version2}"],
     Failure(
-        Code.LIBRARY_WRONG_VERSION,
-        "the {component} that was loaded is older than JAX needs",
-        "Outdated {component} installation found",
-    ),
+        Code.LIBRARY_WRONG_VERSION, "the {component} that was loaded is older than JAX needs"
+    ): ["Outdated {component} installation found"],
     Failure(
         Code.LIBRARY_WRONG_VERSION,
         "tensorflow-metal was built for another version of TensorFlow",
-        "libmetal_plugin.dylib, {hex}): Symbol not found",
         advice="Install the versions of tensorflow and tensorflow-metal that belong together.",
-    ),
-)
+    ): ["libmetal_plugin.dylib, {hex}): Symbol not found"],
+}

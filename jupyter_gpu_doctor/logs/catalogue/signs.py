@@ -1,7 +1,7 @@
 """Noise, signs of health, and facts that bear on a failure elsewhere in the log."""
 
 from ...model.codes import Code
-from ..message import Context, Hint, Noise, Success
+from ..message import Catalogue, Context, Hint, Noise, Success
 from . import causes
 
 # Lines that alarm people, and that healthy runs print too.
@@ -61,85 +61,65 @@ _NOISE = {
     "is how WSL2 installs its driver": ["usr/lib/wsl/lib/{library} {not_a_link}"],
     "is about a package's name, and changes nothing": ["The pynvml package is deprecated"],
 }
-GPU_FOUND = Success(
-    "a program found the GPU",
-    "Created {TensorFlow |}device {(|}/{job:localhost/replica:0/task:0/|}device:GPU:{number}",
-    "Creating TensorFlow device (/{device:|}gpu:{number}",
-    "Adding visible gpu devices: {number}",
-    "PhysicalDevice(name='/physical_device:GPU:{number}",
-    "name: '/device:GPU:{number}",
-    "Found GPU at: /device:GPU:{number}",
-    "Loaded cuDNN version {version}",
-    "{Num GPUs|Num GPUs Available|GPUs Available|Number of GPUs}{answer}{positive}",
-    "cuda.is_available(){answer}True",
-    "{CUDA|GPU} {is |}available{?|}{answer}True",
-    "is_gpu_available(){answer}True",
-    "{CudaDevice|GpuDevice|cuda|gpu}(id={number}",
-    "device='cuda:{number}')",
-    "The active GPU is [{number}]",
-    "found {positive} CUDA devices",
-    "Detected {positive} CUDA Capable device",
-)
-DRIVER_WORKS = Success(
-    "nvidia-smi reached driver {version}",
-    "NVIDIA-SMI {version3} Driver Version: {version}",
-    "NVIDIA-SMI {version3} Driver Version: {version} CUDA Version: {version2}",
-)
-BUILT_FOR = Context(
-    "PyTorch is built for CUDA {version}",
-    "torch.version.cuda{answer}{version}",
-    "CUDA used to build PyTorch: {version}",
-)
-OTHER_FAILURE = Context("", "Traceback (most recent call last)", "terminate called after throwing")
+GPU_FOUND = Success("a program found the GPU")
+DRIVER_WORKS = Success("nvidia-smi reached driver {version}")
+BUILT_FOR = Context("PyTorch is built for CUDA {version}")
+OTHER_FAILURE = Context("")
 _IN_A_CONTAINER = (*causes.NO_ACCESS, Code.DEVICES_HIDDEN, Code.DRIVER_NOT_LOADED, Code.UNEXPLAINED)
 
-MESSAGES = (
-    *(Noise(why, *templates) for why, templates in _NOISE.items()),
-    GPU_FOUND,
-    DRIVER_WORKS,
-    BUILT_FOR,
-    OTHER_FAILURE,
-    Hint(
-        Code.GPU_BUSY,
-        "TensorFlow found only {few_megabytes} MB free on the GPU",
-        "with {few_megabytes} MB memory{)|:} -> {physical GPU|device}",
-    ),
-    Success("nvidia-smi listed a GPU", "GPU {number}: … (UUID: GPU-"),
-    Success(
-        "the driver's module {version} was loaded",
-        "NVRM: loading NVIDIA UNIX … Module {for x86_64 |for aarch64 |}{version}",
-    ),
+MESSAGES: Catalogue = {
+    **{Noise(why): templates for why, templates in _NOISE.items()},
+    GPU_FOUND: [
+        "Created {TensorFlow |}device {(|}/{job:localhost/replica:0/task:0/|}device:GPU:{number}",
+        "Creating TensorFlow device (/{device:|}gpu:{number}",
+        "Adding visible gpu devices: {number}",
+        "PhysicalDevice(name='/physical_device:GPU:{number}",
+        "name: '/device:GPU:{number}",
+        "Found GPU at: /device:GPU:{number}",
+        "Loaded cuDNN version {version}",
+        "{Num GPUs|Num GPUs Available|GPUs Available|Number of GPUs}{answer}{positive}",
+        "cuda.is_available(){answer}True",
+        "{CUDA|GPU} {is |}available{?|}{answer}True",
+        "is_gpu_available(){answer}True",
+        "{CudaDevice|GpuDevice|cuda|gpu}(id={number}",
+        "device='cuda:{number}')",
+        "The active GPU is [{number}]",
+        "found {positive} CUDA devices",
+        "Detected {positive} CUDA Capable device",
+    ],
+    DRIVER_WORKS: [
+        "NVIDIA-SMI {version3} Driver Version: {version}",
+        "NVIDIA-SMI {version3} Driver Version: {version} CUDA Version: {version2}",
+    ],
+    BUILT_FOR: ["torch.version.cuda{answer}{version}", "CUDA used to build PyTorch: {version}"],
+    OTHER_FAILURE: ["Traceback (most recent call last)", "terminate called after throwing"],
+    Hint(Code.GPU_BUSY, "TensorFlow found only {few_megabytes} MB free on the GPU"): [
+        "with {few_megabytes} MB memory{)|:} -> {physical GPU|device}"
+    ],
+    Success("nvidia-smi listed a GPU"): ["GPU {number}: … (UUID: GPU-"],
+    Success("the driver's module {version} was loaded"): [
+        "NVRM: loading NVIDIA UNIX … Module {for x86_64 |for aarch64 |}{version}"
+    ],
     Context(
         "The driver did list a GPU, so the card and the driver are not at fault",
-        "Found device {number} with properties",
         related=causes.LOAD_FAILS,
-    ),
+    ): ["Found device {number} with properties"],
     Context(
         "The installed toolkit is CUDA {version}",
-        "Cuda compilation tools, release {version}",
         related=(*causes.LOAD_FAILS, Code.COMPILER_NOT_FOUND, Code.DRIVER_TOO_OLD),
-    ),
+    ): ["Cuda compilation tools, release {version}"],
     Context(
         "This seems to run in a container, which has a GPU only if it was started with one",
-        "{docker|podman} run",
-        "root@{container_id}",
-        "hostname: {container_id}",
         related=_IN_A_CONTAINER,
-    ),
+    ): ["{docker|podman} run", "root@{container_id}", "hostname: {container_id}"],
     Context(
         "The log mentions turning SELinux's labels off. If that helps, SELinux is the cause",
-        "security-opt{=| }label{=|:}disable",
         related=(Code.DEVICE_PERMISSION,),
-    ),
-    Context(
-        "Python was in {symbol}, at {python_file}:{number}",
-        "most recent call first): File '{folder}{python_file}', line {number} in {symbol}",
-        related=(Code.NATIVE_CRASH,),
-    ),
-    Context(
-        "The crash was in {library}",
-        "from {folder}{library}",
-        related=(Code.NATIVE_CRASH,),
-        after=r"#\d+ ",
-    ),
-)
+    ): ["security-opt{=| }label{=|:}disable"],
+    Context("Python was in {symbol}, at {python_file}:{number}", related=(Code.NATIVE_CRASH,)): [
+        "most recent call first): File '{folder}{python_file}', line {number} in {symbol}"
+    ],
+    Context("The crash was in {library}", related=(Code.NATIVE_CRASH,), after=r"#\d+ "): [
+        "from {folder}{library}"
+    ],
+}

@@ -3,7 +3,7 @@
 from ...model.codes import Code
 from ...probe.vendors.nvidia.statuses import CUDA
 from ...probe.vendors.vendor import Status
-from ..message import Detail, Failure, Message, Noise, Record, Unexplained
+from ..message import Catalogue, Detail, Failure, Message, Noise, Record, Unexplained
 from . import causes
 
 _RESTART = "Restart the kernel, since CUDA stays unusable in a process after such an error."
@@ -195,30 +195,39 @@ _UNMISTAKABLE = """
 _TEXTS = {code.names[0]: code.texts for code in CUDA.values()}
 _PLAIN = [text for name in _UNMISTAKABLE.split() for text in _TEXTS[name]]
 _WITH_A_NUMBER = ("OperatingSystem", "SymbolNotFound", "NotSupported", "SystemNotReady")
-CUDA_STATUS = Record(
-    "{cuda_name}",
-    *_PLAIN,
-    *(f"Error {n}: {code.texts[0]}" for n, code in CUDA.items() if code.names[0] in _WITH_A_NUMBER),
-    "{CUDA error|CUDA error code|CUDA failure|failed to initialize CUDA}{status}",
-    "CUDA initialization failure with error{status}",
-    "cuInit{|(0)} {failed|returned|error|err|failed with error}{status}",
-    "cudaGetDeviceCount{|()} {failed|returned}{status}",
-    "failed call to cuInit: {|INTERNAL: CUDA error: Failed call to cuInit: }"
-    "UNKNOWN ERROR ({number})",
-)
+CUDA_STATUS = Record()
 _FAILED = r"[\w ().:]{0,70}?(?i:error(?:_t)?|fail\w+|returned|status)"
 WRAPPED_CUDA_STATUS = Record(
-    *(text for code in CUDA.values() for text in code.texts if text not in _PLAIN),
     after=rf"(?:cuda{_FAILED}|CUDA{_FAILED}|Cuda{_FAILED}|cuInit{_FAILED}|an error\? Error"
-    r"""|->(?<!.->)|cudaSuccess \(\d+ vs\.|\.cuh?)[\s\d:=()\[\]'",>-]{1,14}\Z""",
+    r"""|->(?<!.->)|cudaSuccess \(\d+ vs\.|\.cuh?)[\s\d:=()\[\]'",>-]{1,14}\Z"""
 )
-NVML_STATUS = Record(
-    "{nvml_name}",
-    "{Failed to initialize NVML|NVML error|nvmlInit failed}: {nvml_text}",
-    "{Failed to initialize NVML|nvmlInit_v2 err|nvmlInit err}: {number}",
-    "Driver/library version mismatch",
-    "GPU access blocked by the operating system",
-    "GPU requires reset",
-    "NVML Shared Library Not Found",
-)
-MESSAGES = (CUDA_STATUS, WRAPPED_CUDA_STATUS, NVML_STATUS)
+NVML_STATUS = Record()
+MESSAGES: Catalogue = {
+    CUDA_STATUS: [
+        "{cuda_name}",
+        *_PLAIN,
+        *(
+            f"Error {n}: {code.texts[0]}"
+            for n, code in CUDA.items()
+            if code.names[0] in _WITH_A_NUMBER
+        ),
+        "{CUDA error|CUDA error code|CUDA failure|failed to initialize CUDA}{status}",
+        "CUDA initialization failure with error{status}",
+        "cuInit{|(0)} {failed|returned|error|err|failed with error}{status}",
+        "cudaGetDeviceCount{|()} {failed|returned}{status}",
+        "failed call to cuInit: {|INTERNAL: CUDA error: Failed call to cuInit: }"
+        "UNKNOWN ERROR ({number})",
+    ],
+    WRAPPED_CUDA_STATUS: [
+        *(text for code in CUDA.values() for text in code.texts if text not in _PLAIN)
+    ],
+    NVML_STATUS: [
+        "{nvml_name}",
+        "{Failed to initialize NVML|NVML error|nvmlInit failed}: {nvml_text}",
+        "{Failed to initialize NVML|nvmlInit_v2 err|nvmlInit err}: {number}",
+        "Driver/library version mismatch",
+        "GPU access blocked by the operating system",
+        "GPU requires reset",
+        "NVML Shared Library Not Found",
+    ],
+}
