@@ -38,10 +38,6 @@ def _status_line(text: str) -> None:
         print("\r" + printable(text)[:room].ljust(room), end="\r", file=sys.stderr, flush=True)
 
 
-def _complain(sentence: str) -> None:
-    print(sentence, file=sys.stderr)
-
-
 def main() -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
@@ -49,16 +45,7 @@ def main() -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that children get ended
     if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # no nohup
         signal.signal(signal.SIGHUP, signal.default_int_handler)
-    front = commands.FrontEnd(
-        program="jupyter gpudoctor",
-        in_notebook=False,
-        show=_show,
-        write=print,
-        complain=_complain,
-        ask=_ask,
-        colour=_colour(),
-        status_line=_status_line,
-    )
+    front = commands.FrontEnd("jupyter gpudoctor", False, _show, _ask, _colour(), _status_line)
     try:
         with standard_library_first():
             status = commands.run(sys.argv[1:], front)
@@ -66,7 +53,7 @@ def main() -> int:
     except KeyboardInterrupt:
         with suppress(OSError):  # the terminal may be gone
             sys.stdout.flush()
-            _complain("Interrupted.")
+            front.complain("Interrupted.")
         return _INTERRUPTED
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

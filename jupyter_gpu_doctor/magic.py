@@ -27,10 +27,6 @@ def _show_widget(options: "Options", verbose: bool) -> None:
     display(ReportWidget(options, verbose).box)  # type: ignore[no-untyped-call]
 
 
-def _complain(sentence: str) -> None:
-    print(sentence, file=sys.stderr)
-
-
 def _ask(question: str) -> str | None:
     try:
         return input(question)
@@ -47,22 +43,6 @@ def _words(line: str) -> list[str]:
     return list(lexer)
 
 
-def _run(words: list[str]) -> None:
-    from . import commands
-
-    front = commands.FrontEnd(
-        program="%gpudoctor",
-        in_notebook=True,
-        show=_show,
-        write=print,
-        complain=_complain,
-        ask=_ask,
-        colour=False,
-        show_widget=_show_widget,
-    )
-    commands.run(words, front)
-
-
 @magics_class
 class GpuDoctorMagics(Magics):
     @no_var_expand  # the $ and the braces in --setup are for the shell
@@ -72,10 +52,12 @@ class GpuDoctorMagics(Magics):
         try:
             words = _words(line)
         except ValueError as error:
-            _complain(f"The arguments cannot be read: {str(error).lower()}.")
+            print(f"The arguments cannot be read: {str(error).lower()}.", file=sys.stderr)
             return
         try:
             with standard_library_first():
-                _run(words)
+                from .commands import FrontEnd, run
+
+                run(words, FrontEnd("%gpudoctor", True, _show, _ask, show_widget=_show_widget))
         except KeyboardInterrupt:
-            _complain("Interrupted.")
+            print("Interrupted.", file=sys.stderr)

@@ -1,6 +1,5 @@
 """Checks of many kernels at once: on this host, of every kernelspec, and across a hub."""
 
-import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -20,13 +19,11 @@ class Sweep:
     complete: bool = True  # False where kernels may be missing, which is never "ok"
     unit: str = "kernel"  # what is counted
     idle: list[IdleJson] = field(default_factory=list)  # left alone, so they have no verdict
-    _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def add(self, found: Report, **target: object) -> None:
         """`target` is what we know ourselves, such as `user`, and overrules the report."""
         found["target"] = found["target"] | map_strings(target, printable)
-        with self._lock:
-            self.reports.append(found)
+        self.reports.append(found)
 
 
 def unchecked(name: str, reason: str, pid: int | None = None) -> Report:

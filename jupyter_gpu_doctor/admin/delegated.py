@@ -9,7 +9,7 @@ from typing import Any, TypedDict
 
 from .. import DoctorError
 from ..fix import Dialogue, Proposal, Result, Status
-from ..host import as_owner, confinement, snapshot, targets, trust, userfiles
+from ..host import as_owner, confinement, processes, servers, snapshot, targets, trust, userfiles
 from ..host.children import Children
 from ..host.deadline import Deadline
 from ..host.trust import RootsFolders
@@ -97,15 +97,13 @@ class Delegated:
             if held is None or held.is_ours:
                 return None
             return cls(replace(options, pid=confinement.inner_pid(pid)), held, pid)
-        if options.kernel is not None:
-            from ..host import kernel_launch  # jupyter_client is slow to import
 
         def for_a_new_process() -> "Delegated | None":
             if options.python is not None:
                 python, spec = targets.python_named(options.python), None
             else:
-                server = kernel_launch.running_server()
-                python = targets.python_of(server)
+                server = servers.running_server()
+                python = processes.python_of(server)
                 spec = targets.kernelspec_named(options.kernel or "", server)
             owner = trust.sole_owner(trust.outsiders_behind(python, spec))
             if owner is None:

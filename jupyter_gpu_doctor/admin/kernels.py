@@ -1,15 +1,19 @@
-"""`kernels`: every running kernel of this host."""
+"""`kernels`: every running kernel of this host, or with --specs every installed kernelspec."""
 
+import getpass
 import os
 import threading
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
-from ..host import as_owner, confinement, processes
+from ..host import as_owner, confinement, kernelspecs, processes, servers, targets, trust
 from ..host.children import Children
 from ..host.confinement import Confinement
 from ..host.trust import RootsFolders
 from ..model.options import Options
+from ..model.redaction import home_shortener
 from ..model.report import Report
 from ..model.target import Process
 from ..model.text import printable
@@ -24,28 +28,56 @@ _FOREVER = 7 * 86_400.0  # each kernel has a deadline of its own
 Batches = dict[Confinement, list[int]]
 
 
-def run(sweep: Sweep, options: Options) -> None:
+def check_running(sweep: Sweep, options: Options) -> None:
     handed_over = delegated.portable(options)  # a bad snapshot is said once, and first
     is_root = os.geteuid() == 0
-    found = processes.running_kernels(None if is_root else os.geteuid())
-    if found.unreadable:
+    kernels, unreadable = processes.running_kernels(None if is_root else os.geteuid())
+    if unreadable:
         sweep.complete = False
-        pids = ", ".join(map(str, found.unreadable))
+        pids = ", ".join(map(str, unreadable))
         sweep.limits.append(f"These processes are stuck in the system, and may be kernels: {pids}.")
-    if found.kernels:
+    if kernels:
         sweep.limits.append("Kernels were seen from outside: what a cell changed is not known.")
     if not is_root:
         sweep.where = "under your account"
         sweep.limits.append("Only your own kernels were looked for. Root sees everyone's.")
     users: dict[int, Batches] = {}
-    for kernel in found.kernels:
+    for kernel in kernels:
         if held := confinement.of_process(kernel.pid):
             users.setdefault(held.uid, {}).setdefault(held, []).append(kernel.pid)
-    host = _Host(sweep, options, handed_over, found.kernels)
+    host = _Host(sweep, options, handed_over, kernels)
     own = users.pop(os.geteuid(), {})
     for held in [held for held in own if held.is_ours or not is_root]:
         host.check_here(held, own.pop(held))
     host.check_as_owners([batches for batches in (own, *users.values()) if batches])
+
+
+def check_installed(sweep: Sweep, options: Options, as_service: bool) -> None:
+    server, shorten = servers.running_server(), home_shortener(os.path.expanduser("~"))
+    sweep.unit, choices = "kernelspec", targets.installed_kernelspecs(server)
+    # --as-service is valid only with a kernel, and each check names its own.
+    kernels = Round(replace(options, kernel=kernelspecs.DEFAULT, as_service=as_service))
+    user = None
+    with suppress(OSError, KeyError):  # a uid may have no name
+        user = getpass.getuser()
+    for name, path, reason in targets.unreadable_kernelspecs(server):
+        if name is None:
+            sweep.complete = False
+            sweep.limits.append(f"Kernelspecs may be missing, since {shorten(reason)}.")
+        else:
+            found = unchecked(f"the kernel '{name}'", shorten(reason))
+            sweep.add(found, user=user, kernelspec={"name": name, "file": shorten(path)})
+    for done, (label, file) in enumerate(sorted(choices.items())):
+        sweep.progress(f"Checked {done} of {len(choices)} kernelspecs; starting {label} ...")
+        found = kernels.installed(label)
+        checked_as = found["target"].get("user", user)
+        sweep.add(found, user=checked_as, kernelspec={"name": label, "file": shorten(file)})
+        if whose := found["target"].get("started_with"):
+            sweep.limits.append(f"Each was started for this check, with {whose}.")
+    if not choices:
+        sweep.complete = False  # an image with no kernel is not ready
+    elif trust.is_root():
+        sweep.limits.append("Root opens every device and file. Run this as an ordinary user too.")
 
 
 class _Host:

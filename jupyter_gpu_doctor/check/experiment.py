@@ -11,14 +11,13 @@ from functools import partial
 from ..host import login, trace, trust
 from ..host.children import scratch_folder
 from ..host.login import Login
-from ..model import assess, library_causes, symptoms, variables
-from ..model.assess import Subject
+from ..model import assess, library_causes, variables
+from ..model.assess import MONITOR_FAILS, NO_GPU_LISTED, PERMANENT, Kind, Subject, Symptom
 from ..model.case import Alternative, Case, Cure, Experiments
 from ..model.changes import Activation, Change, activation_script, applied
 from ..model.facts import FailedAttempt, Library, Places, Side, Survey
 from ..model.library_causes import addition, folder_of, usable_copies
 from ..model.options import Options
-from ..model.symptoms import MONITOR_FAILS, NO_GPU_LISTED, PERMANENT, Kind
 from ..model.target import Target
 from ..model.variables import LIBRARY_PATH, PRELOAD
 from ..probe import vendors
@@ -101,7 +100,7 @@ class _Lab:
             repeat = self.observer.kernel()
             if self.works(repeat):
                 return Experiments(repeat=repeat)
-        cured = frozenset[symptoms.Symptom]().union(*map(self.open_symptoms, self.wanted))
+        cured = frozenset[Symptom]().union(*map(self.open_symptoms, self.wanted))
         return Experiments(
             cure=None if changes is None else Cure(changes, self.trials[changes], cured),
             survey=self.survey,
@@ -115,7 +114,7 @@ class _Lab:
         """Waits for it."""
         return self._survey.result() if self._survey else None
 
-    def open_symptoms(self, subject: Subject) -> frozenset[symptoms.Symptom]:
+    def open_symptoms(self, subject: Subject) -> frozenset[Symptom]:
         there = assess.subject_named(self.shell, subject.name)
         if there and there.usable:
             return subject.symptoms

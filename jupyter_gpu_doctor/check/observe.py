@@ -18,10 +18,21 @@ from ..host.tasks import PythonTooOld, run_task
 from ..model import assess, variables
 from ..model.case import Case, Witness
 from ..model.changes import Change, applied
-from ..model.facts import Deep, Places, Recheck, Side, SmokeTest, Step, Survey
+from ..model.facts import (
+    Deep,
+    ObserveRequest,
+    Places,
+    ReachRequest,
+    Recheck,
+    Side,
+    SmokeTest,
+    SmokeTestRequest,
+    Step,
+    Survey,
+    SurveyRequest,
+)
 from ..model.options import NO_FRAMEWORK, Options
 from ..model.redaction import hider
-from ..model.requests import ObserveRequest, ReachRequest, SmokeTestRequest, SurveyRequest
 from ..model.target import Target
 from ..probe import vendors
 from ..probe.loaders import load_cache

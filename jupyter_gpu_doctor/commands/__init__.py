@@ -1,5 +1,6 @@
 """What each command does, for the terminal and the notebook alike."""
 
+import sys
 from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import NamedTuple
@@ -18,18 +19,19 @@ class FrontEnd(NamedTuple):
     program: str
     in_notebook: bool  # where the target, unless one is named, is the process that we run in
     show: Callable[[Views], None]  # in its own best form
-    write: Callable[[str], None]
-    complain: Callable[[str], None]
     ask: Callable[[str], str | None]  # None where nobody can answer
-    colour: bool
-    show_widget: Callable[[Options, bool], None] | None = None
+    colour: bool = False
     status_line: Callable[[str], None] = lambda text: None  # each text replaces the last
+    show_widget: Callable[[Options, bool], None] | None = None
+
+    def complain(self, sentence: str) -> None:
+        print(sentence, file=sys.stderr)
 
     def present(self, views: Views, form: str | None) -> None:
         if form == "markdown":
-            self.write(views.markdown())
+            print(views.markdown())
         elif form == "html":
-            self.write(html.page(views.html()))
+            print(html.page(views.html()))
         else:
             self.show(views)
 

@@ -27,38 +27,29 @@ class _Parser(argparse.ArgumentParser):
         raise Finished
 
 
-def _add_target(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("what to look at")
-    group.add_argument("--pid", type=int, help="a running kernel, or the script that wraps it")
-    group.add_argument("--kernel", metavar="NAME", help="a kernelspec, started for the check")
-    group.add_argument("--python", metavar="PATH", help="a bare interpreter")
-    _add_manner(group)
+def _add_target(parser: argparse.ArgumentParser, of_a_sweep: bool = False) -> None:
+    add = parser.add_argument_group("what to look at").add_argument
+    if of_a_sweep:
+        add("--specs", action="store_true", help="start each installed kernelspec")
+    else:
+        add("--pid", type=int, help="a running kernel, or the script that wraps it")
+        add("--kernel", metavar="NAME", help="a kernelspec, started for the check")
+        add("--python", metavar="PATH", help="a bare interpreter")
+    add("--as-service", action="store_true", help="start it as systemd or a hub would")
+    add("--framework", metavar="NAME", help=f"only this framework, or '{NO_FRAMEWORK}'")
+    add("--timeout", type=float, metavar="S", help=f"seconds for a check ({DEFAULT_TIMEOUT:.0f})")
 
 
-def _add_manner(group: argparse._ArgumentGroup) -> None:
-    group.add_argument(
-        "--as-service", action="store_true", help="start it as systemd or a hub would"
-    )
-    group.add_argument(
-        "--framework", metavar="NAME", help=f"only this framework, or '{NO_FRAMEWORK}'"
-    )
-    group.add_argument(
-        "--timeout", type=float, metavar="S", help=f"seconds for a check ({DEFAULT_TIMEOUT:.0f})"
-    )
-
-
-def _add_needs(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
-    group = parser.add_argument_group("what else to check")
-    group.add_argument(
-        "--needs", action="append", default=[], metavar="PATH", help="a native program or library"
-    )
-    return group
-
-
-def _add_deep(parser: argparse.ArgumentParser) -> None:
-    _add_needs(parser).add_argument(
-        "--deep", action="store_true", help="really use the GPU, in a child (slow)"
-    )
+def _add_scope(parser: argparse.ArgumentParser, deep: bool = True) -> None:
+    add = parser.add_argument_group("what else to check").add_argument
+    add("--needs", action="append", default=[], metavar="PATH", help="a native program or library")
+    if deep:
+        add("--deep", action="store_true", help="really use the GPU, in a child (slow)")
+    group = parser.add_argument_group("what to compare it with (by default, your login shell)")
+    add = group.add_argument
+    add("--setup", metavar="COMMAND", help="what you type in the shell before it works")
+    add("--against", metavar="FILE", help="a saved snapshot")
+    add("--no-shell", dest="shell", action="store_false", help="nothing: no rc file runs")
 
 
 def _add_consent(parser: argparse.ArgumentParser) -> None:
@@ -67,46 +58,26 @@ def _add_consent(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the result for programs")
 
 
-def _add_witness(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("what to compare it with (by default, your login shell)")
-    group.add_argument(
-        "--setup", metavar="COMMAND", help="what you type in the shell before it works"
-    )
-    group.add_argument("--against", metavar="FILE", help="a saved snapshot")
-    group.add_argument(
-        "--no-shell", dest="shell", action="store_false", help="nothing: no rc file runs"
-    )
-
-
-def _add_output(parser: argparse.ArgumentParser, widget: bool = False) -> None:
+def _add_output(parser: argparse.ArgumentParser, **more_forms: str) -> None:
     group = parser.add_argument_group("output")
     forms = group.add_mutually_exclusive_group()
-    for form, text in (
-        ("json", "for programs"),
-        ("markdown", "for a ticket"),
-        ("html", "for a browser"),
-    ):
+    usual = {"json": "for programs", "markdown": "for a ticket", "html": "for a browser"}
+    for form, text in (usual | more_forms).items():
         forms.add_argument(f"--{form}", dest="form", action="store_const", const=form, help=text)
-    if widget:
-        forms.add_argument(
-            "--widget", dest="form", action="store_const", const="widget", help="with buttons"
-        )
     group.add_argument("-v", "--verbose", action="store_true", help="show the full comparison")
 
 
 def _check(parser: argparse.ArgumentParser) -> None:
     _add_target(parser)
-    _add_deep(parser)
-    _add_witness(parser)
-    _add_output(parser, widget=True)
+    _add_scope(parser)
+    _add_output(parser, widget="with buttons")
 
 
 def _fix(parser: argparse.ArgumentParser) -> None:
     _add_consent(parser)
     parser.add_argument("--live", action="store_true", help="repair this running kernel instead")
     _add_target(parser)
-    _add_needs(parser)
-    _add_witness(parser)
+    _add_scope(parser, deep=False)
 
 
 def _undo(parser: argparse.ArgumentParser) -> None:
@@ -128,31 +99,21 @@ def _explain(parser: argparse.ArgumentParser) -> None:
 
 
 def _kernels(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("what to look at")
-    group.add_argument("--specs", action="store_true", help="start each installed kernelspec")
-    _add_manner(group)
-    _add_deep(parser)
-    _add_witness(parser)
+    _add_target(parser, of_a_sweep=True)
+    _add_scope(parser)
     _add_output(parser)
 
 
 def _hub(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("url", metavar="URL", help="the hub's address, as in the browser")
-    parser.add_argument(
-        "--token-file", metavar="FILE", help="holds the token (by default, JUPYTERHUB_API_TOKEN)"
-    )
-    parser.add_argument(
-        "--active-within",
-        metavar="TIME",
-        help="leave alone the servers idle for longer, and keep none alive (600, 30m, 2h, 1d)",
-    )
-    parser.add_argument(
-        "--probe-idle",
-        action="store_true",
-        help="where the extension is missing, ask idle kernels (resets their idle timers)",
-    )
-    parser.add_argument("--concurrency", type=int, metavar="N", help="servers at a time")
-    parser.add_argument("--timeout", type=float, metavar="S", help="seconds for each request")
+    add = parser.add_argument
+    add("url", metavar="URL", help="the hub's address, as in the browser")
+    add("--token-file", metavar="FILE", help="holds the token (by default, JUPYTERHUB_API_TOKEN)")
+    text = "leave alone the servers idle for longer, and keep none alive (600, 30m, 2h, 1d)"
+    add("--active-within", metavar="TIME", help=text)
+    text = "where the extension is missing, ask idle kernels (resets their idle timers)"
+    add("--probe-idle", action="store_true", help=text)
+    add("--concurrency", type=int, metavar="N", help="servers at a time")
+    add("--timeout", type=float, metavar="S", help="seconds for each request")
     _add_output(parser)
 
 
@@ -163,11 +124,7 @@ _COMMANDS = {
     "undo": ("repairing", _undo, "take back the last fix"),
     "snapshot": ("checking", _snapshot, "save what this process sees, for --against"),
     "explain": ("checking", _explain, "describe a finding, or read a log"),
-    "kernels": (
-        "sweeping",
-        _kernels,
-        "check every running kernel on this host: your own, or everyone's as root",
-    ),
+    "kernels": ("sweeping", _kernels, "check this host's kernels: yours, or everyone's as root"),
     "hub": ("sweeping", _hub, "check every running server of a JupyterHub"),
 }
 

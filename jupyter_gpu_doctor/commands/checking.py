@@ -54,7 +54,7 @@ def check(parsed: Namespace, front: FrontEnd) -> int:
 
 def _present(report: Report, parsed: Namespace, front: FrontEnd) -> int:
     if parsed.form == "json":
-        front.write(json.dumps(report, indent=2))
+        print(json.dumps(report, indent=2))
     else:
         as_text, as_html = (partial(it.render, report, parsed.verbose) for it in (terminal, html))
         front.present(Views(as_text, as_html, partial(markdown.render, report)), parsed.form)
@@ -66,10 +66,10 @@ def snapshot(parsed: Namespace, front: FrontEnd) -> int:
     delegate = delegate_for(options) if options.pid is None else None
     text = delegate.snapshot() if delegate else pipeline.take_snapshot(options)
     if parsed.output in (None, "-"):
-        front.write(text)
+        print(text)
         return OK
     userfiles.replace_file(os.path.expanduser(parsed.output), f"{text}\n".encode(), "snapshot")
-    front.write(printable(f"Saved. Compare a kernel with it by --against {parsed.output}"))
+    print(printable(f"Saved. Compare a kernel with it by --against {parsed.output}"))
     return OK
 
 
@@ -80,5 +80,5 @@ def explain(parsed: Namespace, front: FrontEnd) -> int:
     if not isinstance(answer, str):
         return _present(answer, parsed, front)
     as_json = json.dumps({"schema": SCHEMA, "page": answer}, indent=2)
-    front.write(as_json if parsed.form == "json" else answer)
+    print(as_json if parsed.form == "json" else answer)
     return OK

@@ -45,7 +45,7 @@ def _converse(parsed: Namespace, front: FrontEnd, work: Callable[[Dialogue], Res
 
     def show(proposal: Proposal) -> None:
         text = terminal.proposal(proposal.title, proposal.diff, clean, front.colour)
-        (front.complain if parsed.json else front.write)(text)
+        (front.complain if parsed.json else print)(text)
 
     def confirm() -> bool | None:
         answer = "yes" if parsed.yes else front.ask("Make this change? [y/N] ")
@@ -53,7 +53,7 @@ def _converse(parsed: Namespace, front: FrontEnd, work: Callable[[Dialogue], Res
 
     result = work(Dialogue(show, confirm, front.complain, parsed.dry_run))
     if parsed.json:
-        front.write(json.dumps(result.as_json(), indent=2))
+        print(json.dumps(result.as_json(), indent=2))
     else:
-        front.write("\n".join(map(clean, [result.summary, *result.notes])))
+        print("\n".join(map(clean, [result.summary, *result.notes])))
     return BROKEN if result.status in ("declined", "refused", "rolled-back") else OK

@@ -17,24 +17,21 @@ def kernels(parsed: Namespace, front: FrontEnd) -> int:
     if parsed.as_service and not parsed.specs:
         raise DoctorError("--as-service starts kernels afresh, so it needs --specs.")
     options = arguments.options_of(Namespace(**vars(parsed) | {"as_service": False}))
-    if parsed.specs:
-        from ..admin import specs
-
-        return _sweep(parsed, front, "here", lambda it: specs.run(it, options, parsed.as_service))
-    if sys.platform != "linux":
+    if not parsed.specs and sys.platform != "linux":
         raise DoctorError("Running kernels are found through Linux's /proc; try --specs.")
-    from ..admin import kernels
+    from ..admin.kernels import check_installed, check_running
 
-    return _sweep(parsed, front, "on this host", lambda sweep: kernels.run(sweep, options))
+    if parsed.specs:
+        work = partial(check_installed, options=options, as_service=parsed.as_service)
+        return _sweep(parsed, front, "here", work)
+    return _sweep(parsed, front, "on this host", partial(check_running, options=options))
 
 
 def hub(parsed: Namespace, front: FrontEnd) -> int:
     from ..admin.hub import run
 
     asked = (parsed.url, parsed.token_file, parsed.probe_idle, parsed.concurrency, parsed.timeout)
-    return _sweep(
-        parsed, front, "on this hub", lambda sweep: run(sweep, *asked, parsed.active_within)
-    )
+    return _sweep(parsed, front, "on this hub", lambda it: run(it, *asked, parsed.active_within))
 
 
 def _sweep(parsed: Namespace, front: FrontEnd, where: str, work: Callable[[Sweep], None]) -> int:
@@ -49,7 +46,7 @@ def _sweep(parsed: Namespace, front: FrontEnd, where: str, work: Callable[[Sweep
     found = summary.summarised(sweep)
     if parsed.form == "json":
         for piece in _in_pieces(found):
-            front.write(piece)
+            print(piece)
     else:
         as_html, as_markdown = partial(sweeps.as_html, found), partial(sweeps.as_markdown, found)
         views = Views(partial(sweeps.as_text, found, parsed.verbose), as_html, as_markdown)

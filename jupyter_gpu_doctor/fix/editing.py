@@ -6,7 +6,6 @@ nothing but the shell, so the kernel still starts once a folder, a hook or this 
 
 import copy
 import json
-import os
 import re
 import shlex
 from collections.abc import Sequence
@@ -130,15 +129,10 @@ def _wrapped(argv: list[str], lines: list[str], python: str, inside: bool) -> li
         before, existing, after = parts
         lines = existing + [line for line in lines if line not in existing]
         return [*before, *wrapper(lines), *after]
-    argv = with_absolute_python(argv, python)
+    argv = kernelspecs.as_started(argv, python)
     interpreters = [at for at, word in enumerate(argv) if fixability.is_python(word)]
     at = interpreters[-1] if inside and interpreters else 0
     return [*argv[:at], *wrapper(lines), *argv[at:]]
-
-
-def with_absolute_python(argv: list[str], python: str) -> list[str]:
-    first = python if kernelspecs.is_bare_python(argv[0]) else argv[0]
-    return [os.path.expanduser(first), *argv[1:]]
 
 
 def serialised(content: Content, like: bytes) -> bytes:

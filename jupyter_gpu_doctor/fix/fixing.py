@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from .. import DoctorError
 from ..check import pipeline
-from ..host import kernelspecs, server_api, targets, undo_record, userfiles
+from ..host import kernelspecs, servers, targets, undo_record, userfiles
 from ..model.case import Case
 from ..model.finding import Finding
 from ..model.options import Options
@@ -138,7 +138,7 @@ def _apply(plan: Plan, case: Case, finding: Finding, dialogue: Dialogue) -> Resu
 def _is_offered(plan: Plan, case: Case) -> bool:
     """A server can be set to offer only certain kernels, so ask it where that is possible."""
     target = case.target
-    names = server_api.kernelspec_names(target.server) if target.server else None
+    names = servers.kernelspec_names(target.server) if target.server else None
     if names is not None:
         return plan.name in names
     found = kernelspecs.installed(target.inherited_env, planning.server_python(target))

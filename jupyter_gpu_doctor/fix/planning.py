@@ -33,8 +33,7 @@ class Plan:
 
 
 def server_python(target: Target) -> str:
-    command = processes.python_command(target.server) if target.server else None
-    return (command or target.python)[0]
+    return processes.python_of(target.server, target.python[0])
 
 
 def _why_not_ours(spec: KernelSpec) -> str | None:
@@ -90,7 +89,7 @@ def for_changes(case: Case, spec: KernelSpec, changes: Sequence[Change]) -> Plan
         return Plan(spec.name, label, spec.file, spec.file, before, after, changes, proposal, links)
 
     folder = os.path.dirname(spec.file)
-    argv = editing.with_absolute_python(new["argv"], python)
+    argv = kernelspecs.as_started(new["argv"], python)
     new["argv"] = [word.replace("{resource_dir}", folder) for word in argv]
     new["display_name"] = label = f"{label} (GPU)"
     name, file = _free_place(case.target, spec.name)

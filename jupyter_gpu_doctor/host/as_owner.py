@@ -11,7 +11,7 @@ from typing import Any
 
 from .. import __version__
 from ..probe.runtime.workers import MARK
-from . import drop_privileges, processes, tasks
+from . import drop_privileges, processes, shells, tasks
 from .children import OWN_PYTHON, Children
 from .confinement import Confinement
 
@@ -49,17 +49,6 @@ class Stop(Exception):
     """A listener raises this to end the work."""
 
 
-def _environment(uid: int) -> dict[str, str]:
-    """Nothing of root's."""
-    import pwd
-
-    env = {"PATH": "/usr/local/bin:/usr/bin:/bin", "LANG": "C.UTF-8", "HOME": "/"}
-    with suppress(KeyError):
-        entry = pwd.getpwuid(uid)
-        env |= {"HOME": entry.pw_dir, "USER": entry.pw_name, "LOGNAME": entry.pw_name}
-    return env
-
-
 def _ways(pid: int, preferred: Sequence[str]) -> Iterator[tuple[str, dict[str, str]]]:
     yield sys.executable, {"parent": _PARENT}
     kernel = processes.read(pid)
@@ -90,9 +79,10 @@ def run(
     """
     if held.barrier:
         raise Failed(held.barrier)
+    env = {"PATH": shells.BARE_PATH, "LANG": "C.UTF-8", "HOME": "/", **shells.account(held.uid)}
     for python, source in _ways(pid, pythons):
         events = _Events(hear, patience)
-        order = [pid, held._asdict(), [python, "-I", "-B", "-c", _START], _environment(held.uid)]
+        order = [pid, held._asdict(), [python, "-I", "-B", "-c", _START], env]
         command = [*OWN_PYTHON, drop_privileges.__file__, json.dumps(order)]
         given = json.dumps({**request, **source, "version": __version__}).encode()
         try:

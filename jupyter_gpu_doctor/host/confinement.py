@@ -7,7 +7,7 @@ from contextlib import suppress
 from glob import escape, glob
 from typing import NamedTuple
 
-from ..probe.runtime import files
+from ..probe.runtime import files, ownership
 from ..probe.vendors import VENDORS
 from . import processes
 
@@ -89,14 +89,9 @@ def of_process(pid: int) -> Confinement | None:
 
 def of_account(uid: int) -> Confinement:
     """As we are held ourselves, and with the groups that this user gets at a login."""
-    import pwd
-
-    gid, groups = uid, [uid]
-    with suppress(KeyError):
-        account = pwd.getpwuid(uid)
-        gid, groups = account.pw_gid, os.getgrouplist(account.pw_name, account.pw_gid)
+    groups = ownership.groups_at_login(uid) or [uid]
     bounds = int(processes.status(os.getpid()).get("CapBnd", "0"), 16)
-    return Confinement(uid, gid, tuple(groups), (), "/", (), bounds, False, "", None)
+    return Confinement(uid, groups[0], tuple(groups), (), "/", (), bounds, False, "", None)
 
 
 def _was_given_privileges(pid: int) -> bool:

@@ -146,6 +146,11 @@ def current() -> Deadline | None:
     return getattr(_this_thread, "deadline", None)
 
 
+def within(seconds: float, look: Callable[[], T]) -> T | None:
+    """None where it takes longer."""
+    return Deadline(seconds / _PATIENCE).read_in_time("", None, look)
+
+
 def answers_within(path: str, seconds: float) -> bool:
     return Deadline(seconds / _PATIENCE).answers(path)
 

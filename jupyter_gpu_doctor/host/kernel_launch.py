@@ -4,23 +4,21 @@ import logging
 import os
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from glob import escape, glob
 from typing import Any
 
 from jupyter_client.kernelspec import KernelSpec as JupyterSpec
 from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import KernelManager
 from jupyter_client.provisioning.factory import KernelProvisionerFactory
-from jupyter_core.paths import jupyter_runtime_dir
 from jupyter_core.utils import ensure_event_loop
 
 from .. import DoctorError
 from ..model import variables
 from ..model.redaction import last_words
-from ..model.target import KernelSpec, Process
-from . import confinement, deadline, kernel_client, kernelspecs, processes, trust, userfiles
+from ..model.target import KernelSpec
+from . import deadline, kernel_client, kernelspecs, trust
 from .children import scratch, scratch_folder
 from .kernel_client import KernelClient
 
@@ -30,32 +28,6 @@ class Started:
     pid: int | None
     talk: KernelClient
     speaks_python: bool
-
-
-def running_server() -> Process | None:
-    """This user's Jupyter server; the newest, if there are several."""
-    if sys.platform != "linux":
-        return None
-    servers = []
-    for path in glob(os.path.join(escape(jupyter_runtime_dir()), "*server-*.json")):
-        with suppress(DoctorError, OSError):
-            pid = userfiles.read_object(path, "server file").get("pid")
-            process = processes.read(pid) if isinstance(pid, int) else None
-            # Such files outlive a crash, and pids get reused.
-            alive = process and process.env and "jupyter" in " ".join(process.argv)
-            if process and alive and _is_ours(process):
-                servers.append((os.path.getmtime(path), process))
-    return max(servers, key=lambda item: item[0])[1] if servers else None
-
-
-def _is_ours(process: Process) -> bool:
-    """Any user can start a set-user-ID program of root's, with an environment of their own."""
-    if process.uid != os.geteuid():
-        return False
-    if process.uid != 0:
-        return True
-    held = confinement.of_process(process.pid)
-    return held is not None and held.barrier is None
 
 
 @contextmanager
@@ -109,8 +81,7 @@ class _OneSpec(KernelSpecManager):
 
 
 def _for_jupyter(spec: KernelSpec, server_python: str, log: logging.Logger) -> JupyterSpec:
-    first = server_python if kernelspecs.is_bare_python(spec.argv[0]) else spec.argv[0]
-    keys = {"argv": [first, *spec.argv[1:]], "env": spec.env}
+    keys = {"argv": kernelspecs.as_started(spec.argv, server_python), "env": spec.env}
     made = JupyterSpec(**spec.other_keys | keys | {"resource_dir": os.path.dirname(spec.file)})
     if not KernelProvisionerFactory.instance(log=log).is_provisioner_available(made):
         name = made.metadata["kernel_provisioner"]["provisioner_name"]

@@ -159,8 +159,8 @@ def _behind(kernel: Process, ancestors: Sequence[Process], file: str) -> KernelS
     chain = [kernel, *(p for p in ancestors if connection_file(p.argv) == file)]
     server = next((p for p in ancestors if p not in chain), None)
     env = chain[-1].env or {}  # the server's as it is now, which /proc does not show
-    python = (server and processes.python_command(server)) or [sys.executable]
-    choices = installed(env, python[0])
+    python = processes.python_of(server)
+    choices = installed(env, python)
     name, path = None, os.path.join(processes.link(kernel.pid, "cwd") or "/", file)
     if not os.path.lexists(path):  # its kernel.json may be gone too, and another would then match
         return None
@@ -178,7 +178,7 @@ def _behind(kernel: Process, ancestors: Sequence[Process], file: str) -> KernelS
     for path in choices.values():
         with suppress(DoctorError):
             spec = read(path)
-            if _could_have_started(spec, chain, python[0]):
+            if _could_have_started(spec, chain, python):
                 matching.append(spec)
     most = max((len(spec.env) + len(spec.argv) for spec in matching), default=0)
     best = [spec for spec in matching if len(spec.env) + len(spec.argv) == most]
@@ -189,7 +189,7 @@ def _could_have_started(spec: KernelSpec, chain: Sequence[Process], server_pytho
     env = chain[0].env or {}
     if any("$" not in value and env.get(name) != value for name, value in spec.env.items()):
         return False
-    argv = [server_python if is_bare_python(spec.argv[0]) else spec.argv[0], *spec.argv[1:]]
+    argv = as_started(spec.argv, server_python)
 
     def ends_alike(process: Process) -> bool:
         """A wrapper that calls exec leaves only the end of its command line."""
@@ -199,6 +199,7 @@ def _could_have_started(spec: KernelSpec, chain: Sequence[Process], server_pytho
     return any(map(ends_alike, chain))
 
 
-def is_bare_python(word: str) -> bool:
-    """Jupyter replaces these by the server's own interpreter."""
-    return word in ("python", "python3", f"python3.{sys.version_info.minor}")
+def as_started(argv: Sequence[str], server_python: str) -> list[str]:
+    """Jupyter replaces a bare "python" by the server's own interpreter, and expands a ~."""
+    is_bare = argv[0] in ("python", "python3", f"python3.{sys.version_info.minor}")
+    return [server_python if is_bare else os.path.expanduser(argv[0]), *argv[1:]]

@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
-from ..model.requests import LaunchRequest
+from ..model.facts import LaunchRequest
 from ..probe.runtime.workers import MAIN_WORKER
 from . import rcfiles, shells
 from .children import OWN_PYTHON, Children, scratch

@@ -3,16 +3,15 @@
 import os
 import re
 import shutil
-import threading
-from collections import deque
-from collections.abc import Iterator
+import sys
 from contextlib import suppress
-from dataclasses import dataclass, field
+from functools import partial
 from itertools import pairwise
 
 from .. import DoctorError
 from ..model.target import Process, connection_file
-from ..probe.runtime import files
+from ..probe.runtime import files, workers
+from . import deadline
 
 _MAX_ANCESTORS = 64
 _APPTAINER_SIGNS = {"APPTAINER_CONTAINER", "SINGULARITY_CONTAINER"}
@@ -21,20 +20,16 @@ _PATIENCE = 2.0  # a process that is stuck in the driver can block whoever reads
 _CHANNELS = 5  # a kernel listens on this many sockets
 
 
-def _bytes(pid: int, name: str) -> bytes:
-    return files.content(f"/proc/{pid}/{name}", 32 << 20) or b""
+def _text(pid: int, name: str) -> str:
+    return os.fsdecode(files.content(f"/proc/{pid}/{name}", 32 << 20) or b"")
 
 
 def link(pid: int, name: str) -> str | None:
     return files.link(f"/proc/{pid}/{name}")
 
 
-def _words(data: bytes) -> list[str]:
-    return os.fsdecode(data).rstrip("\0").split("\0") if data else []
-
-
 def status(pid: int) -> dict[str, str]:
-    return dict(re.findall(r"(?m)^(\w+):[ \t]*(.*)$", os.fsdecode(_bytes(pid, "status"))))
+    return files.fields(f"/proc/{pid}/status")
 
 
 def pids() -> list[int]:
@@ -48,7 +43,7 @@ def owner(pid: int) -> int | None:
 
 def started(pid: int) -> int:
     """In ticks since the boot."""
-    return int(b"".join(_bytes(pid, "stat").rpartition(b")")[2].split()[19:20]) or 0)
+    return int("".join(_text(pid, "stat").rpartition(")")[2].split()[19:20]) or 0)
 
 
 def open_files(pid: int) -> list[str]:
@@ -60,9 +55,9 @@ def read(pid: int) -> Process | None:
     fields = status(pid)
     if fields.get("State", "Z")[0] in "ZX":
         return None
-    pairs = (word.partition("=") for word in _words(_bytes(pid, "environ")))
+    pairs = (word.partition("=") for word in files.words(f"/proc/{pid}/environ"))
     env = {name: value for name, equals, value in reversed(list(pairs)) if name and equals}
-    argv = _words(_bytes(pid, "cmdline"))
+    argv = files.words(f"/proc/{pid}/cmdline")
     uid = int(fields["Uid"].split()[1])
     return Process(pid, fields["Name"], argv, env or None, int(fields["PPid"]), uid)
 
@@ -80,21 +75,9 @@ def ancestors(process: Process) -> list[Process]:
     return found
 
 
-def _descendants(pid: int) -> Iterator[Process]:
-    """The nearest first."""
-    children: dict[int, list[int]] = {}
-    for other in pids():
-        children.setdefault(int(status(other).get("PPid", 0)), []).append(other)
-    queue = list(children.get(pid, ()))
-    for other in queue:
-        queue += children.pop(other, ())
-        if process := read(other):
-            yield process
-
-
 def mapped_libraries(pid: int) -> list[str]:
     """Without those that have been deleted or replaced since."""
-    lines = os.fsdecode(_bytes(pid, "maps")).split("\n")
+    lines = _text(pid, "maps").split("\n")
     paths = (line[line.index("/") :] for line in lines if ".so" in line and "/" in line)
     return [path for path in dict.fromkeys(paths) if not path.endswith(" (deleted)")]
 
@@ -109,7 +92,7 @@ def kernels_behind(process: Process) -> list[Process]:
     if own and speaks_to_jupyter(process):
         return [process]
     chains: dict[str, list[Process]] = {}
-    for other in _descendants(process.pid):
+    for other in filter(None, map(read, workers.descendants(process.pid))):
         file = connection_file(other.argv)
         if file and own in (None, file):
             chains.setdefault(file, []).append(other)
@@ -143,8 +126,13 @@ def python_command(process: Process) -> list[str] | None:
     return [program, *flags]
 
 
+def python_of(server: Process | None, otherwise: str = sys.executable) -> str:
+    """What a bare "python" in a kernelspec means to this server."""
+    return ((server and python_command(server)) or [otherwise])[0]
+
+
 def service_unit(pid: int) -> str | None:
-    for line in os.fsdecode(_bytes(pid, "cgroup")).splitlines():
+    for line in _text(pid, "cgroup").splitlines():
         if line.startswith("0::") or ":name=systemd:" in line:
             stem, _, kind = line.rpartition("/")[2].rpartition(".")
             if kind == "service" and not _SESSION_UNITS.fullmatch(stem):
@@ -171,40 +159,18 @@ def container(env: dict[str, str]) -> str | None:
     return "LXC" if manager.startswith("lxc") else None
 
 
-@dataclass
-class RunningKernels:
-    kernels: list[Process] = field(default_factory=list)
-    unreadable: list[int] = field(default_factory=list)  # which may or may not be kernels
-
-
-def running_kernels(uid: int | None) -> RunningKernels:
-    """One user's kernels, or everyone's."""
+def running_kernels(uid: int | None) -> tuple[list[Process], list[int]]:
+    """One user's kernels or everyone's, and the pids that cannot be read, which may be kernels."""
     if not os.path.isdir("/proc/self"):
         raise DoctorError("Running kernels are found through Linux's /proc, which is not here.")
-    found = RunningKernels()
-    waiting = deque(pid for pid in pids() if uid in (None, owner(pid)))
 
-    def read_on(begun: list[int]) -> None:
-        while waiting:
-            begun.append(pid := waiting.popleft())
-            process = read(pid)
-            is_kernel = process is not None and _is_kernel(process)
-            if pid in found.unreadable:  # another thread has taken over
-                return
-            if process and is_kernel:
-                found.kernels.append(process)
+    def as_kernel(pid: int) -> list[Process]:
+        return [process] if (process := read(pid)) and _is_kernel(process) else []
 
-    while waiting:
-        begun: list[int] = []
-        reader = threading.Thread(target=read_on, args=(begun,), daemon=True)
-        reader.start()
-        before = -1
-        while reader.is_alive() and before != len(begun):
-            before = len(begun)
-            reader.join(_PATIENCE)
-        if reader.is_alive():
-            found.unreadable += begun[-1:]
-    return RunningKernels(_without_copies(found.kernels), found.unreadable)
+    wanted = [pid for pid in pids() if uid in (None, owner(pid))]
+    found = {pid: deadline.within(_PATIENCE, partial(as_kernel, pid)) for pid in wanted}
+    kernels = [kernel for answer in found.values() for kernel in answer or ()]
+    return _without_copies(kernels), [pid for pid in found if found[pid] is None]
 
 
 def _is_kernel(process: Process) -> bool:

@@ -11,6 +11,7 @@ from glob import escape, glob
 from ..probe.runtime import files
 
 PAM_ENVIRONMENT = "/etc/environment"
+BARE_PATH = "/usr/local/bin:/usr/bin:/bin"
 _KEPT = ("HOME", "USER", "LOGNAME", "SHELL", "LANG", "LC_ALL", "SYSTEMROOT", "USERPROFILE")
 _FAMILIES = {"bash": "bash", "zsh": "zsh", "fish": "fish", "tcsh": "csh", "csh": "csh"}
 NAMES = (*_FAMILIES, "dash", "ash", "ksh", "mksh", "sh")
@@ -84,22 +85,21 @@ def login_and_options(argv: Sequence[str]) -> tuple[bool, list[str]]:
     return login, options
 
 
-def _account() -> dict[str, str]:
+def account(uid: int | None = None) -> dict[str, str]:
     if sys.platform != "win32":
         import pwd
 
         with suppress(KeyError):  # containers often run under a uid that has no entry
-            entry = pwd.getpwuid(os.geteuid())
+            entry = pwd.getpwuid(os.geteuid() if uid is None else uid)
             names = dict.fromkeys(("USER", "LOGNAME"), entry.pw_name)
             return {**names, "HOME": entry.pw_dir, "SHELL": entry.pw_shell}
     return {}
 
 
 def login_shell(env: Mapping[str, str]) -> Shell | None:
-    account = _account()
-    named = [env.get("SHELL", "")]
-    if env.get("HOME") in (None, account.get("HOME")):
-        named.append(account.get("SHELL", ""))
+    entry, named = account(), [env.get("SHELL", "")]
+    if env.get("HOME") in (None, entry.get("HOME")):
+        named.append(entry.get("SHELL", ""))
 
     def usable(path: str) -> bool:
         refuses = os.path.basename(path) in ("nologin", "false", "true")
@@ -114,7 +114,7 @@ def login_shell(env: Mapping[str, str]) -> Shell | None:
 def bare_environment(env: Mapping[str, str]) -> dict[str, str]:
     """What systemd or a hub hands to a process."""
     kept = {name: env[name] for name in _KEPT if name in env}
-    return {**_account(), **kept, "PATH": "/usr/local/bin:/usr/bin:/bin"}
+    return {**account(), **kept, "PATH": BARE_PATH}
 
 
 def login_environment(env: Mapping[str, str], shell: Shell) -> dict[str, str]:

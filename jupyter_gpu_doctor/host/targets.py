@@ -189,13 +189,9 @@ def _interpreter(name: str, as_service: bool) -> Target:
     )
 
 
-def python_of(server: Process | None) -> str:
-    return ((server and processes.python_command(server)) or [sys.executable])[0]
-
-
 def _searchers(server: Process | None) -> list[tuple[Mapping[str, str], str]]:
     """This command, and the user's running server."""
-    theirs = [(server.env, python_of(server))] if server and server.env else []
+    theirs = [(server.env, processes.python_of(server))] if server and server.env else []
     return [(os.environ, sys.executable), *theirs]
 
 
@@ -215,9 +211,9 @@ def kernelspec_named(name: str, server: Process | None) -> KernelSpec:
 
 @contextmanager
 def _kernelspec(spec: KernelSpec | str, as_service: bool, children: Children) -> Iterator[Target]:
-    from . import kernel_launch  # jupyter_client is slow to import
+    from . import kernel_launch, servers  # jupyter_client and http are slow to import
 
-    server = kernel_launch.running_server()
+    server = servers.running_server()
     env, whose, line = dict(os.environ), "this command's environment", _own_line()
     if server and server.env:
         env, line = server.env, [server, *processes.ancestors(server)]
@@ -225,7 +221,7 @@ def _kernelspec(spec: KernelSpec | str, as_service: bool, children: Children) ->
     if as_service:
         env, whose, line = shells.bare_environment(env), "a service's bare environment", []
     spec = kernelspec_named(spec, server) if isinstance(spec, str) else spec
-    noun, python = f"the kernel '{spec.name}'", python_of(server)
+    noun, python = f"the kernel '{spec.name}'", processes.python_of(server)
     _require_trusted(noun, python, spec)
 
     with kernel_launch.started(spec, env, python, children.left(_START_SHARE)) as kernel:

@@ -14,9 +14,8 @@ from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 from ..model import variables
-from ..model.facts import FailureKind, Step, WorkerFailure
+from ..model.facts import FailureKind, Job, Request, Step, WorkerFailure
 from ..model.redaction import last_words
-from ..model.requests import Job, Request
 from ..probe.runtime import bootstrap
 from ..probe.runtime.bootstrap import PACKAGE
 from ..probe.runtime.steps import WAITING, Action

@@ -18,9 +18,8 @@ from ..model.facts import Outsider
 from ..model.target import KernelSpec
 from ..probe.runtime import files, ownership
 from . import deadline, kernelspecs
-from .deadline import Deadline
 
-_PATIENCE = 20.0  # of which one look may take a tenth
+_PATIENCE = 2.0
 _SEARCHED_FOR_CODE = (variables.LIBRARY_PATH, "PYTHONPATH", "PATH")
 # Also inside a script or a flag, as in `sh -c ". /home/ada/env; exec python"`.
 _PATH_IN_A_WORD = re.compile(r"""(?<=[\s=:'"])/[^\s:;'"]+""")
@@ -67,7 +66,7 @@ def working_directory(kernels_own: str | None = None, ours: bool = False) -> str
 def _outsider_within(folder: str) -> bool:
     """A link in it may lead to a dead mount, which counts as one."""
     look = partial(ownership.outsider_among_all, folder, _users_and_our_owner())
-    return bool(Deadline(_PATIENCE / 4).read_in_time(folder, True, lambda: bool(look())))
+    return deadline.within(_PATIENCE / 4, lambda: bool(look())) is not False
 
 
 def outsider_at_home(home: str) -> Outsider | None:
@@ -114,8 +113,8 @@ def _behind_kernelspec(
     if owner := ownership.outsider(spec.file, trusted):
         yield owner  # all that it names is that user's own choice
         return
-    first = python if kernelspecs.is_bare_python(spec.argv[0]) else spec.argv[0]
-    words = [shutil.which(first, path=spec.env.get("PATH")) or first, *spec.argv[1:]]
+    words = kernelspecs.as_started(spec.argv, python)
+    words[0] = shutil.which(words[0], path=spec.env.get("PATH")) or words[0]
     for name, value in spec.env.items():
         for entry in filter(os.path.isabs, variables.entries(name, value)):
             if name in _SEARCHED_FOR_CODE:
@@ -167,7 +166,7 @@ class RootsFolders:
     def __contains__(self, path: object) -> bool:
         path = str(path)
         if path not in self._known and not self._silent:
-            answer = Deadline(_PATIENCE).read_in_time(path, None, lambda: _is_roots(path))
+            answer = deadline.within(_PATIENCE, lambda: _is_roots(path))
             self._known[path], self._silent = bool(answer), answer is None
         return self._known.get(path, False)
 

@@ -3,34 +3,63 @@
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from enum import Enum
 from typing import Literal, NamedTuple
 
 from ..probe import vendors
 from ..probe.loaders import names
 from ..probe.runtime.steps import worded
 from ..probe.vendors.vendor import CARD_ERRORS, Vendor
-from . import variables
+from . import facts, variables
 from .changes import Change
-from .facts import (
-    Framework,
-    Gpu,
-    Host,
-    Library,
-    Listing,
-    Node,
-    Program,
-    Side,
-    SmokeTest,
-    Usage,
-    WorkerFailure,
-)
-from .symptoms import MONITOR_FAILS, NO_GPU_LISTED, Kind, Symptom
+from .facts import Framework, Gpu, Host, Library, Listing, Node, Side, SmokeTest, WorkerFailure
 
 _COMMON_WORKERS = ("interpreter", "probe", "programs")
 # A context takes from about 100 MiB to over 400, before the framework allocates anything.
 LEAST_USEFUL_MIB = 256
 _CROWDED = 0.1
 _IDENTITIES: tuple[Literal["uuid", "pci"], ...] = ("uuid", "pci")
+
+
+class Kind(str, Enum):
+    NO_GPU = "driver"  # the driver lists none
+    MONITOR = "monitor"  # the framework needs the vendor's monitoring library, and that fails
+    LIBRARY = "library"
+    CRASH = "crash"
+    SMOKE_TEST = "deep"
+    # The GPUs are listed, and cannot be had.
+    REFUSED = "device"
+    LOST = "lost"
+    NODES_CLOSED = "group"
+    BUSY = "busy"
+    # Of a framework's build or settings.
+    INCOMPLETE = "incomplete"
+    CPU_BUILD = "build"
+    HIDDEN_BUILD = "hidden-build"
+    FORCED = "forced"
+    OLD_DRIVER = "old-driver"
+    ARCHITECTURE = "architecture"
+    # A fresh process works, and the running kernel holds an older state.
+    STALE_FRAMEWORK = "stale"
+    STALE_DRIVER = "stale-driver"
+    STALE_PATH = "stale-path"
+
+
+class Symptom(NamedTuple):
+    kind: Kind
+    name: str = ""  # of the library, the framework or the worker
+
+
+NO_GPU_LISTED = Symptom(Kind.NO_GPU)
+MONITOR_FAILS = Symptom(Kind.MONITOR)
+STALE = (Kind.STALE_FRAMEWORK, Kind.STALE_DRIVER, Kind.STALE_PATH)
+# No environment cures these, unless the shell shows that one does.
+PERMANENT = (Kind.CPU_BUILD, Kind.INCOMPLETE, Kind.ARCHITECTURE)
+
+
+def without_gpu(vendor: Vendor) -> frozenset[Symptom]:
+    """The two ways to get no GPU at all."""
+    return frozenset({NO_GPU_LISTED, Symptom(Kind.LIBRARY, vendor.driver)})
 
 
 @dataclass(frozen=True)
@@ -74,6 +103,10 @@ def gpus_of(listing: Listing | None) -> list[Gpu]:
     return listing["gpus"] if listing else []
 
 
+def smoke_tests_of(side: Side | None) -> list[SmokeTest]:
+    return side["deep"]["smoke_tests"] if side and "deep" in side else []
+
+
 def subjects(side: Side) -> list[Subject]:
     found = [_subject(side, framework) for framework in side["frameworks"]]
     programs = [_program(side, program) for program in side.get("programs", ())]
@@ -105,7 +138,7 @@ def deciding(candidates: list[Subject], witness: Side | None) -> list[Subject]:
     return (capable or imported or [max(candidates, key=promise)]) + programs
 
 
-def _program(side: Side, program: Program) -> Subject:
+def _program(side: Side, program: facts.Program) -> Subject:
     """Only its libraries: the driver is judged once, for the interpreter."""
     path, libraries = program["path"], program["libraries"]
     symptoms = frozenset(Symptom(Kind.LIBRARY, it["name"]) for it in libraries if it["problem"])
@@ -147,7 +180,7 @@ def _subject(side: Side, framework: Framework | None) -> Subject:
         symptoms.clear()  # this vendor's driver is nothing to it
     seen = (name, title or vendor.api, framework, libraries or [], compute, failures)
     subject = Subject(*seen, frozenset(symptoms), unknown, tuple(obstacles.values()))
-    return _after_smoke_tests(subject, side["deep"]["smoke_tests"]) if "deep" in side else subject
+    return _after_smoke_tests(subject, smoke_tests_of(side))
 
 
 def _after_smoke_tests(subject: Subject, smoke_tests: list[SmokeTest]) -> Subject:
@@ -195,7 +228,7 @@ class Claim(NamedTuple):
     """What keeps the kernel from one GPU, or soon will."""
 
     gpu: Gpu  # CUDA's
-    usage: Usage
+    usage: facts.Usage
     kind: Literal["prohibited", "exclusive", "memory"]
     blocks: bool
 
@@ -252,8 +285,7 @@ def _is_lost(side: Side, gpu: Gpu) -> bool:
 
 
 def claims(side: Side, compute: Listing | None) -> list[Claim]:
-    tests = side["deep"]["smoke_tests"] if "deep" in side else []
-    got_context = any(test["name"] == "" and test["outcome"] == "ok" for test in tests)
+    got_context = any(not it["name"] and it["outcome"] == "ok" for it in smoke_tests_of(side))
     found = []
     for gpu in gpus_of(compute):
         twin = _in_monitor(side, gpu)
@@ -263,7 +295,7 @@ def claims(side: Side, compute: Listing | None) -> list[Claim]:
     return found
 
 
-def _claim(side: Side, gpu: Gpu, usage: Usage) -> Claim | None:
+def _claim(side: Side, gpu: Gpu, usage: facts.Usage) -> Claim | None:
     holds = gpu.get("has_context") or usage["kernel_holds"]
     if holds is None and "has_context" in gpu:
         holds = False

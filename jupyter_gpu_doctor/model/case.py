@@ -8,14 +8,13 @@ from typing import NamedTuple
 
 from ..probe.runtime.steps import Action
 from ..probe.vendors.vendor import Status, Vendor
-from . import assess, symptoms
-from .assess import Subject
+from . import assess
+from .assess import Kind, Subject, Symptom
 from .changes import Activation, Change
 from .codes import Code
 from .facts import Recheck, Side, Survey
 from .options import Options
 from .remedy import Remedy
-from .symptoms import Kind, Symptom
 from .target import Setting, Target
 
 
@@ -161,7 +160,7 @@ class Case:
     def decisive_symptoms(self) -> frozenset[Symptom]:
         found = frozenset().union(*(subject.symptoms for subject in self.deciding))
         no_driver = Symptom(Kind.LIBRARY, self.vendor.driver) in found
-        return found | {symptoms.NO_GPU_LISTED} if no_driver else found
+        return found | {assess.NO_GPU_LISTED} if no_driver else found
 
     @property
     def driver_hung(self) -> bool:

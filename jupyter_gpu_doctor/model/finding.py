@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from .assess import Symptom
 from .codes import Code
 from .remedy import Remedy
-from .symptoms import Symptom
 
 Severity = Literal["error", "warning", "note"]
 

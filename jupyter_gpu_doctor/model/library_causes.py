@@ -6,13 +6,12 @@ from dataclasses import dataclass
 
 from ..probe.loaders import names
 from . import phrases, variables
-from .assess import Subject, subject_named
+from .assess import Kind, Subject, Symptom, subject_named
 from .case import Case, Cure
 from .changes import Change
 from .codes import Code
 from .facts import Copy, ForeignCopy, Library, Survey
 from .finding import Row
-from .symptoms import Kind, Symptom
 from .variables import LIBRARY_PATH
 
 

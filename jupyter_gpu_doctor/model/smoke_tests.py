@@ -4,21 +4,14 @@ from collections.abc import Sequence
 
 from ..probe.loaders import names
 from ..probe.runtime.steps import worded
-from .assess import Subject
+from .assess import Kind, Subject, Symptom, smoke_tests_of
 from .case import Case
 from .codes import Code
-from .facts import Side, SmokeTest
-from .symptoms import Kind, Symptom
-
-
-def smoke_test_named(side: Side | None, name: str) -> SmokeTest | None:
-    smoke_tests = side["deep"]["smoke_tests"] if side and "deep" in side else []
-    return next((smoke_test for smoke_test in smoke_tests if smoke_test["name"] == name), None)
+from .facts import SmokeTest
 
 
 def ended_in(case: Case, outcome: str) -> list[SmokeTest]:
-    smoke_tests = case.kernel["deep"]["smoke_tests"] if "deep" in case.kernel else []
-    return [smoke_test for smoke_test in smoke_tests if smoke_test["outcome"] == outcome]
+    return [test for test in smoke_tests_of(case.kernel) if test["outcome"] == outcome]
 
 
 def evidence(case: Case, smoke_test: SmokeTest) -> list[str]:
@@ -27,13 +20,14 @@ def evidence(case: Case, smoke_test: SmokeTest) -> list[str]:
         said.append(f"It was inside {smoke_test['native_library']}.")
     if smoke_test["python_stack"]:
         said.append(f"Python was at {', called from '.join(reversed(smoke_test['python_stack']))}.")
-    theirs = smoke_test_named(case.shell, smoke_test["name"])
+    theirs = next(
+        (it for it in smoke_tests_of(case.shell) if it["name"] == smoke_test["name"]), None
+    )
     if theirs and case.witness and case.shell:
         alike = (theirs["outcome"], theirs["step"]) == (smoke_test["outcome"], smoke_test["step"])
         fails = f"fails {'the same' if alike else 'another'} way"
-        said.append(
-            f"In {case.witness.where} it {'works' if theirs['outcome'] == 'ok' else fails}."
-        )
+        outcome = "works" if theirs["outcome"] == "ok" else fails
+        said.append(f"In {case.witness.where} it {outcome}.")
         limits = case.shell["deep"]["limits"]
         for name, value in case.kernel["deep"]["limits"].items():
             if (other := limits.get(name, value)) != value:

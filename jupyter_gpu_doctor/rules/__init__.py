@@ -11,10 +11,10 @@ from functools import cache
 from importlib import import_module
 from typing import NamedTuple
 
+from ..model.assess import Symptom
 from ..model.case import Case
 from ..model.codes import Code
 from ..model.finding import Finding
-from ..model.symptoms import Symptom
 
 Check = Callable[[Case], Iterable[Finding]]
 _SEVERITIES = ("error", "warning", "note")

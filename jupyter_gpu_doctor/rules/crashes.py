@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from ..model import smoke_tests
+from ..model.assess import Kind, Symptom
 from ..model.case import Case
 from ..model.codes import Code
 from ..model.facts import WorkerFailure
 from ..model.finding import Finding
 from ..model.remedy import Command, Remedy, by_admin
-from ..model.symptoms import Kind, Symptom
 from ..model.text import listed
 from ..probe.runtime.steps import Action, worded
 from ..remedies import advice, origins

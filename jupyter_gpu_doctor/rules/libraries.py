@@ -1,25 +1,27 @@
-"""The library itself is damaged, of another version, or absent."""
+"""A library does not load: it is off the path, shadowed, damaged, of another version, or absent."""
 
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 
-from ..model import library_causes
-from ..model.assess import Subject
+from ..model import library_causes, phrases
+from ..model.assess import STALE, Kind, Subject, Symptom
 from ..model.case import Case
+from ..model.changes import Change
 from ..model.codes import Code
 from ..model.facts import Library
 from ..model.finding import Finding, Origin
-from ..model.library_causes import Group, groups
+from ..model.library_causes import Group, displaced, folder_of, good_copy, groups, unlinked_copies
 from ..model.remedy import Call, Command, Remedy, by_admin
-from ..model.text import agree, listed
-from ..model.variables import LIBRARY_PATH
-from ..probe import vendors
+from ..model.text import agree, listed, shell_word
+from ..model.variables import LIBRARY_PATH, PRELOAD
+from ..probe import packages, vendors
 from ..probe.loaders import names
-from ..remedies import advice, installers
+from ..remedies import advice, installers, origins
 from . import rule
 
 
-def about(
+def _about(
     group: Group, title: str, evidence: list[str], fix: Remedy, origin: Origin | None = None
 ) -> Finding:
     """Where an experiment has cured the group, that is the proof."""
@@ -29,7 +31,7 @@ def about(
     )
 
 
-def to_install(group: Group, title: str, evidence: list[str]) -> Finding:
+def _to_install(group: Group, title: str, evidence: list[str]) -> Finding:
     fix = installers.install_missing(group.case, group.subject, group.libraries)
     return Finding(title, evidence, group.symptoms, rows=group.rows(), fix=fix)
 
@@ -51,7 +53,7 @@ def library_broken(case: Case) -> Iterator[Finding]:
         else:
             fix = installers.install_again(case, group.subject, group.libraries)
         title = f"{group.what} {agree(group.libraries, 'is', 'are')} there, but broken"
-        yield about(group, title, evidence + group.needed_by(), fix)
+        yield _about(group, title, evidence + group.needed_by(), fix)
 
 
 def _damage(case: Case, libraries: list[Library]) -> tuple[list[str], list[Call]]:
@@ -76,10 +78,10 @@ def _damage(case: Case, libraries: list[Library]) -> tuple[list[str], list[Call]
             evidence.append(f"{path} is {reason}.")
             if barrier:
                 commands.append(Command.OPEN_LIBRARY(library=path))
-        sound = library_causes.unlinked_copies(case, name)
+        sound = unlinked_copies(case, name)
         linkless = [copy for copy in sound if os.path.basename(copy["path"]) != name]
         if linkless and not library_causes.usable_copies(case.survey, name):
-            file, link = linkless[0]["path"], f"{library_causes.folder_of(linkless[0])}/{name}"
+            file, link = linkless[0]["path"], f"{folder_of(linkless[0])}/{name}"
             evidence.append(f"{file} is sound, but the loader asks for it by the name {name}.")
             commands.append(Command.LINK(library=file, link=link))
     for reason, paths in closed.items():
@@ -100,7 +102,7 @@ def _not_mapped(case: Case, group: Group) -> Finding:
         text = "Free some memory, or ask an admin whether a security policy forbids these files."
     evidence = [f"The loader finds {first['path']} and says: {first['error'] or ''}"]
     fix = advice.fix(case, group.cure.changes) if group.cure else by_admin(text)
-    return about(group, f"the system does not let {group.who} load {group.what}", evidence, fix)
+    return _about(group, f"the system does not let {group.who} load {group.what}", evidence, fix)
 
 
 @rule(Code.LIBRARY_WRONG_VERSION)
@@ -114,10 +116,10 @@ def library_wrong_version(case: Case) -> Iterator[Finding]:
             elif unfit := library_causes.tried_in_vain(case, group.subject, library["name"]):
                 evidence.append(f"With {unfit[0]['path']}, the loader says: {unfit[0]['error']}")
             elif others:
-                found = (f"{c['soname']} in {library_causes.folder_of(c)}" for c in others)
+                found = (f"{c['soname']} in {folder_of(c)}" for c in others)
                 evidence.append(f"{library['name']} is needed; there is only {listed(found, 3)}.")
         title = f"{group.who} needs {group.what} in a version that is not installed"
-        yield to_install(group, title, evidence + group.needed_by())
+        yield _to_install(group, title, evidence + group.needed_by())
     for subject in case.subjects:
         yield from _links_to_other_versions(case, subject)
 
@@ -159,7 +161,7 @@ def library_missing(case: Case) -> Iterator[Finding]:
             else "If it works in a terminal after some command, add --setup 'that command'."
         )
         evidence = [*_built_for(case, group.subject), searched, *dead, *group.needed_by(), hint]
-        yield to_install(group, f"{group.what} could not be found", evidence)
+        yield _to_install(group, f"{group.what} could not be found", evidence)
 
 
 def _built_for(case: Case, subject: Subject) -> list[str]:
@@ -183,3 +185,188 @@ def soname_not_symlink(case: Case) -> Iterator[Finding]:
             [f"{item['path']} should be a link to {os.path.basename(item['twin'])}.", effect],
             fix=by_admin("An admin can restore the link:", [link, Command.LDCONFIG]),
         )
+
+
+def _fix(group: Group) -> Remedy:
+    guess = [library_causes.addition(folder, group.case.survey) for folder in group.folders]
+    return advice.for_cure(group.case, group.cure, guess)
+
+
+@rule(Code.PATH_SET_TOO_LATE)
+def path_set_too_late(case: Case) -> Iterator[Finding]:
+    for group in groups(case, Code.PATH_SET_TOO_LATE):
+        then, now = (env.get(LIBRARY_PATH) for env in (case.target.exec_env, case.target.env))
+        title = f"{LIBRARY_PATH} was changed after the kernel started, too late for {group.what}"
+        evidence = [
+            f"At the kernel's start it was {then or 'not set'}. Now it is {now or 'not set'}.",
+            "The loader reads it only at the start. Commands run with ! do get the new value.",
+        ]
+        origin = origins.in_cell(case, LIBRARY_PATH, "changes it")
+        yield _about(group, title, evidence + advice.unproven(case), _fix(group), origin)
+
+
+@rule(Code.LOADER_CACHE_STALE)
+def loader_cache_stale(case: Case) -> Iterator[Finding]:
+    refresh = by_admin(
+        "An admin cures it for everyone; then restart the kernel:", [Command.LDCONFIG]
+    )
+    for group in groups(case, Code.LOADER_CACHE_STALE):
+        wanted = [library["name"] for library in group.libraries]
+        copies = [copy for name in wanted for copy in unlinked_copies(case, name)]
+        folders = listed(folder_of(copy) for copy in copies if copy["configured"])
+        cached = case.survey["cached"] if case.survey else {}
+        evidence = [
+            f"/etc/ld.so.conf covers {folders}, but ldconfig has not run since it changed.",
+            *(f"The list still points to {cached[name]}." for name in wanted if name in cached),
+        ]
+        title = f"the system's list of libraries is out of date, and lacks {group.what}"
+        fix = _fix(group)._replace(lasting=refresh) if group.cure else refresh
+        yield _about(group, title, evidence + group.needed_by(), fix)
+
+
+@rule(Code.LIBRARY_SHADOWED)
+def library_shadowed(case: Case) -> Iterator[Finding]:
+    for group in groups(case, Code.LIBRARY_SHADOWED):
+        evidence, losers = [], {}
+        for library in group.libraries:
+            good = good_copy(case, group.subject, library)
+            swaps = displaced(case, group.subject, library)
+            for bad, better in swaps or [(library, library)]:
+                losers[bad["name"]] = bad
+                path = better["real_path"] if swaps else good and good["path"]
+                state = f", which is {bad['error']}," if bad["problem"] == "damaged" else ""
+                rule_name = phrases.rule_name(bad["rule"] or "unknown")
+                evidence.append(f"{bad['path']} ({rule_name}){state} wins over {path}.")
+            if library["problem"] == "rejected":
+                evidence.append(f"The loader says: {library['error']}")
+        first = next(iter(losers.values()))
+        variable, entry = origins.entry_behind(first)
+        origin, inherited = origins.of_copy(case, first, "puts that copy first")
+        evidence += inherited
+        if group.cure and not group.cure.changes:
+            evidence.append("Something that ran earlier in this kernel has loaded that copy.")
+            fix = Remedy(
+                f"Restart the kernel, and import {group.subject.name or 'your GPU library'} first."
+            )
+        elif group.cure or first["rule"] == variable:
+            fix = advice.for_cure(case, group.cure, [Change("remove", variable, entry)])
+        else:
+            move = Command.MOVE_ASIDE(library=first["path"])
+            fix = Remedy("Move the bad copy aside, then restart the kernel:", [move])
+        gets = f"{group.who} gets {listed(losers, 2)} from {folder_of(first)}"
+        evidence = list(dict.fromkeys([*evidence, *advice.unproven(case)]))
+        finding = _about(group, f"{gets}, in place of a copy that works", evidence, fix, origin)
+        yield replace(finding, rows=group.rows(*losers.values()))
+
+
+@rule(Code.LIBRARY_NOT_ON_PATH)
+def library_not_on_path(case: Case) -> Iterator[Finding]:
+    for group in groups(case, Code.LIBRARY_NOT_ON_PATH):
+        if group.is_foreign:
+            yield _only_foreign(case, group)
+            continue
+        traces = [origins.how_lost(case, folder) for folder in group.folders]
+        it_is = agree(group.libraries, "It is", "They are")
+        evidence = [
+            f"{it_is} in {listed(group.folders)}, where the kernel does not look.",
+            *group.needed_by(),
+            *dict.fromkeys(sentence for _, sentences in traces for sentence in sentences),
+            *_near_misses(group),
+            *advice.unproven(case),
+        ]
+        origin = next((origin for origin, _ in traces if origin), None) or _preloaded(group)
+        yield _about(group, f"{group.who} cannot find {group.what}", evidence, _fix(group), origin)
+
+
+def _only_foreign(case: Case, group: Group) -> Finding:
+    copies = [
+        library_causes.foreign_copies(case.survey, item["name"])[0] for item in group.libraries
+    ]
+    owners = {folder_of(copy): phrases.open_to(copy["outsider"]) for copy in copies}
+    opt_in = f"export {LIBRARY_PATH}={shell_word(':'.join(owners))}"
+    evidence = [
+        *(f"There is a copy in {folder}, but {whose}." for folder, whose in owners.items()),
+        *group.needed_by(),
+        "It was not tried, because loading it could run someone else's code as you.",
+        f"If you trust it, check again with --setup {shell_word(opt_in)}",
+    ]
+    title = f"{group.who} cannot find {group.what}, and the only copy is open to another user"
+    return _to_install(group, title, evidence)
+
+
+def _preloaded(group: Group) -> Origin | None:
+    there = group.case.in_shell(group.subject)
+    for library in there.libraries if there else ():
+        if library["rule"] == PRELOAD and library["entry"]:
+            text = "loads it, for your shell only"
+            return origins.in_shell(group.case, PRELOAD, library["entry"], text)
+    return None
+
+
+def _near_misses(group: Group) -> list[str]:
+    """Attempts that look right to the eye and do nothing, and other ways out."""
+    said = [
+        f"The kernel's {LIBRARY_PATH} has {entry['text']}, but {entry['dead']}."
+        for entry in group.case.kernel["library_path"]
+        if entry["unexpanded"]
+    ]
+    call = group.subject.framework and packages.named(group.subject.name).wheel_loader
+    if call and any("/nvidia/" in folder for folder in group.folders):
+        said.append(f"Calling {call}, or importing torch first, loads them too.")
+    for library in group.libraries:
+        copy = good_copy(group.case, group.subject, library)
+        if copy and copy["soname"] not in (None, library["name"]):
+            said.append(
+                f"{copy['path']} is really {copy['soname']}, so ldconfig does not list it. "
+                "As another version, it may crash or miscompute."
+            )
+    for skipped in (item for library in group.libraries for item in library["skipped"]):
+        said.append(f"The loader skips {skipped['path']}, which is {skipped['reason']}.")
+    return said
+
+
+@rule(Code.RESTART_NEEDED)
+def restart_needed(case: Case) -> Iterator[Finding]:
+    spec, cure = case.target.spec, case.experiments.cure
+    for group in groups(case, Code.RESTART_NEEDED):
+        if spec and not (cure and not cure.changes):
+            yield _about(
+                group,
+                f"this kernel started before its kernel.json got the folder with {group.what}",
+                [f"The file names {listed(group.folders)}; the running kernel lacks it."],
+                Remedy(f"Save your work, then {advice.NEW_KERNEL}."),
+                Origin(spec.file, None, "is right already"),
+            )
+    if cure and not cure.changes:
+        yield Finding(
+            "this kernel has loaded GPU libraries that keep it from the GPU",
+            ["A process that loads the same files fails too, and one that starts afresh does not."],
+            cure.symptoms,
+            proof=advice.proof(case, cure),
+            fix=advice.RESTART,
+        )
+    stale = frozenset(symptom for symptom in case.symptoms if symptom.kind in STALE)
+    afresh = "with nothing changed, a fresh process loads everything and finds the GPU"
+    for symptom in sorted(stale):
+        title, evidence = _what_it_holds(case, symptom)
+        proof = None if symptom.kind is Kind.STALE_FRAMEWORK else afresh
+        yield Finding(title, [evidence], stale, proof=proof, fix=advice.RESTART)
+
+
+def _what_it_holds(case: Case, symptom: Symptom) -> tuple[str, str]:
+    if case.recheck and symptom.kind is Kind.STALE_DRIVER:
+        return (
+            f"{case.vendor.api} failed to start earlier in this kernel, "
+            "and the driver remembers that",
+            f"In a copy of this kernel, cuInit still returns {case.recheck['driver_code']}.",
+        )
+    if case.recheck and symptom.kind is Kind.STALE_PATH:
+        return (
+            f"this kernel cannot find {listed(case.recheck['unreachable'], 2)}; a new one can",
+            "The folder is on its LD_LIBRARY_PATH, but did not exist yet when the kernel started.",
+        )
+    title = next(subject.title for subject in case.subjects if subject.name == symptom.name)
+    return (
+        f"{title} looked for GPUs earlier in this kernel, found none, and will not look again",
+        "A fresh process now loads all its libraries and gets a GPU from the driver.",
+    )

@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 
 from ..model import phrases, smoke_tests
-from ..model.assess import Subject
+from ..model.assess import MONITOR_FAILS, NO_GPU_LISTED, Kind, Subject, Symptom
 from ..model.case import Case
 from ..model.codes import Code
 from ..model.finding import Finding
 from ..model.remedy import Command, Remedy, by_admin
-from ..model.symptoms import MONITOR_FAILS, NO_GPU_LISTED, Kind, Symptom
 from ..model.text import count
 from ..probe.loaders import names
 from ..remedies import advice

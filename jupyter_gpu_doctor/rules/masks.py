@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ..model import phrases
+from ..model.assess import NO_GPU_LISTED, without_gpu
 from ..model.case import Case, Cure
 from ..model.changes import Change
 from ..model.codes import Code
 from ..model.facts import Gpu
 from ..model.finding import Finding, Origin, Row
 from ..model.remedy import Remedy, by_admin
-from ..model.symptoms import NO_GPU_LISTED, without_gpu
 from ..model.text import count
 from ..probe.loaders import names
 from ..probe.vendors.vendor import Status, Vendor

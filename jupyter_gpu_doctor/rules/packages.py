@@ -4,14 +4,13 @@ import os
 from collections.abc import Iterable, Iterator
 
 from ..model import smoke_tests
-from ..model.assess import Subject
+from ..model.assess import Kind, Subject, Symptom
 from ..model.case import Case
 from ..model.changes import Change
 from ..model.codes import Code
 from ..model.facts import Clash, DistributionFact, Framework
 from ..model.finding import Finding, Origin
 from ..model.remedy import Remedy
-from ..model.symptoms import Kind, Symptom
 from ..model.text import listed
 from ..probe import packages as known
 from ..probe.loaders import names

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
 from importlib import import_module
 from typing import Any
 
@@ -25,7 +24,6 @@ class GpuDoctor(Configurable):
         config=True
     )
     max_checks = Integer(2, min=1, help="How many checks and fixes run at once.").tag(config=True)
-
     timeout = Float(None, min=1, allow_none=True, help="Seconds for a check, as --timeout.").tag(
         config=True
     )
@@ -33,14 +31,8 @@ class GpuDoctor(Configurable):
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
         self._under_way: dict[Hashable, asyncio.Future[Json]] = {}
-
-    @cached_property
-    def _threads(self) -> ThreadPoolExecutor:
-        return ThreadPoolExecutor(self.max_checks, "gpudoctor-server")
-
-    @cached_property
-    def _turns(self) -> asyncio.Semaphore:
-        return asyncio.Semaphore(self.max_checks)
+        self._threads = ThreadPoolExecutor(self.max_checks, "gpudoctor-server")
+        self._turns = asyncio.Semaphore(self.max_checks)
 
     async def in_thread(self, work: Callable[..., Any], *arguments: object) -> Any:
         return await asyncio.get_running_loop().run_in_executor(self._threads, work, *arguments)

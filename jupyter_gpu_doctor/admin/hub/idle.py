@@ -22,20 +22,23 @@ _FAILED = "the check failed inside it; that takes a Python kernel and a temporar
 class IdleKernelAsker:
     """For one server, whose kernels share what its one login shell showed."""
 
-    def __init__(self, client: Client, token: str) -> None:
-        self._client, self._token = client, token
+    def __init__(self, client: Client) -> None:
+        self._client = client
         self._login: bool | dict[str, str] = True  # see relayed.py
 
-    async def check(self, kernel_url: str) -> Report:
+    async def check(self, kernel_url: str, token: str) -> Report:
+        def rubbish(reason: str) -> received.Rubbish:
+            return received.Rubbish(reason.replace(token, HIDDEN)[:_MAX_REASON])
+
         try:
-            text = await self._ask(kernel_url)
+            text = await self._ask(kernel_url, token)
         except KernelError:  # it quotes the kernel, and has cut that short
             raise received.Rubbish(_FAILED) from None
         except DoctorError as error:
-            raise received.Rubbish(self._reason(str(error))) from None
+            raise rubbish(str(error)) from None
         if isinstance(text, str) and text.startswith('"'):  # the relay says why it has no report
-            raise received.Rubbish(self._reason(text.strip('"')))
-        found = received.parsed(text if isinstance(text, str) else "", [self._token])
+            raise rubbish(text.strip('"'))
+        found = received.parsed(text if isinstance(text, str) else "", [token])
         codes = [finding["code"] for finding in found["findings"]]
         if self._login is True and found["shell"]:
             self._login = found["shell"]["variables"]
@@ -43,16 +46,14 @@ class IdleKernelAsker:
             self._login = False
         return found
 
-    async def _ask(self, kernel_url: str) -> Any:
+    async def _ask(self, kernel_url: str, token: str) -> Any:
         client = self._client
         # The user's next cell waits behind the check, so the kernel gives up when we do.
         seconds = max(DEFAULT_TIMEOUT, client.seconds - kernel_client.TIME_TO_UNPACK)
         request = {"options": {"timeout": seconds}, "login": self._login}
         expression = kernel_client.check_expression(request, client.seconds)
         url = "ws" + kernel_url.removeprefix("http")
-        asking = kernel_client.evaluate_over_websocket(
-            url, client.settings(self._token), expression
-        )
+        asking = kernel_client.evaluate_over_websocket(url, client.settings(token), expression)
         try:
             return await asyncio.wait_for(asking, client.seconds)
         except DoctorError:
@@ -63,6 +64,3 @@ class IdleKernelAsker:
             if isinstance(error, HTTPClientError | OSError | asyncio.TimeoutError):
                 raise NoAnswer(client.trouble(error)) from None
             raise received.Rubbish("its WebSocket sends no kernel's messages") from None
-
-    def _reason(self, text: str) -> str:
-        return text.replace(self._token, HIDDEN)[:_MAX_REASON]

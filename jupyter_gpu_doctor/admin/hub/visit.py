@@ -11,10 +11,10 @@ from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 from hashlib import sha1
 from secrets import token_hex
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ...model.codes import Code
 from ...model.redaction import HIDDEN
@@ -24,9 +24,7 @@ from .. import Sweep, received, unchecked
 from ..vetting import Vetter
 from .api import Hub, Rights, Server
 from .client import Answer, Client, NoAnswer
-
-if TYPE_CHECKING:
-    from .idle import IdleKernelAsker
+from .idle import IdleKernelAsker
 
 NO_ROUTE = "it has stopped, or the proxy has no route to it"
 NO_EXTENSION = "the jupyter-gpu-doctor extension is not installed on its server"
@@ -85,7 +83,7 @@ class Visit:
         self._shared, self._server = shared, server
         self._address = shared.hub.address.server_at(server.url) if server.url else None
         self._token = shared.hub.token
-        self._has_extension = True
+        self._has_extension, self._asker = True, IdleKernelAsker(shared.client)
         self._uncounted_route: str | None = None  # where the server has one
         self._complaints: set[str] = set()
 
@@ -171,13 +169,7 @@ class Visit:
             # Asked at the last moment: after a message the culler takes a busy kernel for idle.
             if (await self._ask(f"api/kernels/{kernel}")).field("execution_state") != "idle":
                 return _unchecked(f"it is not idle, and {NO_EXTENSION}")
-            return await self._prober.check(f"{self._address}api/kernels/{kernel}")
-
-    @cached_property
-    def _prober(self) -> "IdleKernelAsker":
-        from .idle import IdleKernelAsker  # jupyter_client is slow to import
-
-        return IdleKernelAsker(self._shared.client, self._token)
+            return await self._asker.check(f"{self._address}api/kernels/{kernel}", self._token)
 
     async def _ask(
         self, route: str, method: str = "GET", query: str = "", body: Any = None, **headers: str

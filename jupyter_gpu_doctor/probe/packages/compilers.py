@@ -13,7 +13,6 @@ if TYPE_CHECKING:
     from ...model.facts import Compiler
     from ..loaders.system import Loader
 
-
 LIBDEVICE = "nvvm/libdevice/libdevice.10.bc"
 
 

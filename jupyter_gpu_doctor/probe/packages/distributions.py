@@ -13,7 +13,6 @@ from ..runtime import files
 if TYPE_CHECKING:
     from ...model.facts import Clash, DistributionFact, Manager, Place
 
-
 _MAX_RECORD = 16 << 20
 _MAX_COMPARED = 64
 _CONDAS: dict[str, Manager] = {"micromamba": "micromamba", "mamba": "mamba"}

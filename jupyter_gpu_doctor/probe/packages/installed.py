@@ -15,8 +15,7 @@ from .compilers import Tool
 from .package import Load, Package, PackageFiles
 
 if TYPE_CHECKING:
-    from ...model.facts import Framework, Installation
-    from ...model.requests import ObserveRequest
+    from ...model.facts import Framework, Installation, ObserveRequest
 
 
 class Build(NamedTuple):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from typing import Sequence
 
@@ -45,10 +46,8 @@ def read(folder: str, search_path: Sequence[str]) -> PackageFiles:
 
 
 def _is_on(value: str) -> bool:
-    try:
-        return int(value) != 0
-    except ValueError:  # Numba warns, and keeps its default
-        return False
+    """Of anything but a number Numba warns, and keeps its default."""
+    return bool(re.fullmatch(r"[-+]?0*[1-9]\d*", value.strip()))
 
 
 def _runtime(soname: str, sites: Sequence[str]) -> Load:

@@ -84,9 +84,8 @@ def read(folder: str, search_path: Sequence[str]) -> PackageFiles:
         if release >= since and (until is None or release < until):
             number = next((macros[macro] for macro in candidates if macro in macros), None)
             if number is None:
-                return PackageFiles(
-                    "unreadable", version, f"its files name no version of lib{stem}"
-                )
+                reason = f"its files name no version of lib{stem}"
+                return PackageFiles("unreadable", version, reason)
             opened.append(f"lib{stem}.so.{number}")
     needs_monitor = release >= _NVML_SINCE
     if _PYWRAP_OPENS[0] <= release <= _PYWRAP_OPENS[1]:

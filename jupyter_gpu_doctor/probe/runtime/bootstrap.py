@@ -13,7 +13,6 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
 
-
 PACKAGE = "_gpudoctor"
 
 

@@ -37,6 +37,17 @@ def text(path: str, limit: int = 1 << 20) -> str | None:
     return None if data is None else data.decode(errors="replace")
 
 
+def fields(path: str) -> dict[str, str]:
+    """The `Name: value` lines that /proc uses."""
+    return dict(re.findall(r"(?m)^([\w ]+):[ \t]*(.*?)[ \t]*$", os.fsdecode(content(path) or b"")))
+
+
+def words(path: str) -> list[str]:
+    """A command line or an environment from /proc."""
+    data = content(path, 32 << 20)
+    return os.fsdecode(data).rstrip("\0").split("\0") if data else []
+
+
 def link(path: str) -> str | None:
     with suppress(OSError):
         return os.readlink(path)

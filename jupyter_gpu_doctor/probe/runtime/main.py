@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from . import timeouts, workers
 
 if TYPE_CHECKING:
-    from ...model.requests import Job
+    from ...model.facts import Job
 
 
 def main(job: Job, request: dict[str, Any], own_path: list[str]) -> None:

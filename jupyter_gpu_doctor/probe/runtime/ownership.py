@@ -14,7 +14,6 @@ from . import files
 if TYPE_CHECKING:
     from ...model.facts import Outsider
 
-
 _MAX_STEPS = 200
 _FIRST_ORDINARY_GID = 1000  # a directory service need not list who is in a group from here on
 
@@ -61,6 +60,17 @@ def user_name(uid: int, nameless: str = "uid {}") -> str:
     with suppress(KeyError):
         return pwd.getpwuid(uid).pw_name
     return nameless.format(uid)
+
+
+def groups_at_login(uid: int) -> list[int]:
+    """The user's own group comes first. One with no account has none."""
+    import pwd
+
+    with suppress(KeyError, OSError):
+        account = pwd.getpwuid(uid)
+        others = os.getgrouplist(account.pw_name, account.pw_gid)
+        return sorted(others, key=lambda gid: gid != account.pw_gid)
+    return []
 
 
 def _outsider_at(place: str, found: os.stat_result, users: Collection[int]) -> Outsider | None:

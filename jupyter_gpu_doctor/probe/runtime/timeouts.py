@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import _thread
 import os
+import threading
 import time
 from contextlib import suppress
 from typing import Callable, Iterable, TypeVar
@@ -45,8 +45,7 @@ def each(
     results: dict[str, T] = {}
     errors: list[Exception] = []
     begun: set[str] = set()
-    unfinished = _thread.allocate_lock()
-    unfinished.acquire()
+    finished = threading.Event()
 
     def go_on() -> None:
         try:
@@ -57,19 +56,18 @@ def each(
         except Exception as error:
             errors.append(error)
         if errors or len(results) == len(wanted):
-            with suppress(RuntimeError):  # another thread has seen that too
-                unfinished.release()
+            finished.set()
 
     end = time.monotonic() + _seconds
     try:
-        _thread.start_new_thread(go_on, ())
+        threading.Thread(target=go_on, daemon=True).start()
     except RuntimeError:  # this user may have no more threads
         go_on()
-    if not unfinished.acquire(timeout=_PROMPT):
+    if not finished.wait(_PROMPT):
         for _ in range(min(len(wanted) - len(begun), _MOST_THREADS)):
             with suppress(RuntimeError):
-                _thread.start_new_thread(go_on, ())
-        unfinished.acquire(timeout=max(0.0, end - time.monotonic()))
+                threading.Thread(target=go_on, daemon=True).start()
+        finished.wait(end - time.monotonic())
     if errors:
         raise errors[0]
     found = {item: results[item] for item in wanted if item in results}

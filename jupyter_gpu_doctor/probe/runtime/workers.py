@@ -190,7 +190,7 @@ def _end_descendants(gently: bool) -> list[int]:
     patience = _PATIENCE_AFTER_GRACE if gently else _PATIENCE
     killed: set[int] = set()
     while _has_children():
-        living = {*_forked, *_descendants()}
+        living = {*_forked, *descendants(os.getpid())}
         for pid in living:
             _send(pid, signal.SIGKILL)
         # On a busy machine the time can be up before the first signal.
@@ -207,7 +207,7 @@ def _ask_to_end(start: float) -> None:
     first: set[int] = set()
     asked: set[int] = set()
     while _has_children():
-        found, waited = _descendants(), time.monotonic() - start
+        found, waited = descendants(os.getpid()), time.monotonic() - start
         first = first or set(found)
         for pid, (parent, state) in found.items():
             tidies_for_another = pid not in first and parent != os.getpid()
@@ -239,18 +239,18 @@ def _has_children() -> bool:
         return False
 
 
-def _descendants() -> dict[int, tuple[int, bytes]]:
-    """The parent and the state of each."""
+def descendants(root: int) -> dict[int, tuple[int, bytes]]:
+    """The parent and the state of each, the nearest first."""
     children: dict[int, list[tuple[int, bytes]]] = {}
     for name in filter(str.isdigit, os.listdir("/proc") if os.path.isdir("/proc") else ()):
         with suppress(OSError, ValueError), open(f"/proc/{name}/stat", "rb") as file:
             state, parent = file.read().rpartition(b")")[2].split()[:2]
             children.setdefault(int(parent), []).append((int(name), state))
-    found, parents = {}, [os.getpid()]
+    found, parents = {}, [root]
     for ancestor in parents:
         for pid, state in children.pop(ancestor, ()):
             parents.append(pid)
-            if state != b"Z" or ancestor == os.getpid():  # another's zombie is not ours to wait for
+            if state != b"Z" or ancestor == root:  # another's zombie is not ours to wait for
                 found[pid] = (ancestor, state)
     return found
 

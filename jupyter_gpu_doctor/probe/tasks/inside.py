@@ -21,7 +21,6 @@ from ..vendors.vendor import Driver, Status, Vendor
 if TYPE_CHECKING:
     from ...model.facts import Inside, Listing, Recheck
 
-
 _ASSIGNMENT = re.compile(
     r"""^[^#]*?(?:environ\[["'](\w+)["']\]\s*\+?=(?!=)|(?:putenv|setdefault)\(["'](\w+)"""
     r"""|%(?:set_)?env\s+(\w+)[ =])"""

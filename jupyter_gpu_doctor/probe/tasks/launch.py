@@ -11,13 +11,12 @@ import ctypes
 import os
 import signal
 import sys
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Sequence
 
-from ..runtime import workers
+from ..runtime import files, workers
 
 if TYPE_CHECKING:
-    from ...model.requests import LaunchRequest
+    from ...model.facts import LaunchRequest
 
 _TRACEME, _CONT, _SETOPTIONS = 0, 7, 0x4200
 _O_TRACEEXEC, _O_EXITKILL = 0x10, 0x100000
@@ -80,18 +79,11 @@ def _watch(pid: int, shells: Sequence[str]) -> None:
 
 
 def _successor(pid: int, shells: Sequence[str]) -> dict[str, Any] | None:
-    with suppress(OSError):  # a setuid program does not show itself
-        program = os.readlink(f"/proc/{pid}/exe")
-        if os.path.basename(program).rstrip("-.0123456789") in shells:
-            argv = _words(pid, "cmdline")
-            if _reads_its_input(argv[1:]):
-                return {"program": program, "argv": argv, "environ": _words(pid, "environ")}
+    program = files.link(f"/proc/{pid}/exe") or ""  # a setuid program does not show itself
+    argv, environ = (files.words(f"/proc/{pid}/{name}") for name in ("cmdline", "environ"))
+    if os.path.basename(program).rstrip("-.0123456789") in shells and _reads_its_input(argv[1:]):
+        return {"program": program, "argv": argv, "environ": environ}
     return None
-
-
-def _words(pid: int, name: str) -> list[str]:
-    with open(f"/proc/{pid}/{name}", "rb") as file:
-        return os.fsdecode(file.read()).split("\0")[:-1]
 
 
 def _reads_its_input(arguments: list[str]) -> bool:

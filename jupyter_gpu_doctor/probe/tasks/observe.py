@@ -17,8 +17,7 @@ from ..runtime.steps import Action
 from ..vendors.vendor import HostInspection, Monitor, Vendor
 
 if TYPE_CHECKING:
-    from ...model.facts import Listing
-    from ...model.requests import ObserveRequest
+    from ...model.facts import Listing, ObserveRequest
     from ..loaders.system import Loader
 
 

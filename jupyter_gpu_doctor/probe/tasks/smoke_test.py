@@ -22,7 +22,7 @@ from ..runtime.steps import Action
 from ..vendors.vendor import Vendor
 
 if TYPE_CHECKING:
-    from ...model.requests import SmokeTestRequest
+    from ...model.facts import SmokeTestRequest
 
 _FATAL = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGABRT)
 _BYSTANDERS = re.compile(

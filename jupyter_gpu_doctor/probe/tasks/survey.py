@@ -17,8 +17,7 @@ from ..runtime.steps import Action
 from ..vendors.vendor import Folders, Vendor
 
 if TYPE_CHECKING:
-    from ...model.facts import Places, Survey
-    from ...model.requests import ReachRequest, SurveyRequest
+    from ...model.facts import Places, ReachRequest, Survey, SurveyRequest
 
 # Where users and clusters put them, and other Python environments.
 _SOFTWARE_TREES = """

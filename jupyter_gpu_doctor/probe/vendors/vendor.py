@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Callable, Mapping, NamedTuple, Sequence
 from ..loaders import names
 
 if TYPE_CHECKING:
-    from ...model.facts import Framework, Gpu, Listing, Toolkit
-    from ...model.requests import ObserveRequest
+    from ...model.facts import Framework, Gpu, Listing, ObserveRequest, Toolkit
 
 
 class Status(Enum):

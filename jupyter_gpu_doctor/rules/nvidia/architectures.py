@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 
 from ...model import phrases, smoke_tests
-from ...model.assess import Subject
+from ...model.assess import Kind, Subject
 from ...model.case import Case
 from ...model.codes import Code
 from ...model.facts import Framework
 from ...model.finding import Finding, Severity
 from ...model.remedy import Remedy, by_admin
-from ...model.symptoms import Kind
 from ...model.text import listed
 from ...model.variables import LIBRARY_PATH
 from ...probe.loaders import names

@@ -4,14 +4,13 @@ import re
 from collections.abc import Iterator
 
 from ...model import assess, phrases
-from ...model.assess import Subject
+from ...model.assess import MONITOR_FAILS, NO_GPU_LISTED, Subject, Symptom
 from ...model.case import Case, Cure
 from ...model.changes import Change
 from ...model.codes import Code
 from ...model.facts import Library
 from ...model.finding import Finding, Row
 from ...model.remedy import Command, Remedy, by_admin
-from ...model.symptoms import MONITOR_FAILS, NO_GPU_LISTED, Symptom
 from ...probe.loaders import names
 from ...probe.vendors import nvidia
 from ...probe.vendors.vendor import Status

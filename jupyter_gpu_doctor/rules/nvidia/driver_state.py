@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from ...model import phrases
+from ...model.assess import NO_GPU_LISTED, Kind, Symptom
 from ...model.case import Case
 from ...model.codes import Code
 from ...model.facts import Host
 from ...model.finding import Finding
 from ...model.remedy import Command, Remedy, by_admin
-from ...model.symptoms import NO_GPU_LISTED, Kind, Symptom
 from ...model.text import count, listed
 from ...probe.vendors import nvidia
 from ...probe.vendors.vendor import Status

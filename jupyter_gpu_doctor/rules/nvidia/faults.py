@@ -6,12 +6,12 @@ from typing import NamedTuple
 from ...logs import kernel_log, xid
 from ...logs.kernel_log import LoggedEvent
 from ...model import smoke_tests
+from ...model.assess import Kind, Symptom
 from ...model.case import Case
 from ...model.codes import Code
 from ...model.facts import Host
 from ...model.finding import Finding
 from ...model.remedy import Command, Remedy, by_admin
-from ...model.symptoms import Kind, Symptom
 from ...model.text import count, listed
 from ...probe import vendors
 from ...probe.vendors import nvidia

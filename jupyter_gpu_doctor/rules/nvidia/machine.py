@@ -1,11 +1,10 @@
 """What the rules about the host all need to know."""
 
-from ...model import symptoms
-from ...model.assess import barring
+from ...model import assess
+from ...model.assess import MONITOR_FAILS, Kind, Symptom, barring
 from ...model.case import Case
 from ...model.facts import Gpu, Host, Library, Node
 from ...model.phrases import failed_call
-from ...model.symptoms import MONITOR_FAILS, Kind, Symptom
 from ...probe import vendors
 from ...probe.vendors import nvidia
 from ...probe.vendors.vendor import Status
@@ -15,13 +14,13 @@ REFUSALS = ("EACCES", "EPERM")
 MISMATCHES = (Status.MISMATCH, Status.COMPAT_REFUSED)
 # All that a fault of the machine or of the driver can cause.
 DRIVER_SYMPTOMS = frozenset(
-    {*symptoms.without_gpu(nvidia.VENDOR), MONITOR_FAILS, Symptom(Kind.LIBRARY, nvidia.NVML)}
+    {*assess.without_gpu(nvidia.VENDOR), MONITOR_FAILS, Symptom(Kind.LIBRARY, nvidia.NVML)}
 )
 
 
 def lacks_gpu(case: Case) -> bool:
     """The kernel gets no GPU, and nor does any environment that was tried."""
-    return bool(symptoms.without_gpu(case.vendor) & case.symptoms) and not case.gpu_within_reach
+    return bool(assess.without_gpu(case.vendor) & case.symptoms) and not case.gpu_within_reach
 
 
 def without_gpu(case: Case) -> Host | None:

@@ -15,16 +15,8 @@ from . import elf, ldcache, native
 from .search import FOREIGN, SEPARATORS, Found, Loaded, Search, split_path
 
 if TYPE_CHECKING:
-    from ....model.facts import (
-        Copy,
-        Library,
-        PathEntry,
-        Program,
-        Refusal,
-        SearchRule,
-        SearchStop,
-        Unlinked,
-    )
+    from ....model import facts
+    from ....model.facts import Library, SearchRule
 
 
 class Lookup(NamedTuple):
@@ -72,7 +64,7 @@ class GlibcLoader:
                 queue += [(needed, name, own) for needed in found.elf.needed]
         return list(steps.values())
 
-    def order(self, chain: Sequence[str] = ()) -> list[SearchStop]:
+    def order(self, chain: Sequence[str] = ()) -> list[facts.SearchStop]:
         return self.search.order(_read(chain))
 
     def find(self, name: str, chain: Sequence[str] = ()) -> Library | None:
@@ -86,21 +78,21 @@ class GlibcLoader:
     def system_folders(self) -> list[str]:
         return [*ldcache.configured_folders(), *(stop.folder for stop in self.search.defaults)]
 
-    def path_entries(self) -> list[PathEntry]:
+    def path_entries(self) -> list[facts.PathEntry]:
         entries = []
         for text in split_path(os.environ.get("LD_LIBRARY_PATH")):
             workers.step(Action.LOOK_AT, text)
             entries.append(_entry(text, self.search.expand(text, self.search.program)))
         return entries
 
-    def unlinked(self, needed: Sequence[str]) -> list[Unlinked]:
+    def unlinked(self, needed: Sequence[str]) -> list[facts.Unlinked]:
         workers.step(Action.LOOK_AT, "the folders of ld.so.conf")
         answering = reversed(timeouts.answering(self.system_folders()))
         folders = {os.path.realpath(folder): folder for folder in answering}.values()
         found = (_unlinked(folder, name) for folder in folders for name in sorted({*needed}))
         return list(filter(None, found))
 
-    def judge_copy(self, path: str, configured: bool) -> Copy:
+    def judge_copy(self, path: str, configured: bool) -> facts.Copy:
         soname = problem = None
         faulty = closed = False
         try:
@@ -125,10 +117,10 @@ class GlibcLoader:
             "configured": configured,
         }
 
-    def judge_program(self, path: str, library_path: str | None) -> Program:
+    def judge_program(self, path: str, library_path: str | None) -> facts.Program:
         """What a native program or library would load. Nothing of it is run."""
 
-        def refused(reason: str) -> Program:
+        def refused(reason: str) -> facts.Program:
             return {"path": path, "search_order": [], "libraries": [], "error": reason}
 
         workers.step(Action.READ, path)
@@ -311,7 +303,7 @@ def _read(chain: Sequence[str]) -> list[Loaded]:
     return [Loaded(path, elf.read(path)) for path in chain]
 
 
-def _explained(error: str, steps: Sequence[Lookup]) -> tuple[str, Refusal | None]:
+def _explained(error: str, steps: Sequence[Lookup]) -> tuple[str, facts.Refusal | None]:
     """glibc does not say why it could not map a file, and the file is seldom at fault."""
     if "failed to map segment" not in error:
         lacks_symbols = re.search(r"undefined symbol|version .* not (found|defined)", error)
@@ -347,7 +339,7 @@ def _describe(name: str, needed_by: str, direct: bool, found: Found) -> Library:
     }
 
 
-def _entry(text: str, folder: str) -> PathEntry:
+def _entry(text: str, folder: str) -> facts.PathEntry:
     unexpanded = False
     if os.path.isdir(folder):
         dead = None if os.access(folder, os.X_OK) else "this user may not enter it"
@@ -360,7 +352,7 @@ def _entry(text: str, folder: str) -> PathEntry:
     return {"text": text, "dead": dead, "unexpanded": unexpanded}
 
 
-def _unlinked(folder: str, name: str) -> Unlinked | None:
+def _unlinked(folder: str, name: str) -> facts.Unlinked | None:
     """ldconfig complains when the soname is a plain file beside the file that it should link to."""
     path = os.path.join(folder, name)
     if os.path.islink(path) or not os.path.isfile(path):

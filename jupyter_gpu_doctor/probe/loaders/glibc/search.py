@@ -14,7 +14,6 @@ from . import elf, ldcache, native
 if TYPE_CHECKING:
     from ....model.facts import SearchRule, SearchStop, Skipped
 
-
 _TOKEN = re.compile(r"\$(?:\{(ORIGIN|LIB|PLATFORM)\}|(ORIGIN|LIB|PLATFORM)\b)")
 FOREIGN = "for another processor"
 SEPARATORS = {"LD_LIBRARY_PATH": "[:;]", "LD_PRELOAD": "[: ]"}

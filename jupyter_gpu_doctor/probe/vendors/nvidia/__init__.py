@@ -8,8 +8,7 @@ from ..vendor import Family, Folders, Monitor, Status, Vendor
 from . import builds, cuda, host
 
 if TYPE_CHECKING:
-    from ....model.facts import Listing
-    from ....model.requests import ObserveRequest
+    from ....model.facts import Listing, ObserveRequest
 
 DRIVER = "libcuda.so.1"
 NVML = "libnvidia-ml.so.1"

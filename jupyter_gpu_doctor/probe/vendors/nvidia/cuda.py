@@ -10,7 +10,6 @@ from ..vendor import Driver
 if TYPE_CHECKING:
     from ....model.facts import Gpu, Listing
 
-
 _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
 _NOT_FOUND = 500
 _UNNAMED = {34: b"CUDA_ERROR_STUB_LIBRARY"}

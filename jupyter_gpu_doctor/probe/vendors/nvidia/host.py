@@ -18,8 +18,18 @@ from ..vendor import HostInspection
 from . import kernel_log
 
 if TYPE_CHECKING:
-    from ....model.facts import Access, Adapter, Boot, Card, Host, HostKind, Listing, Node, SeLinux
-    from ....model.requests import ObserveRequest
+    from ....model.facts import (
+        Access,
+        Adapter,
+        Boot,
+        Card,
+        Host,
+        HostKind,
+        Listing,
+        Node,
+        ObserveRequest,
+        SeLinux,
+    )
 
 PCI = "/sys/bus/pci/devices"
 _ADAPTERS = "/proc/driver/nvidia/gpus"
@@ -46,12 +56,6 @@ _FABRIC_MISMATCH = re.compile(rb"driver interface version ([\d.]+) don't match")
 
 def value(*path: str) -> str:
     return (files.text(os.path.join(*path), 1 << 16) or "").strip()
-
-
-def field(text: str, name: str) -> str:
-    """From the `Name: value` lines that /proc uses."""
-    found = re.search(rf"(?m)^{name}:[ \t]*(.*)$", text)
-    return found.group(1).strip() if found else ""
 
 
 def describe(kernel_pid: int | None = None) -> Host:
@@ -110,9 +114,9 @@ def _kind(nodes: set[str], has_cards: bool) -> HostKind:
 def _adapters() -> list[Adapter]:
     found: list[Adapter] = []
     for address in files.names_in(_ADAPTERS):
-        text = value(_ADAPTERS, address, "information")
-        minor = field(text, "Device Minor")
-        if "Yes" not in (field(text, "GPU Excluded"), field(text, "Blacklisted")):
+        said = files.fields(f"{_ADAPTERS}/{address}/information")
+        minor = said.get("Device Minor", "")
+        if "Yes" not in (said.get("GPU Excluded"), said.get("Blacklisted")):
             node = f"nvidia{minor}" if minor.isdigit() else None
             found.append({"address": address.lower(), "node": node})
     return found
@@ -120,8 +124,8 @@ def _adapters() -> list[Adapter]:
 
 def _nodes(kernel: str) -> list[Node]:
     ours = {os.getegid(), *os.getgroups()}
-    status = value(kernel, "status")
-    numbers = field(status, "Gid").split()[-1:] + field(status, "Groups").split()
+    status = files.fields(f"{kernel}/status")
+    numbers = status.get("Gid", "").split()[-1:] + status.get("Groups", "").split()
     theirs = {int(number) for number in numbers} or ours
     found: list[Node] = []
     for name in [*filter(_NODES.fullmatch, files.names_in("/dev")), _JETSON_NODE]:
@@ -190,7 +194,9 @@ class NvidiaInspection(HostInspection):
         nodes = found["nodes"]
         if "compute" not in heard or any(n["allowed"] != n["allowed_to_kernel"] for n in nodes):
             boot, logs = partial(_read_boot, found), partial(_read_logs, thorough=True)
-            workers.run({"nodes": partial(_open, nodes), "modules": boot, "kernel log": logs})
+            workers.run(
+                {"nodes": partial(_read_access, nodes), "modules": boot, "kernel log": logs}
+            )
             return
         unlisted = {a["node"] for a in found["adapters"] if a["address"] not in heard}
         nodes = [node for node in nodes if node["name"] in unlisted]
@@ -200,53 +206,41 @@ class NvidiaInspection(HostInspection):
 
 def _look_into_some(found: Host, nodes: list[Node]) -> None:
     """A job's cgroup refuses the other jobs' cards, which is no reason to search the logs."""
-
-    access = _access(nodes)
-    workers.fact(access, "host", "access")
-    if any(error not in _NOT_GRANTED for error in access["errors"].values()):
+    if any(error not in _NOT_GRANTED for error in _read_access(nodes)["errors"].values()):
         _read_boot(found)
         _read_logs(thorough=True)
-
-
-def _open(nodes: list[Node]) -> None:
-
-    workers.fact(_access(nodes), "host", "access")
-
-
-def _read_boot(found: Host) -> None:
-
-    workers.step(Action.READ, "about the kernel's modules")
-    workers.fact(_boot(found["cards"] or ()), "host", "boot")
 
 
 def _read_logs(thorough: bool) -> None:
     workers.fact(kernel_log.describe(thorough), "host", "logs")
 
 
-def _access(nodes: Sequence[Node]) -> Access:
+def _read_access(nodes: Sequence[Node]) -> Access:
     errors = {node["name"]: _open_error(node["name"]) for node in nodes}
     workers.step(Action.LOOK_UP, "the nodes' groups")
     user = ownership.user_name(os.geteuid(), "{}")
     # A directory service can be slow, so only the groups that matter are looked up.
     closed = [node for node in nodes if not (node["allowed"] and node["allowed_to_kernel"])]
     names = {gid: _group_name(gid) for gid in {node["gid"] for node in closed}}
-    at_login = _groups_at_login() if closed else []
+    at_login = ownership.groups_at_login(os.geteuid()) if closed else []
     label = value("/proc/self/attr/current").strip("\0\n")
     confined = re.fullmatch(r"(.+) \(enforce\)", label)
     mounts = re.findall(r"(?m)^\S+ /dev (\S+) ", files.text("/proc/self/mounts") or "")
-    status = value("/proc/self/status")
-    return {
+    status = files.fields("/proc/self/status")
+    access: Access = {
         "errors": errors,
         "user": user,
         "groups": {node["name"]: names[node["gid"]] for node in closed},
         "member_of": sorted(name for gid, name in names.items() if gid in at_login),
         "selinux": _selinux(label),
         "apparmor": confined.group(1) if confined else None,
-        "blocked_calls": _blocked_calls() if field(status, "Seccomp") == "2" else [],
+        "blocked_calls": _blocked_calls() if status.get("Seccomp") == "2" else [],
         "dev_filesystem": mounts[-1] if mounts else None,
-        "no_new_privileges": field(status, "NoNewPrivs") == "1",
+        "no_new_privileges": status.get("NoNewPrivs") == "1",
         "has_modprobe_helper": os.path.exists("/usr/bin/nvidia-modprobe"),
     }
+    workers.fact(access, "host", "access")
+    return access
 
 
 def _open_error(name: str) -> str | None:
@@ -282,16 +276,6 @@ def _group_name(gid: int) -> str:
         return str(gid)
 
 
-def _groups_at_login() -> list[int]:
-    import pwd
-
-    try:
-        account = pwd.getpwuid(os.geteuid())
-        return os.getgrouplist(account.pw_name, account.pw_gid)
-    except (KeyError, OSError):
-        return []
-
-
 def _selinux(label: str) -> SeLinux:
     enforce = value(_SELINUX, "enforce")
     context = re.match(r"\w+:\w+:([\w.]+):", label)
@@ -303,12 +287,14 @@ def _selinux(label: str) -> SeLinux:
     }
 
 
-def _boot(cards: Sequence[Card]) -> Boot:
+def _read_boot(found: Host) -> None:
+    workers.step(Action.READ, "about the kernel's modules")
+    cards, releases = found["cards"] or [], files.names_in("/lib/modules")
     uvm = re.search(r"(?m)^ *(\d+) nvidia-uvm$", value("/proc/devices"))
     secure_boot = value(_SECURE_BOOT)  # four bytes of attributes, then the flag
-    return {
+    boot: Boot = {
         "release": os.uname().release,
-        "built_for": _kernels_with_the_module(),
+        "built_for": [*filter(_has_module, releases)] if releases else None,
         "secure_boot": secure_boot.endswith("\x01") if secure_boot else None,
         "blocked_by": _blocks(),
         "uvm_major": int(uvm.group(1)) if uvm else None,
@@ -322,11 +308,7 @@ def _boot(cards: Sequence[Card]) -> Boot:
         ),
         "fabric_manager_version": _mismatched_fabric_manager(),
     }
-
-
-def _kernels_with_the_module() -> list[str] | None:
-    releases = files.names_in("/lib/modules")
-    return [release for release in releases if _has_module(release)] if releases else None
+    workers.fact(boot, "host", "boot")
 
 
 def _has_module(release: str) -> bool:

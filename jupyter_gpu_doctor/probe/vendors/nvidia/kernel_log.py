@@ -5,8 +5,11 @@ from __future__ import annotations
 import os
 import re
 import stat
+import threading
 import time
 from collections import Counter, deque
+from functools import partial
+from itertools import chain
 from typing import TYPE_CHECKING, Iterable, Iterator
 
 from ...runtime import workers
@@ -14,7 +17,6 @@ from ...runtime.steps import Action
 
 if TYPE_CHECKING:
     from ....model.facts import Log, Logs
-
 
 _RING = "/dev/kmsg"
 _FILES = ("/var/log/kern.log", "/var/log/messages", "/var/log/syslog")
@@ -78,16 +80,9 @@ def chosen(lines: Iterable[bytes]) -> list[str]:
 
 def _signed_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
     rest = b""
-    for chunk in chunks:
-        block, _, rest = (rest + chunk).rpartition(b"\n")
-        rest = rest[:_LONGEST_LINE]
-        yield from _signed_in(block)
-    yield from _signed_in(rest)
-
-
-def _signed_in(block: bytes) -> Iterator[bytes]:
-    if any(sign in block for sign in _SIGNS):
-        for line in block.split(b"\n"):
+    for chunk in chain(chunks, [b"\n"]):
+        block, _, rest = (rest[:_LONGEST_LINE] + chunk).rpartition(b"\n")
+        for line in block.split(b"\n") if any(sign in block for sign in _SIGNS) else ():
             if _SIGNS[0] in line or _SIGNS[1] in line:
                 yield line[:_LONGEST_LINE]
 
@@ -122,17 +117,13 @@ def _ring() -> Iterator[bytes]:
 
 def _journal() -> Iterator[bytes]:
     import subprocess
-    import threading
 
     env = {"PATH": "/usr/local/bin:/usr/bin:/bin"}  # the kernel's libraries can break journalctl
     with subprocess.Popen(_JOURNAL, env=env, stdout=subprocess.PIPE) as journal:
         deadline = threading.Timer(_JOURNAL_SECONDS, journal.kill)
         deadline.start()
         heard = False
-        while journal.stdout:
-            chunk = journal.stdout.read(_GLANCE)
-            if not chunk:
-                break
+        for chunk in iter(partial(journal.stdout.read, _GLANCE), b"") if journal.stdout else ():
             heard = True
             yield chunk
         deadline.cancel()

@@ -12,12 +12,9 @@ from .... import pynvml  # type: ignore[attr-defined]  # it is sent along
 from ...loaders import names
 from ...runtime import files, ownership, workers
 from . import DRIVER, NVML
-from .host import field, value
 
 if TYPE_CHECKING:
-    from .... import pynvml  # type: ignore[attr-defined]  # it is sent along
-    from ....model.facts import ComputeMode, Gpu, Holder, Listing, Usage
-    from ....model.requests import ObserveRequest
+    from ....model.facts import ComputeMode, Gpu, Holder, Listing, ObserveRequest, Usage
 
 _MODES: dict[int, ComputeMode] = {1: "exclusive", 2: "prohibited", 3: "exclusive"}
 _CROWDED = 0.25  # with a smaller share of the memory free, it matters who has the rest
@@ -155,15 +152,16 @@ def _holder(pid: int, mebibytes: int | None) -> Holder:
         "is_kernel": False,
         "notebook": None,
     }
-    status = value(f"/proc/{pid}/status")
+    status = files.fields(f"/proc/{pid}/status")
     if not status or not (_pids_are_ours() or _uses_cuda(pid)):
         return holder
-    words = value(f"/proc/{pid}/cmdline").split("\0")
+    words = files.words(f"/proc/{pid}/cmdline")
     scripts = [word for word in words[1:3] if word.endswith(".py") and not word.startswith("-")]
-    holder["name"] = " ".join([field(status, "Name"), *map(os.path.basename, scripts[:1])])
-    holder["user"] = ownership.user_name(int(field(status, "Uid").split()[0]), "{}")
+    holder["name"] = " ".join([status["Name"], *map(os.path.basename, scripts[:1])])
+    holder["user"] = ownership.user_name(int(status["Uid"].split()[0]), "{}")
     holder["is_kernel"] = any(map(_KERNEL.search, words))
-    session = re.search(r"(?:^|\0)JPY_SESSION_NAME=([^\0]+)", value(f"/proc/{pid}/environ"))
+    environ = files.text(f"/proc/{pid}/environ") or ""
+    session = re.search(r"(?:^|\0)JPY_SESSION_NAME=([^\0]+)", environ)
     holder["notebook"] = session.group(1) if session and holder["is_kernel"] else None
     return holder
 

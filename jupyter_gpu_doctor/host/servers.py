@@ -1,0 +1,64 @@
+"""The user's own running Jupyter server, and which kernels it offers."""
+
+import json
+import os
+import socket
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from glob import escape, glob
+from http.client import HTTPConnection, HTTPException
+from urllib.parse import urlsplit
+
+from .. import DoctorError
+from ..model.target import Process
+from . import confinement, kernelspecs, processes, userfiles
+
+_LOOPBACK = {"localhost": "localhost", "127.0.0.1": "127.0.0.1", "::1": "::1"}
+
+
+def _server_files(env: Mapping[str, str], pid: str = "*") -> list[str]:
+    runtime = env.get("JUPYTER_RUNTIME_DIR") or f"{kernelspecs.user_folder(env)}/runtime"
+    return glob(f"{escape(runtime)}/*server-{pid}.json")
+
+
+def running_server() -> Process | None:
+    """The newest, if there are several."""
+    servers = []
+    for path in _server_files(os.environ) if sys.platform == "linux" else ():
+        with suppress(DoctorError, OSError):
+            pid = userfiles.read_object(path, "server file").get("pid")
+            process = processes.read(pid) if isinstance(pid, int) else None
+            # Such files outlive a crash, and pids get reused.
+            alive = process and process.env and "jupyter" in " ".join(process.argv)
+            if process and alive and _is_ours(process):
+                servers.append((os.path.getmtime(path), process))
+    return max(servers, key=lambda item: item[0])[1] if servers else None
+
+
+def _is_ours(process: Process) -> bool:
+    """Any user can start a set-user-ID program of root's, with an environment of their own."""
+    held = confinement.of_process(process.pid) if process.uid == 0 else None
+    return process.uid == os.geteuid() and (process.uid != 0 or bool(held and not held.barrier))
+
+
+def kernelspec_names(server: Process) -> list[str] | None:
+    """None where it cannot be asked. The token stays on this machine: no proxy, no redirect."""
+    env = server.env or {}
+    for path in _server_files(env, str(server.pid)):
+        with suppress(DoctorError, OSError, HTTPException, ValueError, KeyError, TypeError):
+            info = userfiles.read_object(path, "server file")
+            url = urlsplit(info["url"])
+            on_all = url.hostname in ("0.0.0.0", socket.gethostname().lower())
+            host = "127.0.0.1" if on_all else _LOOPBACK.get(url.hostname)
+            if url.scheme != "http" or host is None:
+                return None
+            token = info.get("token") or env.get("JUPYTERHUB_API_TOKEN", "")
+            connection = HTTPConnection(host, url.port, timeout=10)
+            try:
+                route = url.path.rstrip("/") + "/api/kernelspecs"
+                connection.request("GET", route, headers={"Authorization": f"token {token}"})
+                return list(json.loads(connection.getresponse().read(16 << 20))["kernelspecs"])
+            finally:
+                connection.close()
+    return None
