@@ -12,8 +12,7 @@ import jupyter_gpu_doctor
 from jupyter_gpu_doctor import rules
 from jupyter_gpu_doctor.admin import received
 from jupyter_gpu_doctor.model.codes import Code
-from jupyter_gpu_doctor.model.finding import Finding
-from jupyter_gpu_doctor.model.report import assemble
+from jupyter_gpu_doctor.model.report import Finding, assemble
 
 PACKAGE = Path(jupyter_gpu_doctor.__file__).parent
 # A folder may import from itself and from those before it.

@@ -53,17 +53,11 @@ def portable(options: Options, **changes: Any) -> dict[str, Any]:
 
     against = options.against and os.path.abspath(os.path.expanduser(options.against))
     moved = replace(options, against=against, needs=[*map(absolute, options.needs)], **changes)
-    return {"options": asdict(moved), "snapshot": against and _snapshot(against, options.seconds)}
-
-
-def _snapshot(path: str, seconds: float) -> str:
-    def read() -> str:
-        snapshot.load(path, "/")  # no other file of root's goes to a user
-        return json.dumps(userfiles.read_object(path, "snapshot"))
-
-    if text := Deadline(seconds).read_in_time(path, "", read):
-        return text
-    raise DoctorError(f"Cannot read the snapshot {path}: its folder gives no answer.")
+    saved = None
+    if against:
+        snapshot.load_in_time(Deadline(options.seconds), against)  # no other file goes to a user
+        saved = json.dumps(userfiles.read_object(against, "snapshot"))
+    return {"options": asdict(moved), "snapshot": saved}
 
 
 def vetted(

@@ -14,7 +14,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from ..model import shapes, variables
-from ..model.redaction import home_shortener
+from ..model.redaction import home_expander, home_shortener
 from ..model.remedy import PLACEHOLDER, Call, Command, Values
 from ..model.report import AdviceJson, CallJson, FixJson, RemedyJson, Report, advice_as_json
 from ..model.text import listed, map_strings
@@ -27,6 +27,7 @@ UNVETTED = "Careful: a user's process wrote this advice, so read it before you f
 _NOT_OURS = "proposes lines that the doctor does not write"
 _MOST_LINES = 20
 _HOME = "/HOME"  # stands in for ~ while a line is written
+_with_home = home_expander(_HOME)
 _SIGNS = r"\w@+.,=/:~-"
 _NAME = r"\w[\w@.-]*"
 _PATH = rf"[\w/.][ {_SIGNS}]*"
@@ -296,10 +297,6 @@ def _is_the_systems(entry: str, spaces: bool) -> bool:
     if not plain or ".." in entry.split("/"):
         raise _Refused("names a folder by a path that is relative or not plain")
     return bool(_SYSTEM_FOLDERS.fullmatch(path))
-
-
-def _with_home(text: str) -> str:
-    return re.sub(r"(?<![^:= ])~(?![^/:])", _HOME, text)
 
 
 def _lines(calls: list[Call]) -> list[str]:

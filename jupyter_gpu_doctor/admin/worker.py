@@ -41,10 +41,6 @@ def _options(request: dict[str, Any]) -> Options:
     return replace(options, against=copy)
 
 
-def _progress(text: str) -> None:
-    _say("progress", text)
-
-
 def _sweep(options: Options, request: dict[str, Any]) -> None:
     kernels = Round(options, SharedLogin(request["logins"]))
     for pid in request["pids"]:
@@ -55,15 +51,15 @@ def _sweep(options: Options, request: dict[str, Any]) -> None:
 
 
 def _answer(options: Options, request: dict[str, Any]) -> object:
-    spec = request.get("spec")
+    spec, progress = request.get("spec"), partial(_say, "progress")
     opener = partial(targets.opened, spec=spec and KernelSpec(**spec))
     if request["job"] == "check":
-        return pipeline.run_check(options, _progress, opener).report
+        return pipeline.run_check(options, progress, opener).report
     if request["job"] == "snapshot":
         return json.loads(pipeline.take_snapshot(options, opener))
     from ..fix import Dialogue, fixing
 
-    only_look = Dialogue(lambda proposal: None, lambda: False, _progress, dry_run=True)
+    only_look = Dialogue(lambda proposal: None, lambda: False, progress, dry_run=True)
     return fixing.fix(options, only_look, False, opener).as_json()
 
 

@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack
 from dataclasses import replace
@@ -12,7 +12,7 @@ from ..host import login, trace, trust
 from ..host.children import scratch_folder
 from ..host.login import Login
 from ..model import assess, library_causes, variables
-from ..model.assess import MONITOR_FAILS, NO_GPU_LISTED, PERMANENT, Kind, Subject, Symptom
+from ..model.assess import MONITOR_FAILS, PERMANENT, Kind, Subject, Symptom
 from ..model.case import Alternative, Case, Cure, Experiments
 from ..model.changes import Activation, Change, activation_script, applied
 from ..model.facts import FailedAttempt, Library, Places, Side, Survey
@@ -36,10 +36,8 @@ def with_results(observer: Observer, case: Case, session: Login | None) -> Case:
     children = observer.children
     alternative = children.meanwhile(_alternative, observer, case, session)
     found = _Lab(observer, case.kernel, case.shell, session).run()
-    kernel, other = (
-        found.repeat or case.kernel,
-        children.result_of(alternative, "the shell's own Python", None),
-    )
+    kernel = found.repeat or case.kernel
+    other = children.result_of(alternative, "the shell's own Python", None)
     server = kernel if case.server is case.kernel else case.server
     return replace(case, kernel=kernel, server=server, experiments=found, alternative=other)
 
@@ -91,9 +89,7 @@ class _Lab:
         if not self.wanted:
             return Experiments()
         self.look_for(curable)
-        hung = any(
-            failure["kind"] == "hang" for subject in self.wanted for failure in subject.failures
-        )
+        hung = any(it["kind"] == "hang" for subject in self.wanted for it in subject.failures)
         changes = None if hung else self.search()
         if changes == ():
             # The first look may itself have cured the machine: the driver creates missing nodes.
@@ -131,10 +127,6 @@ class _Lab:
             for subject in found
         )
 
-    def fails(self, side: Side) -> bool:
-        """Not the opposite of `works`: a run that was cut short does neither."""
-        return any(map(self.open_symptoms, self.subjects(side)))
-
     def search(self) -> Option | None:
         start = self.kernel
         if any(map(vendors.is_gpu_library, self.target.mapped)):
@@ -147,7 +139,8 @@ class _Lab:
             return None
         self.trials.pop((), None)  # the unchanged run counts only if it comes after the cure
         changes = self._smallest(changes)
-        if changes and not self.fails(self.try_all([()])[0]):
+        # Failing is not the opposite of working: a run that was cut short does neither.
+        if changes and not any(map(self.open_symptoms, self.subjects(self.try_all([()])[0]))):
             return () if self.works(self.trials[()]) else None
         return changes
 
@@ -261,9 +254,7 @@ class _Lab:
         return Change("prepend", change.variable, folder)
 
     def look_for(self, subjects: Sequence[Subject]) -> None:
-        involved = [
-            item for s in subjects for item in (*s.failed, *suspects(s, self.target.vendor))
-        ]
+        involved = [it for s in subjects for it in (*s.failed, *suspects(s, self.target.vendor))]
         wanted = {os.path.basename(library["name"]) for library in involved}
         if wanted <= self._surveyed:
             return
@@ -273,9 +264,7 @@ class _Lab:
 
     def _look(self, sought: list[str], wanted: set[str], earlier: Survey | None) -> Survey | None:
         find = partial(trace.find_attempts, self.target, self.shell_env)
-        mentioned: list[FailedAttempt] = self.children.read_in_time(
-            "the rc files", [], find, self.target.home
-        )
+        mentioned = self.children.read_in_time("the rc files", None, find, self.target.home) or []
         places = self._places(wanted, self.shell, mentioned)
         own = [mention for mention in mentioned if mention["source"] != "ld.so.conf.d"]
         named = self._places(wanted, self.shell if self.shell_env else None, own)
@@ -322,9 +311,8 @@ def suspects(subject: Subject, vendor: Vendor) -> list[Library]:
     for failure in subject.failures:
         at_fault = failure["step"]["subject"]
         wanted += [item["name"] for item in subject.libraries if item["name"] in at_fault]
-    if NO_GPU_LISTED in subject.symptoms or any(d["worker"] == "compute" for d in subject.failures):
-        wanted.append(vendor.driver)
-    if any(symptom.kind is Kind.OLD_DRIVER for symptom in subject.symptoms):
+    by_driver = any(it.kind in (Kind.NO_GPU, Kind.OLD_DRIVER) for it in subject.symptoms)
+    if by_driver or any(failure["worker"] == "compute" for failure in subject.failures):
         wanted.append(vendor.driver)
     if MONITOR_FAILS in subject.symptoms and vendor.monitor:
         wanted.append(vendor.monitor.library)
@@ -414,10 +402,7 @@ def towards(
     ours, theirs = map(variables.library_path, (env, goal))
     if ours != theirs:
         changes += [Change("remove", LIBRARY_PATH, entry) for entry in ours if entry not in theirs]
-        changes += [addition(entry, survey, first=True) for entry in _safe(reversed(theirs))]
+        folders = map(os.path.normpath, filter(_can_go_on_the_path, reversed(theirs)))
+        safe = (folder for folder in folders if not names.is_stub(folder + "/"))
+        changes += [addition(folder, survey, first=True) for folder in safe]
     return tuple(dict.fromkeys(changes))
-
-
-def _safe(entries: Iterable[str]) -> list[str]:
-    folders = map(os.path.normpath, filter(_can_go_on_the_path, entries))
-    return [folder for folder in folders if not names.is_stub(folder + "/")]

@@ -139,15 +139,9 @@ class Observer:
 
     def _python(self) -> list[str]:
         """A new Python looks for packages in the home, where the kernel may have none."""
-        target = self.target
-        silent = target.home in self.children.silent
-        if (
-            target.inside
-            and silent
-            and not any(p.startswith(target.home) for p in target.inside["path"])
-        ):
-            return [*target.python, "-s"]
-        return target.python
+        python, inside, home = self.target.python, self.target.inside, self.target.home
+        needs_home = not inside or any(folder.startswith(home) for folder in inside["path"])
+        return [*python, "-s"] if home in self.children.silent and not needs_home else python
 
     def _find_silent_folders(self) -> None:
         """After a hang: adds to `children.silent` those of the kernel's that give no answer."""

@@ -1,6 +1,5 @@
 """One check, from the first look to the report."""
 
-import os
 import sys
 from dataclasses import replace
 from functools import partial
@@ -13,10 +12,8 @@ from ..host.deadline import Overdue
 from ..host.login import LogIn, Login
 from ..model import smoke_tests
 from ..model.case import Case
-from ..model.facts import Side
-from ..model.finding import Finding
 from ..model.options import Options
-from ..model.report import Report
+from ..model.report import Finding, Report
 from ..model.target import Target
 from ..probe import vendors
 from ..probe.loaders.system import SYSTEM
@@ -43,7 +40,8 @@ def run_check(
     def investigate() -> Report | None:
         """Its own report only where the target cannot be checked."""
         nonlocal noun
-        saved = None if options.against is None else _saved(children, options.against)
+        against = options.against
+        saved = None if against is None else snapshot.load_in_time(children, against)
         with opener(options, children) as target, memory_file() as load_cache:
             noun = target.noun
             children.answers(target.home)
@@ -105,14 +103,6 @@ def take_snapshot(options: Options, opener: targets.Opener = targets.opened) -> 
         return children.supervise(work)
     except (Overdue, OSError) as error:
         raise DoctorError(f"No snapshot can be taken: {verdict.reason(error, children)}.") from None
-
-
-def _saved(children: Children, file: str) -> Side:
-    load = partial(snapshot.load, os.path.expanduser(file), os.path.expanduser("~"))
-    side = children.read_in_time(file, None, load)
-    if side is None:
-        raise DoctorError(f"Cannot read the snapshot {file}: its folder gives no answer.")
-    return side
 
 
 def _completed(target: Target) -> Target:

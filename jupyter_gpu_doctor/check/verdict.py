@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from ..host.deadline import Deadline
 from ..model import library_causes, phrases
 from ..model.case import Case
-from ..model.finding import Finding
-from ..model.report import Verdict
+from ..model.report import Finding, Verdict
 from ..model.target import Target
 from ..model.text import agree, capitalised, count, listed
 from ..probe.runtime.steps import worded

@@ -9,9 +9,8 @@ from typing import Any, Literal
 
 from ..model import variables
 from ..model.case import Case
-from ..model.finding import Finding
 from ..model.remedy import Remedy
-from ..model.report import SCHEMA, advice_as_json, redacted
+from ..model.report import SCHEMA, Finding, advice_as_json, redacted
 
 Status = Literal[
     "fixed", "undone", "not-needed", "already-fixed", "shown", "declined", "refused", "rolled-back"

@@ -9,9 +9,9 @@ from .. import DoctorError
 from ..check import pipeline
 from ..host import kernelspecs, servers, targets, undo_record, userfiles
 from ..model.case import Case
-from ..model.finding import Finding
 from ..model.options import Options
 from ..model.redaction import redactor
+from ..model.report import Finding
 from ..model.text import count
 from . import Dialogue, Proposal, Result, at_the_source, by_hand, live, planning, refused, storage
 from .planning import Plan
@@ -152,13 +152,13 @@ class Verification(NamedTuple):
 
 def _in_fresh_kernel(file: str, case: Case) -> Verification:
     """Starts one from the kernelspec, and asks the real framework there for its GPUs."""
-    from ..host import kernel_launch  # it needs jupyter_client, which only showing a fix does not
+    from ..host import kernels  # it needs jupyter_client, which only showing a fix does not
 
     target, options, subjects = case.target, case.options, live.failing(case)
     seconds, python, said = options.timeout or _SECONDS, planning.server_python(target), []
     try:
         spec, env = kernelspecs.read(file), target.inherited_env
-        with kernel_launch.started(spec, env, python, seconds, target.cwd) as kernel:
+        with kernels.started(spec, env, python, seconds, target.cwd) as kernel:
             askable = [s for s in subjects if kernel.speaks_python and live.counting_code(s)]
             if len(askable) < len(subjects) and kernel.pid:
                 alone = replace(options, shell=False, setup=None, against=None, as_service=False)

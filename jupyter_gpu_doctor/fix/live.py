@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from ..model import assess, variables
 from ..model.assess import Subject
 from ..model.case import Case, Cure
-from ..model.finding import Finding
+from ..model.report import Finding
 from ..probe import vendors
 from ..probe.loaders import names
 from ..probe.loaders.system import SYSTEM

@@ -58,10 +58,8 @@ def _source_name(entry: UndoEntry) -> str:
 
 
 def _last(name: str | None) -> UndoEntry | None:
-    for entry in reversed(undo_record.read()):
-        if name in (None, entry.name, _source_name(entry)):
-            return entry
-    return None
+    entries = reversed(undo_record.read())
+    return next((it for it in entries if name in (None, it.name, _source_name(it))), None)
 
 
 def _difference(entry: UndoEntry, old: bytes, new: bytes) -> list[str]:

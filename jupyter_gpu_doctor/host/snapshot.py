@@ -1,9 +1,11 @@
 """One side, saved to a file for `--against`."""
 
 import json
+import os
 import re
 import sys
 from datetime import datetime, timezone
+from functools import partial
 from typing import Any, cast
 
 from .. import DoctorError
@@ -12,6 +14,7 @@ from ..model.facts import Side
 from ..model.redaction import redactor
 from ..model.text import map_strings
 from . import snapshot_v1, userfiles
+from .deadline import Deadline
 
 FORMAT = "jupyter-gpu-doctor snapshot"
 VERSION = 1
@@ -26,6 +29,13 @@ def dumps(side: Side, home: str, secrets: set[str]) -> str:
     return json.dumps(map_strings(content, redactor(home, secrets)), indent=1)
 
 
+def load_in_time(check: Deadline, file: str) -> Side:
+    look = partial(load, os.path.expanduser(file), os.path.expanduser("~"))
+    if side := check.read_in_time(file, None, look):
+        return side
+    raise DoctorError(f"Cannot read the snapshot {file}: its folder gives no answer.")
+
+
 def load(path: str, home: str) -> Side:
     content = userfiles.read_object(path, "snapshot")
     if content.get("format") != FORMAT:
@@ -35,9 +45,7 @@ def load(path: str, home: str) -> Side:
     if type(version) is not int or version < VERSION:
         raise DoctorError(f"The snapshot {path} is damaged: its version is missing or wrong.")
     if version > VERSION:
-        raise DoctorError(
-            f"The snapshot {path} is in a format that needs a newer jupyter-gpu-doctor."
-        )
+        raise userfiles.too_new(path, "snapshot")
     at_home = re.compile(r"(?<![^:])~(?=/|:|$)")
     try:
         side = snapshot_v1.read(content.get("side"))

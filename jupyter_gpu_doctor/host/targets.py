@@ -211,7 +211,7 @@ def kernelspec_named(name: str, server: Process | None) -> KernelSpec:
 
 @contextmanager
 def _kernelspec(spec: KernelSpec | str, as_service: bool, children: Children) -> Iterator[Target]:
-    from . import kernel_launch, servers  # jupyter_client and http are slow to import
+    from . import kernels, servers  # jupyter_client and http are slow to import
 
     server = servers.running_server()
     env, whose, line = dict(os.environ), "this command's environment", _own_line()
@@ -224,7 +224,7 @@ def _kernelspec(spec: KernelSpec | str, as_service: bool, children: Children) ->
     noun, python = f"the kernel '{spec.name}'", processes.python_of(server)
     _require_trusted(noun, python, spec)
 
-    with kernel_launch.started(spec, env, python, children.left(_START_SHARE)) as kernel:
+    with kernels.started(spec, env, python, children.left(_START_SHARE)) as kernel:
         process = processes.read(kernel.pid) if kernel.pid else None
         if process:
             target = _from_process(processes.kernels_behind(process)[0], noun)

@@ -247,19 +247,14 @@ def startup_files(target: Target) -> list[str]:
 def sign_of_another_mask(target: Target) -> Sign | None:
     if target.vendor.mask in target.exec_env and _has_a_context(target):
         return Sign(None, "it has GPU memory mapped, so a cell has probably changed that")
-    scripts = startup_files(target) if _runs_ipython(target.pid) else []
-    if not scripts:
-        return None
+    runs_ipython = re.search("ipykernel|ipython", files.text(f"/proc/{target.pid}/cmdline") or "")
+    scripts = startup_files(target) if runs_ipython else []
     for setting in reversed(rcfiles.settings(scripts, {}, "startup")):
         if setting.variable == target.vendor.mask:
             literal = re.fullmatch(r"[-\d, ]*|(GPU|MIG)-[\w,-]+", setting.value or "")
             text = f"{setting.file}:{setting.line} sets that variable, if it has run"
             return Sign(literal[0] if literal else None, text)
     return None
-
-
-def _runs_ipython(pid: int | None) -> bool:
-    return bool(re.search("ipykernel|ipython", files.text(f"/proc/{pid}/cmdline") or ""))
 
 
 def _has_a_context(target: Target) -> bool:

@@ -43,9 +43,7 @@ def read() -> list[UndoEntry]:
         return []
     content = userfiles.read_object(path(), _WHAT)
     if content.get("format") == FORMAT and content.get("version") != VERSION:
-        raise DoctorError(
-            f"The {_WHAT} {path()} is in a format that needs a newer jupyter-gpu-doctor."
-        )
+        raise userfiles.too_new(path(), _WHAT)
     try:
         return [
             UndoEntry(
@@ -89,7 +87,7 @@ def locked(progress: Callable[[str], None]) -> Iterator[None]:
         descriptor = os.open(os.path.join(folder, "lock"), os.O_RDWR | os.O_CREAT, 0o600)
     except OSError as error:
         raise DoctorError(f"Cannot write the {_WHAT} in {folder}: {error.strerror}.") from None
-    try:
+    with open(descriptor, "rb"):
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -98,8 +96,6 @@ def locked(progress: Callable[[str], None]) -> Iterator[None]:
         except OSError as error:
             raise DoctorError(f"Cannot lock the {_WHAT} in {folder}: {error.strerror}.") from None
         yield
-    finally:
-        os.close(descriptor)
 
 
 def in_force(spec_file: str) -> UndoEntry | None:

@@ -81,6 +81,10 @@ def read_object(path: str, what: str) -> dict[str, Any]:
     return parse_object(read_bytes(path, what), path, what)
 
 
+def too_new(path: str, what: str) -> DoctorError:
+    return DoctorError(f"The {what} {path} is in a format that needs a newer jupyter-gpu-doctor.")
+
+
 def replace_file(path: str, content: bytes, what: str, mode: int = 0o666) -> None:
     """An existing file keeps its mode, and a link stays a link. `mode` is for a new file."""
     real = os.path.realpath(path)

@@ -4,9 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ..model.codes import Code
-from ..model.finding import Finding, Origin, Severity
 from ..model.remedy import Command, Remedy
-from ..model.report import Verdict
+from ..model.report import Finding, Origin, Severity, Verdict
 from ..model.text import capitalised, count, listed
 from . import loading, meaning, roots
 from .catalogue import host, signs, symptoms

@@ -109,6 +109,11 @@ class Case:
         return self.target.vendor
 
     @property
+    def module_version(self) -> str | None:
+        """Of the driver's part in the Linux kernel."""
+        return self.kernel["host"]["module_version"] if self.kernel["host"] else None
+
+    @property
     def all_secrets(self) -> set[str]:
         return self.target.secrets | self.shell_secrets
 

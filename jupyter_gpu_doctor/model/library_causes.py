@@ -11,7 +11,7 @@ from .case import Case, Cure
 from .changes import Change
 from .codes import Code
 from .facts import Copy, ForeignCopy, Library, Survey
-from .finding import Row
+from .report import Row
 from .variables import LIBRARY_PATH
 
 

@@ -127,6 +127,11 @@ def home_shortener(*homes: str) -> Callable[[str], str]:
     return lambda text: at_home.sub("~", text)
 
 
+def home_expander(home: str) -> Callable[[str], str]:
+    """The reverse, for a variable's value or a command's word."""
+    return lambda text: re.sub(r"(?<![^:= ])~(?![^/:])", lambda _: home, text)
+
+
 def redactor(home: str, secrets: Iterable[str]) -> Callable[[str], str]:
     """A function that writes the home folder as ~ and blanks out secrets."""
     shorten = home_shortener(home, home and os.path.realpath(home))

@@ -155,8 +155,7 @@ def replace_build(
 
 
 def _driver(case: Case, verb: str) -> Remedy:
-    host = case.kernel["host"]
-    module, maker = host["module_version"] if host else None, case.vendor.maker
+    module, maker = case.module_version, case.vendor.maker
     what = f"the libraries of {maker}'s driver {module}" if module else f"{maker}'s driver"
     return by_admin(
         f"An admin {verb} {what} with the system's package manager; pip and conda cannot. "

@@ -7,7 +7,7 @@ from ..model import library_causes, variables
 from ..model.case import Case
 from ..model.changes import Change
 from ..model.facts import Library
-from ..model.finding import Origin
+from ..model.report import Origin
 from ..model.variables import LIBRARY_PATH, PRELOAD
 from . import fixability, launchers
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from ..model.assess import Symptom
 from ..model.case import Case
 from ..model.codes import Code
-from ..model.finding import Finding
+from ..model.report import Finding
 
 Check = Callable[[Case], Iterable[Finding]]
 _SEVERITIES = ("error", "warning", "note")

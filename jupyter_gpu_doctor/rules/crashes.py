@@ -7,8 +7,8 @@ from ..model.assess import Kind, Symptom
 from ..model.case import Case
 from ..model.codes import Code
 from ..model.facts import WorkerFailure
-from ..model.finding import Finding
 from ..model.remedy import Command, Remedy, by_admin
+from ..model.report import Finding
 from ..model.text import listed
 from ..probe.runtime.steps import Action, worded
 from ..remedies import advice, origins

@@ -7,8 +7,8 @@ from ..model import assess, phrases
 from ..model.case import Alternative, Case
 from ..model.changes import CONDA_PREFIX, applied, described
 from ..model.codes import Code
-from ..model.finding import Finding, Origin, Row
 from ..model.remedy import Command, Remedy
+from ..model.report import Finding, Origin, Row
 from ..model.text import kernelspec_name, listed
 from ..model.variables import LIBRARY_PATH, PRELOAD
 from ..remedies import advice, fixability, origins

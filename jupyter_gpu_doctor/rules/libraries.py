@@ -10,9 +10,9 @@ from ..model.case import Case
 from ..model.changes import Change
 from ..model.codes import Code
 from ..model.facts import Library
-from ..model.finding import Finding, Origin
 from ..model.library_causes import Group, displaced, folder_of, good_copy, groups, unlinked_copies
 from ..model.remedy import Call, Command, Remedy, by_admin
+from ..model.report import Finding, Origin
 from ..model.text import agree, listed, shell_word
 from ..model.variables import LIBRARY_PATH, PRELOAD
 from ..probe import packages, vendors

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from ..model import phrases, smoke_tests
-from ..model.assess import MONITOR_FAILS, NO_GPU_LISTED, Kind, Subject, Symptom
+from ..model.assess import MONITOR_FAILS, NO_GPU_LISTED, Kind
 from ..model.case import Case
 from ..model.codes import Code
-from ..model.finding import Finding
 from ..model.remedy import Command, Remedy, by_admin
+from ..model.report import Finding
 from ..model.text import count
 from ..probe.loaders import names
 from ..remedies import advice
@@ -64,12 +64,9 @@ def unexplained(case: Case) -> Iterator[Finding]:
             fix = by_admin("Check again with --markdown, and show the result to your admin.")
             if cure:
                 evidence, fix = [], advice.fix(case, cure.changes)
-            title = f"{_seen(case, subject, symptom)}, for no known reason"
+            seen = f"{subject.title} {phrases.trouble(subject)}"
+            listings = {NO_GPU_LISTED: subject.compute, MONITOR_FAILS: case.kernel["monitor"]}
+            if listing := listings.get(symptom):
+                seen = phrases.failed_call(listing)
+            title = f"{seen}, for no known reason"
             yield Finding(title, evidence, symptoms, proof=advice.proof(case, cure), fix=fix)
-
-
-def _seen(case: Case, subject: Subject, symptom: Symptom) -> str:
-    listing = {NO_GPU_LISTED: subject.compute, MONITOR_FAILS: case.kernel["monitor"]}.get(symptom)
-    return (
-        phrases.failed_call(listing) if listing else f"{subject.title} {phrases.trouble(subject)}"
-    )

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ..model import phrases
-from ..model.assess import NO_GPU_LISTED, without_gpu
+from ..model.assess import NO_GPU_LISTED, gpus_of, without_gpu
 from ..model.case import Case, Cure
 from ..model.changes import Change
 from ..model.codes import Code
 from ..model.facts import Gpu
-from ..model.finding import Finding, Origin, Row
 from ..model.remedy import Remedy, by_admin
+from ..model.report import Finding, Origin, Row
 from ..model.text import count
 from ..probe.loaders import names
 from ..probe.vendors.vendor import Status, Vendor
@@ -40,11 +40,6 @@ def why_it_leaves_nothing(vendor: Vendor, mask: str, gpus: Sequence[Gpu] | None)
     return None
 
 
-def _repeats(mask: str) -> list[str]:
-    entries = mask.split(",")
-    return ["It names one GPU twice."] if len(set(entries)) < len(entries) else []
-
-
 def variable_row(case: Case, name: str) -> Row:
     values = [side["variables"].get(name) for side in (case.kernel, case.shell) if side]
     return Row.comparing(name, ["not set" if value is None else f"'{value}'" for value in values])
@@ -59,12 +54,14 @@ def devices_masked(case: Case) -> Iterator[Finding]:
     cure = case.cure_for(hidden)
     if cure and not any(change.variable == vendor.mask for change in cure.changes):
         cure = None
-    monitored = case.kernel["monitor"]["gpus"] if case.kernel["monitor"] else []
+    monitored = gpus_of(case.kernel["monitor"])
     reason = why_it_leaves_nothing(vendor, mask, monitored)
     statuses = {vendor.status(s.compute["code"]) for s in case.deciding if s.compute}
     if not cure and (not reason or statuses - {None, Status.NO_DEVICE}):
         return
-    evidence = [reason] if reason else _repeats(mask)
+    if not reason and len(set(entries := mask.split(","))) < len(entries):
+        reason = "It names one GPU twice."
+    evidence = [reason] if reason else []
     if monitored and vendor.monitor:
         shown = phrases.gpu_names(monitored)
         evidence.append(f"{vendor.monitor.tool} ignores it, and still shows {shown}.")

@@ -9,8 +9,8 @@ from ..model.case import Case
 from ..model.changes import Change
 from ..model.codes import Code
 from ..model.facts import Clash, DistributionFact, Framework
-from ..model.finding import Finding, Origin
 from ..model.remedy import Remedy
+from ..model.report import Finding, Origin
 from ..model.text import listed
 from ..probe import packages as known
 from ..probe.loaders import names
@@ -30,8 +30,8 @@ def obstacle(subject: Subject, kind: Kind) -> frozenset[Symptom]:
 def framework_forced_cpu(case: Case) -> Iterator[Finding]:
     inside = case.target.inside
     for subject, framework in installed(case):
-        if symptoms := obstacle(subject, Kind.FORCED):
-            yield _forced_by_variable(case, subject, framework["cpu_settings"], symptoms)
+        if obstacle(subject, Kind.FORCED):
+            yield _forced_by_variable(case, subject, framework["cpu_settings"])
         elif inside and subject.name in inside["switched_off"] and framework["build"] == "gpu":
             setting = inside["switched_off"][subject.name]
             yield Finding(
@@ -43,9 +43,8 @@ def framework_forced_cpu(case: Case) -> Iterator[Finding]:
             )
 
 
-def _forced_by_variable(
-    case: Case, subject: Subject, settings: list[str], symptoms: frozenset[Symptom]
-) -> Finding:
+def _forced_by_variable(case: Case, subject: Subject, settings: list[str]) -> Finding:
+    symptoms = obstacle(subject, Kind.FORCED)
     name, cure = settings[0], case.cure_for(symptoms)
     value = case.kernel["variables"].get(name, "")
     origin = origins.in_kernel(case, name, value, "sets it")
@@ -132,17 +131,21 @@ def _titles(packages: Iterable[DistributionFact]) -> str:
 def package_conflict(case: Case) -> Iterator[Finding]:
     for subject, framework in installed(case):
         if symptoms := obstacle(subject, Kind.INCOMPLETE):
-            yield _half_removed(case, subject, framework, symptoms)
+            listing = _titles(framework["installation"]["packages"])
+            title = f"{listing} is listed as installed, but its files are gone"
+            evidence = [
+                f"Its RECORD names {framework['folder']}/__init__.py, which does not exist.",
+                "That happens when another package that owned the same files is removed.",
+            ]
+            fix = _afresh(case, subject, framework["version"])
+            yield Finding(title, evidence, symptoms, fix=fix)
         elif len(framework["installation"]["packages"]) > 1:
             yield _rivals(case, subject, framework)
         if framework["mismatch"]:
             symptoms, said = smoke_tests.failed_with(case, subject, Code.PACKAGE_CONFLICT)
-            yield Finding(
-                f"the packages of {subject.title} do not go together",
-                [framework["mismatch"], *said],
-                symptoms,
-                fix=_afresh(case, subject, framework["version"]),
-            )
+            title = f"the packages of {subject.title} do not go together"
+            fix = _afresh(case, subject, framework["version"])
+            yield Finding(title, [framework["mismatch"], *said], symptoms, fix=fix)
         for clash in framework["installation"]["clashes"]:
             yield from _twins(case, subject, framework, clash)
 
@@ -150,21 +153,6 @@ def package_conflict(case: Case) -> Iterator[Finding]:
 def _afresh(case: Case, subject: Subject, keep: str | None) -> Remedy:
     opening = "Remove what is there and install the GPU package alone"
     return installers.replace_build(case, subject, opening, keep) or Remedy(f"{opening}.")
-
-
-def _half_removed(
-    case: Case, subject: Subject, framework: Framework, symptoms: frozenset[Symptom]
-) -> Finding:
-    packages = _titles(framework["installation"]["packages"])
-    return Finding(
-        f"{packages} is listed as installed, but its files are gone",
-        [
-            f"Its RECORD names {framework['folder']}/__init__.py, which does not exist.",
-            "That happens when another package that owned the same files is removed.",
-        ],
-        symptoms,
-        fix=_afresh(case, subject, framework["version"]),
-    )
 
 
 def _rivals(case: Case, subject: Subject, framework: Framework) -> Finding:
@@ -183,9 +171,8 @@ def _rivals(case: Case, subject: Subject, framework: Framework) -> Finding:
         # The one that lost may be the one that suits this machine, but nothing else is its fault.
         symptoms = obstacle(subject, Kind.OLD_DRIVER)
     if symptoms and framework["build"] == "gpu":
-        evidence.append(
-            f"What is there now needs a driver for CUDA {framework['toolkit_version']}."
-        )
+        cuda = framework["toolkit_version"]
+        evidence.append(f"What is there now needs a driver for CUDA {cuda}.")
     elif not symptoms:
         evidence.append("Removing either of them would delete the other's files too.")
     title = f"{_titles(packages)} own the same files"

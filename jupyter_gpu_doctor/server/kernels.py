@@ -18,7 +18,7 @@ from tornado.websocket import WebSocketError
 from .. import DoctorError
 from ..check import pipeline
 from ..fix import Dialogue, Proposal, fixing, refused, undoing
-from ..host import kernel_client, kernelspecs, processes, targets, undo_record
+from ..host import kernels, kernelspecs, processes, targets, undo_record
 from ..host.children import Children
 from ..host.login import SharedLogin
 from ..model import report
@@ -75,7 +75,7 @@ def _opened(kernel: Any, passive: bool, options: Options, children: Children) ->
         yield target
         return
     is_alive = partial(_is_running, kernel, pid)
-    with kernel_client.connected(kernel.get_connection_info(), is_alive) as talk:
+    with kernels.connected(kernel.get_connection_info(), is_alive) as talk:
 
         def ask(function: str, *arguments: object, seconds: float) -> Any:
             idle = kernel.execution_state == "idle"
@@ -138,9 +138,9 @@ async def check_behind_gateway(
     """It has no process here, so it is checked from inside."""
     if passive:
         return _unknown("it runs behind a gateway, and no kernel is asked in passive mode")
-    seconds = options.seconds + options.deep_seconds + kernel_client.TIME_TO_UNPACK
+    seconds = options.seconds + options.deep_seconds + kernels.TIME_TO_UNPACK
     request = {"options": {"deep": options.deep, "timeout": options.timeout}}
-    expression = await in_thread(kernel_client.check_expression, request, seconds)
+    expression = await in_thread(kernels.check_expression, request, seconds)
     try:
         state = (await kernel.refresh_model() or {}).get("execution_state", "gone")
         if state != "idle":
@@ -160,6 +160,4 @@ async def check_behind_gateway(
 async def _evaluate(kernel: Any, expression: str) -> Any:
     gateway = GatewayClient.instance()
     url = url_path_join(gateway.ws_url or "", gateway.kernels_endpoint, kernel.kernel_id)
-    return await kernel_client.evaluate_over_websocket(
-        url, gateway.load_connection_args(), expression
-    )
+    return await kernels.evaluate_over_websocket(url, gateway.load_connection_args(), expression)

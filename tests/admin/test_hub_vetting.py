@@ -11,9 +11,8 @@ from traitlets.config import Config, Configurable
 
 from jupyter_gpu_doctor.admin import received
 from jupyter_gpu_doctor.admin.vetting import UNVETTED, Vetter
-from jupyter_gpu_doctor.model.finding import Finding
 from jupyter_gpu_doctor.model.remedy import Command, Remedy
-from jupyter_gpu_doctor.model.report import assemble
+from jupyter_gpu_doctor.model.report import Finding, assemble
 from jupyter_gpu_doctor.remedies import advice, launchers
 
 SYSTEM = {"LD_LIBRARY_PATH": "/usr/local/cuda-12.4/lib64:/usr/lib/nvidia"}

@@ -6,8 +6,8 @@ from typing import Any
 from tornado.httpclient import HTTPClientError
 
 from ... import DoctorError
-from ...host import kernel_client
-from ...host.kernel_client import KernelError
+from ...host import kernels
+from ...host.kernels import KernelError
 from ...model.codes import Code
 from ...model.options import DEFAULT_TIMEOUT
 from ...model.redaction import HIDDEN
@@ -49,11 +49,11 @@ class IdleKernelAsker:
     async def _ask(self, kernel_url: str, token: str) -> Any:
         client = self._client
         # The user's next cell waits behind the check, so the kernel gives up when we do.
-        seconds = max(DEFAULT_TIMEOUT, client.seconds - kernel_client.TIME_TO_UNPACK)
+        seconds = max(DEFAULT_TIMEOUT, client.seconds - kernels.TIME_TO_UNPACK)
         request = {"options": {"timeout": seconds}, "login": self._login}
-        expression = kernel_client.check_expression(request, client.seconds)
+        expression = kernels.check_expression(request, client.seconds)
         url = "ws" + kernel_url.removeprefix("http")
-        asking = kernel_client.evaluate_over_websocket(url, client.settings(token), expression)
+        asking = kernels.evaluate_over_websocket(url, client.settings(token), expression)
         try:
             return await asyncio.wait_for(asking, client.seconds)
         except DoctorError:

@@ -59,7 +59,7 @@ def silent(folders: list[str]) -> None:
     _emit("silent", _worker, folders)
 
 
-def _attempt(name: str, work: Callable[[], None]) -> None:
+def _attempt(name: str, work: Callable[[], object]) -> None:
     try:
         work()
     except Exception as error:
@@ -68,7 +68,7 @@ def _attempt(name: str, work: Callable[[], None]) -> None:
         _emit("done", name, None)
 
 
-def run(work: Mapping[str, Callable[[], None]]) -> None:
+def run(work: Mapping[str, Callable[[], object]]) -> None:
     """Run each function in a process of its own, all at once, and wait for them."""
     global _worker, _has_stuck_threads
     if not hasattr(os, "fork"):

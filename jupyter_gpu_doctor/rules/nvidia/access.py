@@ -7,8 +7,8 @@ from ...model.assess import Kind, Symptom, barring
 from ...model.case import Case
 from ...model.codes import Code
 from ...model.facts import Access, Host, Node
-from ...model.finding import Finding
 from ...model.remedy import Command, Remedy, by_admin
+from ...model.report import Finding
 from ...model.text import count, listed
 from ...probe import vendors
 from ...probe.vendors.vendor import Status

@@ -6,9 +6,9 @@ from ...model import phrases
 from ...model.case import Case
 from ...model.codes import Code
 from ...model.facts import Host
-from ...model.finding import Finding
 from ...model.library_causes import usable_copies
 from ...model.remedy import Command, Remedy
+from ...model.report import Finding
 from ...model.text import count
 from ...probe.vendors import nvidia
 from ...probe.vendors.vendor import Status

@@ -7,8 +7,8 @@ from ...model.assess import Kind, Subject
 from ...model.case import Case
 from ...model.codes import Code
 from ...model.facts import Framework
-from ...model.finding import Finding, Severity
 from ...model.remedy import Remedy, by_admin
+from ...model.report import Finding, Severity
 from ...model.text import listed
 from ...model.variables import LIBRARY_PATH
 from ...probe.loaders import names
@@ -39,8 +39,8 @@ def driver_too_old(case: Case) -> Iterator[Finding]:
         too_old = obstacle(subject, Kind.OLD_DRIVER)
         if not (too_old or failed) or not subject.compute:
             continue
-        nvml, host = case.kernel["monitor"], case.kernel["host"]
-        driver = (nvml and nvml["version"]) or (host and host["module_version"])
+        nvml = case.kernel["monitor"]
+        driver = (nvml and nvml["version"]) or case.module_version
         this = f"driver {driver}" if driver else "this driver"
         branch = _BRANCHES.get(builds.needed_cuda(framework)) if too_old else None
         newer = f"driver {branch} or later" if branch else "a newer driver"

@@ -7,9 +7,9 @@ from ...model.assess import NO_GPU_LISTED, Claim, Kind, Symptom
 from ...model.case import Case
 from ...model.codes import Code
 from ...model.facts import Holder
-from ...model.finding import Finding
 from ...model.phrases import holder_name
 from ...model.remedy import Command, Remedy, by_admin
+from ...model.report import Finding
 from ...model.text import count, listed
 from ...probe.vendors.vendor import Status
 from ...remedies import advice

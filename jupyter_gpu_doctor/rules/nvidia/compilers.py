@@ -8,8 +8,8 @@ from ...model.case import Case
 from ...model.changes import Change
 from ...model.codes import Code
 from ...model.facts import Compiler, Framework
-from ...model.finding import Finding, Row
 from ...model.remedy import Remedy
+from ...model.report import Finding, Row
 from ...model.text import agree, listed
 from ...probe import packages
 from ...probe.loaders.names import numbers

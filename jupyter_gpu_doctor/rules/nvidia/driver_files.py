@@ -9,8 +9,8 @@ from ...model.case import Case, Cure
 from ...model.changes import Change
 from ...model.codes import Code
 from ...model.facts import Library
-from ...model.finding import Finding, Row
 from ...model.remedy import Command, Remedy, by_admin
+from ...model.report import Finding, Row
 from ...probe.loaders import names
 from ...probe.vendors import nvidia
 from ...probe.vendors.vendor import Status
@@ -84,11 +84,6 @@ def _version(library: Library) -> str | None:
     return version if re.fullmatch(r"\d{3,}(\.\d+)+", version) else None
 
 
-def _module(case: Case) -> str | None:
-    host = case.kernel["host"]
-    return host["module_version"] if host else None
-
-
 def _is_stray_in_wsl(case: Case, library: Library) -> bool:
     host = case.kernel["host"]
     in_wsl = host and host["kind"] == "wsl2" and host["windows_driver"]
@@ -111,7 +106,7 @@ def _is_mismatched(case: Case, subject: Subject, driver: Library) -> bool:
     if cure:
         return _replacement(cure, subject, driver) is not None
     # Older libraries have no code of their own for it.
-    differs = _version(driver) != _module(case) and not case.gpu_within_reach
+    differs = _version(driver) != case.module_version and not case.gpu_within_reach
     by_nvml = machine.nvml_status(case) is Status.MISMATCH
     return differs and (by_nvml or (_is_stray_in_wsl(case, driver) and bool(_version(driver))))
 
@@ -119,7 +114,7 @@ def _is_mismatched(case: Case, subject: Subject, driver: Library) -> bool:
 def _finding(case: Case, subject: Subject, library: Library) -> Finding:
     name, is_driver = library["name"], library["name"] == nvidia.DRIVER
     cure = case.cure_for(frozenset({NO_GPU_LISTED if is_driver else MONITOR_FAILS}))
-    version, module = _version(library), _module(case)
+    version, module = _version(library), case.module_version
     ours = f"{name} {version}" if version else name
     title = f"{ours} does not match the loaded driver" + (f", {module}" if module else "")
     evidence = [f"The kernel loads {library['real_path']}.", *machine.answers(case)]
@@ -158,7 +153,7 @@ def _finding(case: Case, subject: Subject, library: Library) -> Finding:
 
 
 def _at_the_source(case: Case, library: Library) -> Remedy:
-    path, version, module = library["real_path"] or "", _version(library), _module(case)
+    path, version, module = library["real_path"] or "", _version(library), case.module_version
     owner = [Command.FIND_PACKAGE(path=path)]
     if _is_stray_in_wsl(case, library):
         return Remedy("Remove the Linux driver's packages from WSL. This names one of them:", owner)

@@ -7,8 +7,8 @@ from ...model.assess import NO_GPU_LISTED, Kind, Symptom
 from ...model.case import Case
 from ...model.codes import Code
 from ...model.facts import Host
-from ...model.finding import Finding
 from ...model.remedy import Command, Remedy, by_admin
+from ...model.report import Finding
 from ...model.text import count, listed
 from ...probe.vendors import nvidia
 from ...probe.vendors.vendor import Status

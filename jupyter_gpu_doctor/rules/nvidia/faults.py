@@ -10,8 +10,8 @@ from ...model.assess import Kind, Symptom
 from ...model.case import Case
 from ...model.codes import Code
 from ...model.facts import Host
-from ...model.finding import Finding
 from ...model.remedy import Command, Remedy, by_admin
+from ...model.report import Finding
 from ...model.text import count, listed
 from ...probe import vendors
 from ...probe.vendors import nvidia

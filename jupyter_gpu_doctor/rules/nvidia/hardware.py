@@ -6,8 +6,8 @@ from ...logs import kernel_log
 from ...model.case import Case
 from ...model.codes import Code
 from ...model.facts import Boot, Host
-from ...model.finding import Finding, Origin
 from ...model.remedy import Command, Remedy, by_admin
+from ...model.report import Finding, Origin
 from ...model.text import count, listed
 from ...remedies import launchers
 from .. import rule
@@ -34,10 +34,8 @@ def no_gpu_hardware(case: Case) -> Iterator[Finding]:
     if host["cards"] is None and not launchers.gpu_on_hosted(case.target):
         return
     evidence = ["There is no NVIDIA card on the PCI bus, and no device node of one."]
-    if host["other_vendors"]:
-        evidence.append(
-            f"It has graphics by {listed(host['other_vendors'])}, which CUDA cannot use."
-        )
+    if others := host["other_vendors"]:
+        evidence.append(f"It has graphics by {listed(others)}, which CUDA cannot use.")
     if case.target.container:
         evidence.append("That is so of the container's host too, so no option of it can help.")
     yield Finding(
@@ -90,12 +88,12 @@ def driver_not_loaded(case: Case) -> Iterator[Finding]:
     evidence = [f"The PCI bus has {count(len(cards), 'NVIDIA card')}: {addresses}."]
     evidence += machine.answers(case)
     reasons = list(_reasons(case, host, taken))
-    fix = reasons[0][1]
+    fix = by_admin(*reasons[0][1:])
     if case.target.container:
         fix = fix.after("This is for the container's host.")
     yield Finding(
         "NVIDIA's kernel module drives no card" if loaded else "NVIDIA's driver is not loaded",
-        evidence + [reason for reason, _ in reasons if reason],
+        evidence + [reason for reason, _, _ in reasons if reason],
         machine.consequences(case),
         origin=_blocking_line(host["boot"]),
         fix=fix,
@@ -110,65 +108,46 @@ def _blocking_line(boot: Boot | None) -> Origin | None:
     return None
 
 
-def _reasons(case: Case, host: Host, taken: list[str]) -> Iterator[tuple[str, Remedy]]:
-    """The most telling first. There is always one."""
-    boot = host["boot"]
-    lines = kernel_log.lines_of_this_boot(host)
-    for_a_guest = {"vfio-pci", "pci-stub"} & set(taken)
+def _reasons(case: Case, host: Host, taken: list[str]) -> Iterator[tuple[str, str, list[Command]]]:
+    """Each with what an admin does about it, the most telling first. There is always one."""
+    boot, for_a_guest = host["boot"], {"vfio-pci", "pci-stub"} & set(taken)
     if for_a_guest:
-        yield (
-            f"The card is bound to {listed(taken)}, which reserves it for a virtual machine.",
-            by_admin("Run Jupyter in that virtual machine, or have the admin release the card."),
-        )
+        why = f"The card is bound to {listed(taken)}, which reserves it for a virtual machine."
+        yield why, "Run Jupyter in that virtual machine, or have the admin release the card.", []
     if complaint := kernel_log.complaint(host):
-        yield complaint.evidence, by_admin(complaint.remedy)
+        yield complaint.evidence, complaint.remedy, []
     if boot and boot["blocked_by"]:
-        yield (
-            f"The module is blocked by {listed(boot['blocked_by'])}.",
-            by_admin(
-                "An admin removes that setting and reboots. On a laptop, `prime-select` or another "
-                "switch between GPUs may have written it."
-            ),
+        text = (
+            "An admin removes that setting and reboots. On a laptop, `prime-select` or another "
+            "switch between GPUs may have written it."
         )
+        yield f"The module is blocked by {listed(boot['blocked_by'])}.", text, []
     built = boot["built_for"] if boot else None
     if boot and built and boot["release"] not in built:
-        yield (
-            f"The module is built for Linux {listed(built, 2)}, and {boot['release']} is running.",
-            by_admin(
-                "An admin installs this Linux kernel's headers, rebuilds the module and loads it:",
-                [Command.BUILD_MODULE, Command.LOAD_MODULE],
-            ),
-        )
-    unsigned = any("unsigned module" in line for line in lines)
+        why = f"The module is built for Linux {listed(built, 2)}, and {boot['release']} is running."
+        text = "An admin installs this Linux kernel's headers, rebuilds the module and loads it:"
+        yield why, text, [Command.BUILD_MODULE, Command.LOAD_MODULE]
+    unsigned = any("unsigned module" in line for line in kernel_log.lines_of_this_boot(host))
     if unsigned or (boot and boot["secure_boot"]):
         refusal = ", and the kernel log shows that one was refused" if unsigned else ""
         yield (
             f"Secure Boot is on. It lets only signed modules load{refusal}.",
-            by_admin(
-                "If this says that the key was rejected, an admin installs the distribution's "
-                "signed modules, or enrols the module's key with `mokutil --import` and reboots:",
-                [Command.LOAD_MODULE],
-            ),
+            "If this says that the key was rejected, an admin installs the distribution's "
+            "signed modules, or enrols the module's key with `mokutil --import` and reboots:",
+            [Command.LOAD_MODULE],
         )
     if taken and not for_a_guest:
-        yield (
-            f"The card is driven by {listed(taken)}, with which CUDA does not work.",
-            by_admin(f"An admin installs NVIDIA's driver, blacklists {taken[0]}, and reboots."),
-        )
+        why = f"The card is driven by {listed(taken)}, with which CUDA does not work."
+        yield why, f"An admin installs NVIDIA's driver, blacklists {taken[0]}, and reboots.", []
     libraries = (case.kernel["compute_libraries"] or []) + (case.kernel["monitor_libraries"] or [])
     installed = any(library["path"] and not library["stub"] for library in libraries)
     if not installed and not built and not host["module_version"]:
-        yield (
-            "The driver's libraries were not found either, so it seems not to be installed.",
-            by_admin(
-                "An admin installs NVIDIA's driver with the system's package manager and reboots."
-            ),
-        )
+        text = "An admin installs NVIDIA's driver with the system's package manager and reboots."
+        why = "The driver's libraries were not found either, so it seems not to be installed."
+        yield why, text, []
     yield (
         "No installed Linux kernel has an nvidia module." if built == [] else "",
-        by_admin(
-            "An admin loads it. After an update of Linux it may first need rebuilding, with "
-            "`sudo dkms autoinstall`. The second command says why it fails:",
-            [Command.LOAD_MODULE, Command.KERNEL_LOG],
-        ),
+        "An admin loads it. After an update of Linux it may first need rebuilding, with "
+        "`sudo dkms autoinstall`. The second command says why it fails:",
+        [Command.LOAD_MODULE, Command.KERNEL_LOG],
     )

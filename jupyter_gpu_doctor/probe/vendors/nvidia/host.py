@@ -208,10 +208,10 @@ def _look_into_some(found: Host, nodes: list[Node]) -> None:
     """A job's cgroup refuses the other jobs' cards, which is no reason to search the logs."""
     if any(error not in _NOT_GRANTED for error in _read_access(nodes)["errors"].values()):
         _read_boot(found)
-        _read_logs(thorough=True)
+        _read_logs()
 
 
-def _read_logs(thorough: bool) -> None:
+def _read_logs(thorough: bool = True) -> None:
     workers.fact(kernel_log.describe(thorough), "host", "logs")
 
 

@@ -1,6 +1,6 @@
 from ...model.assess import NO_GPU_LISTED
 from ...model.codes import Code
-from ...model.finding import Finding
+from ...model.report import Finding
 from ...probe.vendors.vendor import Status
 from .. import rule
 
