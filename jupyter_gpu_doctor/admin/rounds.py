@@ -98,9 +98,7 @@ def _clause(error: Exception) -> str:
 def _likeness(target: Target) -> Hashable:
     """All that the probe and the experiments are given."""
     env = {name: v for name, v in target.exec_env.items() if not name.startswith(_INCIDENTAL)}
-    entries = [
-        entry for name in _LISTS_OF_FILES for entry in variables.entries(name, env.get(name))
-    ]
+    entries = [it for name in _LISTS_OF_FILES for it in variables.entries(name, env.get(name))]
     marks = [f"/{folder}/" for framework in PACKAGES for folder in framework.native_folders]
     pid = target.pid or 0
     return (

@@ -122,11 +122,7 @@ class Vetter(NamedTuple):
         if calls is None or cited is None or any(it.command not in _CITED for it in cited):
             return _unvetted(given)
         text, file = remedy["standalone"] or text, remedy["file"]
-        said: AdviceJson = {
-            "text": text,
-            "commands": _lines(calls),
-            "remedy": {**remedy, "standalone": None},
-        }
+        said = AdviceJson(text=text, commands=_lines(calls), remedy={**remedy, "standalone": None})
         is_prose = _is_prose(text, _lines(cited))
         if any(call.command.hub_class for call in calls):
             return self._for_the_hub(said, calls, file, is_prose)

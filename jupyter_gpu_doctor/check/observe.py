@@ -15,22 +15,10 @@ from ..host.children import OWN_PYTHON, Children, Scratch
 from ..host.deadline import Overdue
 from ..host.login import LogIn, Login
 from ..host.tasks import PythonTooOld, run_task
-from ..model import assess, variables
+from ..model import assess, facts, variables
 from ..model.case import Case, Witness
 from ..model.changes import Change, applied
-from ..model.facts import (
-    Deep,
-    ObserveRequest,
-    Places,
-    ReachRequest,
-    Recheck,
-    Side,
-    SmokeTest,
-    SmokeTestRequest,
-    Step,
-    Survey,
-    SurveyRequest,
-)
+from ..model.facts import Deep, Places, Recheck, Side, SmokeTest, Step, Survey, SurveyRequest
 from ..model.options import NO_FRAMEWORK, Options
 from ..model.redaction import hider
 from ..model.target import Target
@@ -98,7 +86,7 @@ class Observer:
         # A cell's sys.path goes with the variables that the kernel started with.
         settings = [name for name in variables.SHOWN if name.startswith("PYTHON")]
         same_path = all(env.get(name) == target.exec_env.get(name) for name in settings)
-        request: ObserveRequest = {
+        request: facts.ObserveRequest = {
             "vendor": target.vendor_name,
             "framework": NO_FRAMEWORK if target.stand_in else self.options.framework,
             "path": inside["path"] if inside and same_path else [],
@@ -122,11 +110,9 @@ class Observer:
                 {"worker": "interpreter", "kind": "hang", "step": step, "detail": ""}
             ]
             return side
-        python, seconds = self._python(), children.left(share)
+        python, cwd, seconds = self._python(), target.cwd, children.left(share)
         try:
-            answer = run_task(
-                children, python, env, target.cwd, "observe", request, seconds, {**side}
-            )
+            answer = run_task(children, python, env, cwd, "observe", request, seconds, {**side})
         except PythonTooOld:
             self.target = targets.with_stand_in(target, "its Python is older than 3.7")
             return self._observe(env, share, is_kernel, find_python)
@@ -150,7 +136,7 @@ class Observer:
         folders = [entry for name in searched for entry in env.get(name, "").split(os.pathsep)]
         folders += target.inside["path"] if target.inside else []
         folders += map(os.path.dirname, target.mapped)
-        request = ReachRequest(folders=list(filter(os.path.isabs, folders)))
+        request = facts.ReachRequest(folders=list(filter(os.path.isabs, folders)))
         run_task(self.children, OWN_PYTHON, {}, None, "survey.reach", request, self.children.left())
 
     def survey(self, names: Sequence[str], places: Places, named: Places) -> Survey | None:
@@ -328,7 +314,7 @@ def _smoke_tests(
     for name in ["", *(subject.name for subject in case.deciding if subject.name in installed)]:
         progress(f"trying {name}" if name else "creating a context through the driver")
         steps.append({"action": Action.START, "subject": ""})
-        request: SmokeTestRequest = {
+        request: facts.SmokeTestRequest = {
             "vendor": target.vendor_name,
             "name": name,
             "limits": shell.limits if shell else [],
@@ -336,17 +322,17 @@ def _smoke_tests(
             "path": target.inside["path"] if target.inside and not shell else [],
         }
         seconds = children.left(1.0 if shell else 0.6)
-        facts, failures, _ = run_task(
+        said, failures, _ = run_task(
             children, target.python, env, target.cwd, "smoke_test", request, seconds, on_step=heard
         )
         test: SmokeTest = {
             "name": name,
             "step": steps[-1],
-            "outcome": "error" if facts.get("error") else "ok",
-            "detail": facts.get("error"),
-            "code": facts.get("code"),
-            "native_library": facts.get("native_library"),
-            "python_stack": facts.get("python_stack", []),
+            "outcome": "error" if said.get("error") else "ok",
+            "detail": said.get("error"),
+            "code": said.get("code"),
+            "native_library": said.get("native_library"),
+            "python_stack": said.get("python_stack", []),
         }
         for failure in failures:
             test["outcome"] = "error" if failure["kind"] == "failure" else failure["kind"]
@@ -355,7 +341,7 @@ def _smoke_tests(
             error = hide(test["detail"])
             test["detail"] = error if len(error) < 900 else f"{error[:300]} ... {error[-600:]}"
         deep["smoke_tests"].append(test)
-        deep["limits"] = facts.get("limits", deep["limits"])
+        deep["limits"] = said.get("limits", deep["limits"])
         if not name and test["outcome"] != "ok" and side["compute"]:
             break
     return deep

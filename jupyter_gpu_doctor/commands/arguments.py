@@ -92,9 +92,8 @@ def _snapshot(parser: argparse.ArgumentParser) -> None:
 
 
 def _explain(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "what", nargs="?", metavar="CODE|FILE|-", help="in a notebook: the last error"
-    )
+    text = "in a notebook: the last error"
+    parser.add_argument("what", nargs="?", metavar="CODE|FILE|-", help=text)
     _add_output(parser)
 
 

@@ -84,10 +84,7 @@ def edited(content: Content, changes: Sequence[Change], case: Case, python: str)
         if name in own and (change.action == "unset" or name == case.vendor.mask):
             del own[name]
             current = inherited.get(name)
-            lets_through = current is None or (
-                name == case.vendor.mask and not _is_invalid(current, case)
-            )
-            if lets_through:
+            if current is None or (name == case.vendor.mask and not _is_invalid(current, case)):
                 continue
         elif name in own and change.action == "remove":
             _remove_entry(own, change)

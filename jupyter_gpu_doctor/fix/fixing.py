@@ -31,12 +31,9 @@ def fix(
 
     discreet = replace(dialogue, show=lambda proposal: dialogue.show(clean(proposal)))
     result = _fix(found, discreet, in_place)
-    return replace(
-        result,
-        summary=hide(result.summary),
-        notes=list(map(hide, result.notes)),
-        proposal=result.proposal and clean(result.proposal),
-    )
+    summary, *notes = map(hide, [result.summary, *result.notes])
+    proposal = result.proposal and clean(result.proposal)
+    return replace(result, summary=summary, notes=notes, proposal=proposal)
 
 
 def _fix(found: pipeline.Diagnosis, dialogue: Dialogue, in_place: bool) -> Result:
@@ -97,17 +94,12 @@ def _earlier_fix(case: Case, progress: Callable[[str], None]) -> Result | None:
 
 def _next_kernel(display_name: str, is_new: bool) -> list[str]:
     """A restart reuses the kernel.json that the server read when it first started the kernel."""
+    lost = "(the notebook's variables will be lost)"
+    choose = f'2. Choose Kernel > Change Kernel, and select "{display_name}".'
     if is_new:
-        return [
-            "To use it (the notebook's variables will be lost):",
-            "1. Reload the browser's page.",
-            f'2. Choose Kernel > Change Kernel, and select "{display_name}".',
-        ]
-    return [
-        "A running kernel does not have it, and Restart does not re-read kernel.json. So:",
-        "1. Choose Kernel > Shut Down Kernel (the notebook's variables will be lost).",
-        f'2. Choose Kernel > Change Kernel, and select "{display_name}".',
-    ]
+        return [f"To use it {lost}:", "1. Reload the browser's page.", choose]
+    why = "A running kernel does not have it, and Restart does not re-read kernel.json. So:"
+    return [why, f"1. Choose Kernel > Shut Down Kernel {lost}.", choose]
 
 
 def _already(summary: str, name: str, display_name: str, is_new: bool) -> Result:

@@ -39,10 +39,8 @@ def forget_unfinished() -> None:
 
 def make(plan: Plan) -> UndoEntry:
     others = _other_files(plan)
-    changes = list(map(str, plan.changes))
-    entry = UndoEntry(
-        plan.name, plan.file, plan.source, plan.before, plan.after, changes, [*others]
-    )
+    changes, created = list(map(str, plan.changes)), list(others)
+    entry = UndoEntry(plan.name, plan.file, plan.source, plan.before, plan.after, changes, created)
     if entry.current() != plan.before:
         raise DoctorError(f"{plan.file} has just been changed by something else; run fix again.")
     undo_record.write([*undo_record.read(), entry])

@@ -58,9 +58,8 @@ def of_process(pid: int) -> Confinement | None:
     if status.get("State", "Z")[0] in "ZX":  # its server may not have noticed yet
         return None
     uids, gids = ({*map(int, status[key].split())} for key in ("Uid", "Gid"))
-    theirs, own = (
-        {n: processes.link(p, f"ns/{n}") for n in NAMESPACES} for p in (pid, os.getpid())
-    )
+    theirs = {name: processes.link(pid, f"ns/{name}") for name in NAMESPACES}
+    own = {name: processes.link(os.getpid(), f"ns/{name}") for name in NAMESPACES}
     namespaces = {name: which for name, which in theirs.items() if which and which != own[name]}
     is_own = uids == {os.geteuid()} and not namespaces and not limits_devices(pid)
     groups = {} if is_own else cgroups_apart(pid)

@@ -16,7 +16,6 @@ from typing import Any, NamedTuple, cast
 from ..model import variables
 from ..model.facts import FailureKind, Job, Request, Step, WorkerFailure
 from ..model.redaction import last_words
-from ..probe.runtime import bootstrap
 from ..probe.runtime.bootstrap import PACKAGE
 from ..probe.runtime.steps import WAITING, Action
 from ..probe.runtime.workers import MAIN_WORKER, MARK, identity
@@ -79,7 +78,7 @@ def run_task(
         "encoding": sys.getfilesystemencoding(),
         "gently": task == "launch",
     }
-    given = _for_child(job, request, python[0])
+    given = _for_child(job, request)
     inherited = cast(Sequence[int], request.get("load_cache", ()))[:1]
     try:
         command = [*python, "-B", "-c", STARTER]
@@ -188,11 +187,8 @@ def _bootstrap() -> tuple[str, bytes]:
     return _module(_files()[f"{PACKAGE}.probe.runtime.bootstrap"])
 
 
-def _for_child(job: Job, request: Request, python: str) -> bytes:
-    """Our own Python is told where the files are, and reads only those that it needs."""
-    compiled = bootstrap.__spec__ and os.path.exists(bootstrap.__spec__.cached or "")
-    by_path = python == sys.executable and compiled
-    modules = {name: path if by_path and path else _module(path) for name, path in _files().items()}
+def _for_child(job: Job, request: Request) -> bytes:
+    modules = {name: _module(path) for name, path in _files().items()}
     payload = {"modules": modules, "built_by": sys.version, "bootstrap": _bootstrap()}
     return marshal.dumps({**payload, "job": job, "request": request}, _PORTABLE_MARSHAL)
 

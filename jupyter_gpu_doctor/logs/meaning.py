@@ -13,7 +13,7 @@ from ..model.codes import Code
 from ..probe.loaders import names
 from ..probe.vendors import nvidia
 from ..probe.vendors.nvidia.statuses import CUDA, NVML
-from . import roots, xid
+from . import kernel_log, roots
 from .catalogue import MESSAGES, frameworks, host, signs, statuses, symptoms
 from .message import Catalogue, Caution, Detail, Failure, Hint, Message, Noise, Sighting
 from .scan import Scan
@@ -101,14 +101,14 @@ def _status(sighting: Sighting) -> Sighting | None:
 
 def _card_event(sighting: Sighting) -> Sighting | None:
     # A wrapped line parses only in the form that the template gives it.
-    event = xid.parse(sighting.following) or xid.parse(sighting.quote)
+    event = kernel_log.parse(sighting.following) or kernel_log.parse(sighting.quote)
     if not event:
         return None
     name, blame = event.meaning
-    time = xid.timestamp(sighting.before)
+    time = kernel_log.timestamp(sighting.before)
     if blame == "application":
         message: Message = _PROGRAMS_FAULT
-    elif blame == "informational" and event.number in xid.XIDS and event.number not in _WEAR:
+    elif blame == "informational" and event.number in kernel_log.XIDS and event.number not in _WEAR:
         message = _INFORMATION
     else:
         message = _CARD_FAULTS[blame]

@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Sequence
 from enum import Enum
 
-from .remedy import Call, Command
+from .remedy import Call, Command, Remedy
 
 _WIDTH = 92  # as the pages below are wrapped
 
@@ -26,6 +26,8 @@ class Code(str, Enum):
         code.advice, code.commands = advice, commands
         if advice and code.page.count("\n\n") == 1:
             code.page += "\n\n" + textwrap.fill(advice, _WIDTH, break_on_hyphens=False)
+            if lines := Remedy(advice, commands).lines():
+                code.page += "\n\n" + textwrap.indent("\n".join(lines), "    ")
         return code
 
     def __str__(self) -> str:
@@ -69,9 +71,7 @@ class Code(str, Enum):
 
         Slurm, PBS, LSF and SGE give a job only the GPUs that it asks for, even on a node that has
         many. They hide the rest with CUDA_VISIBLE_DEVICES, or refuse the device nodes. Where such a
-        job reaches GPUs all the same, this is a note: they may be another job's.
-
-        Start a new job that asks for one, such as `--gres=gpu:1` for Slurm. Never change the
+        job reaches GPUs all the same, this is a note: they may be another job's. Never change the
         scheduler's CUDA_VISIBLE_DEVICES.""",
         "the job was granted no GPU",
         "Ask the scheduler for a GPU, on a partition that has them: --gres=gpu:1 or --gpus=1 with "
@@ -96,9 +96,7 @@ class Code(str, Enum):
 
         No NVIDIA card is on the PCI bus or known to the driver, and there is no device node. The
         kernel runs where the Jupyter server runs, which may be a login node or a CPU instance, and
-        not the machine that you have in mind. No installation can help.
-
-        Start Jupyter on a machine with a GPU, or attach one to this virtual machine.""",
+        not the machine that you have in mind. No installation can help.""",
         "the machine has no NVIDIA card",
         "Move to a machine, node or cloud runtime that has an NVIDIA GPU. This lists the cards:",
         Command.LIST_CARDS,
@@ -151,9 +149,8 @@ class Code(str, Enum):
 
         Some systems open the nodes only to a group, such as `video`. A process keeps the groups
         that it started with, so a Jupyter server from before you joined is still kept out. A
-        rootless container drops your groups unless it is told to keep them.
-
-        Join the group, and start the Jupyter server anew. Do not open the nodes to everyone.""",
+        rootless container drops your groups unless it is told to keep them. Do not open the nodes
+        to everyone.""",
         "this user may not open /dev/nvidia*",
         "Join the group that owns the devices, often video, and start Jupyter anew. Rootless "
         "Podman needs --group-add keep-groups. If the modes already allow access, as in a "
@@ -165,10 +162,7 @@ class Code(str, Enum):
         """SELinux keeps the kernel from the GPU's device nodes, although their mode allows it.
 
         The policy does not let containers use these devices by default. It is the usual fault with
-        Podman, rootless or not, on Fedora and RHEL.
-
-        On the host, turn on the boolean `container_use_xserver_devices`, or `container_use_devices`
-        where the policy is from before May 2024. There is no need to disable SELinux.""",
+        Podman, rootless or not, on Fedora and RHEL. There is no need to disable SELinux.""",
         "SELinux refuses the devices",
         "For a container, have an admin allow the devices (on policy from before May 2024, the "
         "switch is container_use_devices). For anything else, show the admin the denials.",
@@ -205,9 +199,7 @@ class Code(str, Enum):
         Mostly the driver was upgraded, often unattended, and the machine has not been rebooted.
         Otherwise a stray libcuda is found before the right one: from a `compat` folder, left by an
         older installation, built into a container's image, or installed inside WSL2, where only the
-        one from Windows works.
-
-        Reboot after an upgrade. Take a stray copy off the path, or remove its package.""",
+        one from Windows works.""",
         "the driver's library and module are of different versions",
         "Reboot, if the driver was upgraded under the running system. If that does not help, or "
         "in a container, look for a second libcuda, such as one in a `compat` folder.",
@@ -252,9 +244,7 @@ class Code(str, Enum):
 
         In that mode CUDA sees only the instances into which the card is divided, while nvidia-smi
         goes on showing the card. The mode can outlast a reboot; the instances do not. A container
-        must be given an instance, and not the card.
-
-        An admin creates instances, or turns MIG off.""",
+        must be given an instance, and not the card.""",
         "MIG is on with no usable instance",
         "An admin must create a MIG instance or turn MIG off. This lists the instances:",
         Command.LIST_GPUS,
@@ -278,10 +268,8 @@ class Code(str, Enum):
         """CUDA_VISIBLE_DEVICES leaves the kernel no GPU.
 
         An empty value, `-1`, a word such as `all`, or the number of a GPU that the machine does not
-        have, hides them all. nvidia-smi ignores the variable, so it goes on showing the GPUs.
-
-        Remove the setting where it is made. A value that a scheduler gave is your share of the
-        machine, and is not yours to change.""",
+        have, hides them all. nvidia-smi ignores the variable, so it goes on showing the GPUs. A
+        value that a scheduler gave is your share of the machine, and is not yours to change.""",
         "CUDA_VISIBLE_DEVICES hides the GPU",
         "Remove the setting of CUDA_VISIBLE_DEVICES from the notebook, its kernel.json or the "
         "service, and restart the kernel. If a scheduler set it, ask that for a GPU.",
@@ -292,10 +280,8 @@ class Code(str, Enum):
 
         JAX_PLATFORMS=cpu, NUMBA_DISABLE_CUDA=1 and NUMBA_ENABLE_CUDASIM=1 do that from outside, and
         `jax.config.update` or `tf.config.set_visible_devices` from code. They are often left over
-        from debugging. The driver and nvidia-smi know nothing of them.
-
-        Remove the setting where it is made, and restart the kernel: a framework chooses only once.
-        """,
+        from debugging. The driver and nvidia-smi know nothing of them. A framework chooses only
+        once.""",
         "a setting forces the CPU",
         "Remove that setting, and restart the kernel.",
     )
@@ -496,9 +482,7 @@ class Code(str, Enum):
         """ldconfig says "... is not a symbolic link": a library was copied in place of its link.
 
         This is harmless while the copy is the same build as the file beside it. It draws the eye
-        because `ldconfig` prints it, and repairing the link alone seldom changes anything.
-
-        To silence it, replace the copy by a link.""",
+        because `ldconfig` prints it, and repairing the link alone seldom changes anything.""",
         "",
         "This alone keeps nothing from the GPU, and the ldconfig run that printed it has "
         "refreshed the cache. To silence it, make that file a link to the one with the full "
@@ -520,9 +504,7 @@ class Code(str, Enum):
 
         That does not keep the framework from the GPU: `nvcc --version` says nothing about what a
         wheel needs. It matters when you compile an extension, such as flash-attn or a custom
-        operator.
-
-        To compile, install the matching toolkit and point CUDA_HOME and PATH at it.""",
+        operator.""",
         "",
         "To compile extensions, point CUDA_HOME at a toolkit of the build's major version.",
     )

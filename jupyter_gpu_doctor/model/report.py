@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple, TypedDict, TypeVar, cast
 
 from .. import __version__
 from .assess import Symptom
+from .case import Cure
 from .codes import Code
 from .facts import Gpu, SearchStop
 from .redaction import redactor
@@ -45,8 +46,9 @@ class Finding:
     severity: Severity = "warning"  # unless its symptoms make it an error
     rows: Sequence[Row] = ()
     origin: Origin | None = None
-    proof: str | None = None
     fix: Remedy | None = None
+    cure: Cure | None = None  # what an experiment found, from which `proof` is worded
+    proof: str | None = None
     code: Code = Code.UNEXPLAINED  # filled in from the rule, unless that is the last one
 
 

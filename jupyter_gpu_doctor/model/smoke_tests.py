@@ -20,9 +20,7 @@ def evidence(case: Case, smoke_test: SmokeTest) -> list[str]:
         said.append(f"It was inside {smoke_test['native_library']}.")
     if smoke_test["python_stack"]:
         said.append(f"Python was at {', called from '.join(reversed(smoke_test['python_stack']))}.")
-    theirs = next(
-        (it for it in smoke_tests_of(case.shell) if it["name"] == smoke_test["name"]), None
-    )
+    theirs = {test["name"]: test for test in smoke_tests_of(case.shell)}.get(smoke_test["name"])
     if theirs and case.witness and case.shell:
         alike = (theirs["outcome"], theirs["step"]) == (smoke_test["outcome"], smoke_test["step"])
         fails = f"fails {'the same' if alike else 'another'} way"

@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from ..model import assess, phrases
 from ..model.case import Case, Cure
 from ..model.changes import CONDA_PREFIX, Change, applied, described
 from ..model.remedy import Call, Command, Remedy, Values, by_admin
+from ..model.report import Finding
 from ..model.target import Setting, Target
 from ..model.text import agree, count
 from ..model.variables import LIBRARY_PATH, PRELOAD, SHOWN
@@ -16,20 +18,18 @@ NEW_KERNEL = "shut the kernel down and select it again (Restart does not re-read
 RESTART = Remedy("Restart the kernel (Kernel > Restart Kernel) and run your cells again.")
 
 
-def proof(case: Case, cure: Cure | None) -> str | None:
-    if cure is None:
-        return None
+def with_proof(case: Case, finding: Finding) -> Finding:
+    if (cure := finding.cure) is None:
+        return finding
     cured = [s for s in case.subjects if s.symptoms & cure.symptoms]
     after = assess.subject_named(cure.after, (cured or case.subjects)[0].name)
     gpus = phrases.gpu_names(after.gpus) if after else ""
     loads = "loads everything and " if any(subject.failed for subject in cured) else ""
-    if not cure.changes:
-        return f"with nothing changed, a fresh process {loads}finds the GPU ({gpus})"
     only = "only " if len(cure.changes) == 1 else ""
-    return (
-        f"with {only}{described(cure.changes)}, a fresh process {loads}finds the GPU ({gpus}); "
-        "unchanged, it fails again"
-    )
+    made = only + described(cure.changes) or "nothing changed"
+    again = "; unchanged, it fails again" if cure.changes else ""
+    proof = f"with {made}, a fresh process {loads}finds the GPU ({gpus}){again}"
+    return replace(finding, proof=proof)
 
 
 def unproven(case: Case) -> list[str]:

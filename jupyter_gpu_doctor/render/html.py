@@ -61,9 +61,8 @@ def _rows(title: str, columns: Sequence[str], rows: Sequence[RowJson], marked: b
 
 def _table(body: str) -> str:
     style = "border-collapse:collapse;table-layout:auto;margin:6px 0;font-size:0.95em"
-    return (
-        f'<div style="overflow-x:auto"><table style="{style}"><tbody>{body}</tbody></table></div>'
-    )
+    table = f'<table style="{style}"><tbody>{body}</tbody></table>'
+    return f'<div style="overflow-x:auto">{table}</div>'
 
 
 def table(heads: Sequence[str], lines: Sequence[list[str]]) -> str:
@@ -131,7 +130,6 @@ def render(report: Report, verbose: bool = False) -> str:
 def page(content: str) -> str:
     """A document of its own, for a browser."""
     head = '<meta charset="utf-8"><meta name="color-scheme" content="light dark">'
+    title = "<title>GPU check</title>"
     body = f'<body style="font-family:sans-serif">{content}</body>'
-    return (
-        f'<!doctype html>\n<html lang="en"><head>{head}<title>GPU check</title></head>{body}</html>'
-    )
+    return f'<!doctype html>\n<html lang="en"><head>{head}{title}</head>{body}</html>'

@@ -15,6 +15,7 @@ from ..model.assess import Symptom
 from ..model.case import Case
 from ..model.codes import Code
 from ..model.report import Finding
+from ..remedies import advice
 
 Check = Callable[[Case], Iterable[Finding]]
 _SEVERITIES = ("error", "warning", "note")
@@ -54,7 +55,7 @@ def judge(case: Case) -> tuple[list[Finding], list[str]]:
     taken: set[Symptom] = set()
     for code, check in all_rules(case.vendor.name):
         try:
-            found = list(check(case))
+            found = [advice.with_proof(case, finding) for finding in check(case)]
         except Exception as error:  # one broken rule must not cost the user the others
             failures.append(f"The rule {code} failed ({type(error).__name__}: {error}).")
             continue

@@ -49,14 +49,10 @@ def native_crash(case: Case) -> Iterator[Finding]:
             evidence.append(f"The driver's library is {driver['real_path']}.")
         removed = [change for change in cure.changes if change.action == "remove"] if cure else []
         lines = (origins.in_kernel(case, it.variable, it.value, "brings it in") for it in removed)
-        yield Finding(
-            f"a test process died of {failure['detail']} in {worded(failure['step'])}",
-            evidence + _also_in_shell(case, failure),
-            symptoms,
-            origin=next(lines, None),
-            proof=advice.proof(case, cure),
-            fix=advice.fix(case, cure.changes) if cure else _after_a_crash(case),
-        )
+        title = f"a test process died of {failure['detail']} in {worded(failure['step'])}"
+        evidence += _also_in_shell(case, failure)
+        fix = advice.fix(case, cure.changes) if cure else _after_a_crash(case)
+        yield Finding(title, evidence, symptoms, origin=next(lines, None), cure=cure, fix=fix)
 
 
 @rule(Code.DRIVER_HANG)

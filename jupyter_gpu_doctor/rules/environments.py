@@ -26,9 +26,8 @@ def different_interpreter(case: Case) -> Iterator[Finding]:
     proof = f"with the shell's Python in its place{also}, a fresh process finds the GPU"
     troubles = [f"{subject.title}: {phrases.trouble(subject)}" for subject in (lead, theirs)]
     pythons = Row("python", [own["executable"], other.python], True)
-    origin = origins.in_shell(
-        case, "PATH", os.path.dirname(other.python), "picks the shell's Python"
-    )
+    folder = os.path.dirname(other.python)
+    origin = origins.in_shell(case, "PATH", folder, "picks the shell's Python")
     if case.target.spec:
         origin = Origin(case.target.spec.file, None, "names the kernel's Python")
     yield Finding(
@@ -74,14 +73,10 @@ def environment_not_activated(case: Case) -> Iterator[Finding]:
     affected = [subject for subject in case.subjects if subject.symptoms & cure.symptoms]
     is_conda = needed[0].variable == CONDA_PREFIX or needed[0].action == "set"
     command = "`conda activate`" if is_conda else "Activating it"
-    yield Finding(
-        f"the kernel's environment, {hooks.prefix}, was never activated",
-        [
-            *(f"{subject.title} {phrases.trouble(subject)}." for subject in affected),
-            f"{command} would have read {listed(hooks.files, 3)}.",
-        ],
-        cure.symptoms,
-        origin=origin,
-        proof=advice.proof(case, cure),
-        fix=advice.fix(case, cure.changes),
-    )
+    title = f"the kernel's environment, {hooks.prefix}, was never activated"
+    evidence = [
+        *(f"{subject.title} {phrases.trouble(subject)}." for subject in affected),
+        f"{command} would have read {listed(hooks.files, 3)}.",
+    ]
+    fix = advice.fix(case, cure.changes)
+    yield Finding(title, evidence, cure.symptoms, origin=origin, cure=cure, fix=fix)

@@ -24,11 +24,8 @@ from . import rule
 def _about(
     group: Group, title: str, evidence: list[str], fix: Remedy, origin: Origin | None = None
 ) -> Finding:
-    """Where an experiment has cured the group, that is the proof."""
-    proof = advice.proof(group.case, group.cure)
-    return Finding(
-        title, evidence, group.symptoms, rows=group.rows(), origin=origin, proof=proof, fix=fix
-    )
+    rows, cure = group.rows(), group.cure
+    return Finding(title, evidence, group.symptoms, rows=rows, origin=origin, fix=fix, cure=cure)
 
 
 def _to_install(group: Group, title: str, evidence: list[str]) -> Finding:
@@ -149,11 +146,8 @@ def library_missing(case: Case) -> Iterator[Finding]:
             if case.survey
             else "The search for copies in other folders did not finish."
         )
-        dead = [
-            f"The kernel's {LIBRARY_PATH} has {entry['text']} ({entry['dead']})."
-            for entry in case.kernel["library_path"]
-            if entry["dead"]
-        ][:3]
+        entries = [entry for entry in case.kernel["library_path"] if entry["dead"]][:3]
+        dead = [f"The kernel's {LIBRARY_PATH} has {it['text']} ({it['dead']})." for it in entries]
         elsewhere = case.where_it_loads(group.subject, group.libraries[0]["name"])
         hint = (
             f"In {case.witness.where} it came from a folder that does not have it here."
@@ -207,9 +201,8 @@ def path_set_too_late(case: Case) -> Iterator[Finding]:
 
 @rule(Code.LOADER_CACHE_STALE)
 def loader_cache_stale(case: Case) -> Iterator[Finding]:
-    refresh = by_admin(
-        "An admin cures it for everyone; then restart the kernel:", [Command.LDCONFIG]
-    )
+    text = "An admin cures it for everyone; then restart the kernel:"
+    refresh = by_admin(text, [Command.LDCONFIG])
     for group in groups(case, Code.LOADER_CACHE_STALE):
         wanted = [library["name"] for library in group.libraries]
         copies = [copy for name in wanted for copy in unlinked_copies(case, name)]
@@ -279,9 +272,7 @@ def library_not_on_path(case: Case) -> Iterator[Finding]:
 
 
 def _only_foreign(case: Case, group: Group) -> Finding:
-    copies = [
-        library_causes.foreign_copies(case.survey, item["name"])[0] for item in group.libraries
-    ]
+    copies = [library_causes.foreign_copies(case.survey, it["name"])[0] for it in group.libraries]
     owners = {folder_of(copy): phrases.open_to(copy["outsider"]) for copy in copies}
     opt_in = f"export {LIBRARY_PATH}={shell_word(':'.join(owners))}"
     evidence = [
@@ -305,11 +296,8 @@ def _preloaded(group: Group) -> Origin | None:
 
 def _near_misses(group: Group) -> list[str]:
     """Attempts that look right to the eye and do nothing, and other ways out."""
-    said = [
-        f"The kernel's {LIBRARY_PATH} has {entry['text']}, but {entry['dead']}."
-        for entry in group.case.kernel["library_path"]
-        if entry["unexpanded"]
-    ]
+    entries = [entry for entry in group.case.kernel["library_path"] if entry["unexpanded"]]
+    said = [f"The kernel's {LIBRARY_PATH} has {it['text']}, but {it['dead']}." for it in entries]
     call = group.subject.framework and packages.named(group.subject.name).wheel_loader
     if call and any("/nvidia/" in folder for folder in group.folders):
         said.append(f"Calling {call}, or importing torch first, loads them too.")
@@ -338,13 +326,9 @@ def restart_needed(case: Case) -> Iterator[Finding]:
                 Origin(spec.file, None, "is right already"),
             )
     if cure and not cure.changes:
-        yield Finding(
-            "this kernel has loaded GPU libraries that keep it from the GPU",
-            ["A process that loads the same files fails too, and one that starts afresh does not."],
-            cure.symptoms,
-            proof=advice.proof(case, cure),
-            fix=advice.RESTART,
-        )
+        title = "this kernel has loaded GPU libraries that keep it from the GPU"
+        said = "A process that loads the same files fails too, and one that starts afresh does not."
+        yield Finding(title, [said], cure.symptoms, cure=cure, fix=advice.RESTART)
     stale = frozenset(symptom for symptom in case.symptoms if symptom.kind in STALE)
     afresh = "with nothing changed, a fresh process loads everything and finds the GPU"
     for symptom in sorted(stale):

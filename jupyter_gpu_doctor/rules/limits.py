@@ -69,4 +69,4 @@ def unexplained(case: Case) -> Iterator[Finding]:
             if listing := listings.get(symptom):
                 seen = phrases.failed_call(listing)
             title = f"{seen}, for no known reason"
-            yield Finding(title, evidence, symptoms, proof=advice.proof(case, cure), fix=fix)
+            yield Finding(title, evidence, symptoms, cure=cure, fix=fix)

@@ -1,7 +1,6 @@
 """The variable that hides GPUs, and GPUs that only one side sees."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from ..model import phrases
 from ..model.assess import NO_GPU_LISTED, gpus_of, without_gpu
@@ -65,36 +64,24 @@ def devices_masked(case: Case) -> Iterator[Finding]:
     if monitored and vendor.monitor:
         shown = phrases.gpu_names(monitored)
         evidence.append(f"{vendor.monitor.tool} ignores it, and still shows {shown}.")
-    source = _source_of(case, mask, cure)
-    yield Finding(
-        f"{vendor.mask}='{mask}' hides every GPU from the kernel",
-        evidence + source.evidence,
-        frozenset({NO_GPU_LISTED}),
-        rows=[variable_row(case, vendor.mask)],
-        origin=source.origin,
-        proof=advice.proof(case, cure),
-        fix=advice.reworded(case, cure, source.fix),
-    )
+    origin, more, fix = _source_of(case, mask, cure)
+    title = f"{vendor.mask}='{mask}' hides every GPU from the kernel"
+    rows, explains = [variable_row(case, vendor.mask)], frozenset({NO_GPU_LISTED})
+    fix = advice.reworded(case, cure, fix)
+    yield Finding(title, evidence + more, explains, rows=rows, origin=origin, cure=cure, fix=fix)
 
 
-class _Source(NamedTuple):
+def _source_of(case: Case, mask: str, cure: Cure | None) -> tuple[Origin | None, list[str], Remedy]:
     """Where a mask comes from, which decides what to do about it."""
-
-    origin: Origin | None
-    evidence: list[str]
-    fix: Remedy
-
-
-def _source_of(case: Case, mask: str, cure: Cure | None) -> _Source:
     target, name = case.target, case.vendor.mask
     in_every_python = origins.in_every_python(case, name, mask)  # so in experiments too
     origin = in_every_python or origins.in_kernel(case, name, mask, "sets it")
     if mask == target.grant:
         text = f"Leave it as it is. Ask {target.scheduler} for a GPU, or show this to the admin."
-        return _Source(origin, [f"{target.scheduler} gave this value to the job."], by_admin(text))
+        return origin, [f"{target.scheduler} gave this value to the job."], by_admin(text)
     if in_every_python:
         text = "Remove that line, then restart Jupyter, which may have run it too."
-        return _Source(origin, [], Remedy(text))
+        return origin, [], Remedy(text)
     if target.exec_env.get(name) != mask:
         evidence, fix = _set_in_the_kernel(case, origin, cure)
     elif target.grant is not None and target.spec:  # the next job's grant will be another
@@ -105,7 +92,7 @@ def _source_of(case: Case, mask: str, cure: Cure | None) -> _Source:
     else:
         evidence = [] if origin else origins.inherited_from(case, name, mask)
         fix = _for_an_inherited_mask(case, origin, cure)
-    return _Source(origin, evidence + advice.unproven(case), fix)
+    return origin, evidence + advice.unproven(case), fix
 
 
 def _set_in_the_kernel(

@@ -55,15 +55,9 @@ def _forced_by_variable(case: Case, subject: Subject, settings: list[str]) -> Fi
     else:
         evidence.append(masks.SET_LATER)
         fix = advice.reworded(case, cure, masks.REMOVE_THE_LINE)
-    return Finding(
-        f"{name}='{value}' keeps {subject.title} on the CPU",
-        evidence,
-        symptoms,
-        rows=[masks.variable_row(case, setting) for setting in settings],
-        origin=origin,
-        proof=advice.proof(case, cure),
-        fix=fix,
-    )
+    title = f"{name}='{value}' keeps {subject.title} on the CPU"
+    rows = [masks.variable_row(case, setting) for setting in settings]
+    return Finding(title, evidence, symptoms, rows=rows, origin=origin, cure=cure, fix=fix)
 
 
 @rule(Code.CPU_ONLY_BUILD)
@@ -81,15 +75,8 @@ def cpu_only_build(case: Case) -> Iterator[Finding]:
                 f"It hides the {case.vendor.api} build in {hidden}, which comes later on sys.path."
             )
             fix, origin = _uncover(case, framework, fix if cure else None)
-        yield Finding(
-            f"{subject.title} is a CPU-only build",
-            evidence,
-            symptoms,
-            severity="note",
-            origin=origin,
-            proof=advice.proof(case, cure),
-            fix=fix,
-        )
+        title = f"{subject.title} is a CPU-only build"
+        yield Finding(title, evidence, symptoms, severity="note", origin=origin, cure=cure, fix=fix)
 
 
 def _gpu_build(case: Case, subject: Subject, framework: Framework) -> Remedy:

@@ -6,7 +6,7 @@ import pytest
 from support.kernels import codes, said
 from support.logs import outcome, read
 
-from jupyter_gpu_doctor.logs import xid
+from jupyter_gpu_doctor.logs import kernel_log
 from jupyter_gpu_doctor.logs.catalogue import MESSAGES
 from jupyter_gpu_doctor.logs.message import Failure
 from jupyter_gpu_doctor.logs.scan import Scan
@@ -210,7 +210,7 @@ def test_every_nvml_status_is_known_by_name():
 
 
 def test_only_the_xids_of_the_card_or_the_driver_are_errors():
-    for number, meaning in xid.XIDS.items():
+    for number, meaning in kernel_log.XIDS.items():
         report = read(f"NVRM: Xid (PCI:0000:08:00): {number}, pid=1")
         assert (outcome(report) == "gpu-fault") == (meaning.blame in ("hardware", "driver"))
         assert meaning.name in said(report)

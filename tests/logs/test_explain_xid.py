@@ -1,6 +1,6 @@
 import pytest
 
-from jupyter_gpu_doctor.logs import xid
+from jupyter_gpu_doctor.logs import kernel_log
 
 FALLEN = "NVRM: Xid (PCI:0000:08:00): 79, pid=1234, name=python, GPU has fallen off the bus."
 
@@ -20,7 +20,9 @@ FALLEN = "NVRM: Xid (PCI:0000:08:00): 79, pid=1234, name=python, GPU has fallen 
 )
 def test_the_time_is_read_from_each_kind_of_prefix(prefix, time):
     quote = "Xid (PCI:0000:08:00): 79, pid=1234"
-    assert xid.parse(prefix + FALLEN) == xid.Event(79, "0000:08:00", 1234, time, quote)
+    assert kernel_log.parse(prefix + FALLEN) == kernel_log.Event(
+        79, "0000:08:00", 1234, time, quote
+    )
 
 
 @pytest.mark.parametrize(
@@ -38,7 +40,7 @@ def test_the_time_is_read_from_each_kind_of_prefix(prefix, time):
     ],
 )
 def test_old_and_new_forms(line, number, pci, blame):
-    event = xid.parse(line)
+    event = kernel_log.parse(line)
     assert (event.number, event.pci, event.meaning.blame) == (number, pci, blame)
 
 
@@ -51,9 +53,9 @@ def test_old_and_new_forms(line, number, pci, blame):
     ],
 )
 def test_look_alikes_are_no_events(line):
-    assert xid.parse(line) is None
+    assert kernel_log.parse(line) is None
 
 
 def test_addresses_from_sysfs_and_nvml_get_the_spelling_of_the_log():
     spellings = ["0000:3b:00.0", "00000000:3B:00.0", "3b:00.0"]
-    assert {xid.pci_address(text) for text in spellings} == {"0000:3b:00"}
+    assert {kernel_log.pci_address(text) for text in spellings} == {"0000:3b:00"}

@@ -42,15 +42,13 @@ def run(
     async def everything() -> None:
         sweep.progress("Asking the hub for its servers ...")
         hub = await api.connect(addresses, secret, seconds)
-        allowed = await api.rights_at(hub)
-        servers = _running(sweep, await api.servers_at(hub), allowed)
+        rights = await api.rights_at(hub)
+        servers = _running(sweep, await api.servers_at(hub), rights)
         if window:
             servers = _active(sweep, hub, servers, window)
-        vetter = Vetter(await hub.spawner() if allowed.filters("read:hub") else None)
-        client, turns = Client(seconds, received.MAX_REPORT), visit.Pace(concurrency)
-        shared = visit.HubSweep(
-            sweep, hub, allowed, vetter, client, turns, probe_idle, bool(window)
-        )
+        vetter = Vetter(await hub.spawner() if rights.filters("read:hub") else None)
+        client, pace = Client(seconds, received.MAX_REPORT), visit.Pace(concurrency)
+        shared = visit.HubSweep(sweep, hub, rights, vetter, client, pace, probe_idle, bool(window))
         try:
             await _visit_all(shared, servers, concurrency or visit.MOST_AT_ONCE)
         finally:
@@ -79,11 +77,11 @@ def _window(text: str) -> float:
     return float(given[1]) * _UNITS[given[2]]
 
 
-def _running(sweep: Sweep, found: api.ServerList, allowed: api.Rights) -> list[api.Server]:
+def _running(sweep: Sweep, found: api.ServerList, rights: api.Rights) -> list[api.Server]:
     gaps = [found.gap] if found.gap else []
-    if allowed.narrowed:
+    if rights.narrowed:
         gaps.append(
-            f"The token covers only a part of the hub: it has {listed(allowed.narrowed, 4)}."
+            f"The token covers only a part of the hub: it has {listed(rights.narrowed, 4)}."
         )
     elif found.withheld and not found.servers:
         raise api.lacking("read:servers")

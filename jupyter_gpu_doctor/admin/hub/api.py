@@ -81,9 +81,8 @@ async def connect(addresses: list[Address], token: str, seconds: float) -> Hub:
                 return Hub(address, None, client, token)
     except NoAnswer as reason:
         proxied = any(name.lower() == f"{address.scheme}_proxy" for name in os.environ)
-        direct = (
-            " No proxy from the environment is used." if proxied and not address.is_local else ""
-        )
+        proxied &= not address.is_local
+        direct = " No proxy from the environment is used." if proxied else ""
         raise DoctorError(f"The hub at {address} cannot be reached: {reason}.{direct}") from None
     raise DoctorError(_no_hub(addresses[0], answers[0]).replace(token, HIDDEN))
 

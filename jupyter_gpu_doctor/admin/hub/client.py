@@ -77,10 +77,9 @@ class Client:
         self, url: str, token: str | None, method: str = "GET", body: Any = None, **headers: str
     ) -> Answer:
         data = json.dumps(body) if body is not None else "" if method == "POST" else None
+        settings = self.settings(token, **headers)
         for pause in (*_PAUSES, None):
-            answer = await self._once(
-                url, method=method, body=data, **self.settings(token, **headers)
-            )
+            answer = await self._once(url, method=method, body=data, **settings)
             if answer.status not in _TRY_AGAIN or pause is None:
                 break
             asked = _retry_after(answer.headers.get("Retry-After", ""))

@@ -6,7 +6,7 @@ import gc
 import marshal
 import os
 import sys
-from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.machinery import ModuleSpec
 
 TYPE_CHECKING = False  # importing typing can wait until the path is safe
 if TYPE_CHECKING:
@@ -17,9 +17,9 @@ PACKAGE = "_gpudoctor"
 
 
 class SentModules:
-    """An importer. Each module is a file's path, or its source and its code for `built_by`."""
+    """An importer. Each module is its source, and its code for `built_by`."""
 
-    def __init__(self, modules: dict[str, str | tuple[str, bytes]], built_by: str) -> None:
+    def __init__(self, modules: dict[str, tuple[str, bytes]], built_by: str) -> None:
         self.modules = modules
         self.same_python = built_by == sys.version
 
@@ -34,13 +34,9 @@ class SentModules:
 
     def exec_module(self, module: ModuleType) -> None:
         name = module.__name__
-        sent = self.modules.get(name) or self.modules[f"{name}.__init__"]
-        if isinstance(sent, str):
-            exec(SourceFileLoader(name, sent).get_code(name) or "", vars(module))
-        elif sent[1] and self.same_python:
-            exec(marshal.loads(sent[1]), vars(module))
-        else:
-            exec(compile(sent[0], name, "exec"), vars(module))
+        source, code = self.modules.get(name) or self.modules[f"{name}.__init__"]
+        usable = code and self.same_python
+        exec(marshal.loads(code) if usable else compile(source, name, "exec"), vars(module))
 
 
 def call(payload: dict[str, Any], module: str, function: str, *arguments: object) -> Any:

@@ -87,7 +87,7 @@ def device_permission(case: Case) -> Iterator[Finding]:
     if not nodes:
         return
     node = nodes[-1]  # nvidiactl, if it is among them
-    group = access["groups"].get(node["name"], str(node["gid"]))
+    user, group = access["user"], access["groups"].get(node["name"], str(node["gid"]))
     mode = stat.filemode(stat.S_IFCHR | node["mode"])
     evidence = [f"/dev/{node['name']} has the mode {mode}, and the group {group}."]
     if node["allowed_to_kernel"]:
@@ -97,16 +97,14 @@ def device_permission(case: Case) -> Iterator[Finding]:
         evidence.append("No group that a user could join may use it.")
         fix = _to_open_to_a_group(node)
     elif group in access["member_of"] and case.target.container in (None, "Apptainer"):
-        evidence.append(
-            f"{access['user']} is in {group}, but the Jupyter server started without it."
-        )
+        evidence.append(f"{user} is in {group}, but the Jupyter server started without it.")
         fix = Remedy(
             "Log in anew and start the Jupyter server again; a new kernel alone keeps the old "
             "groups. So do tmux, screen and VS Code's server, until they are ended."
         )
     else:
-        evidence.append(f"The kernel runs as {access['user']}, without that group.")
-        fix = launchers.join_group(case.target, access["user"], group, node["gid"])
+        evidence.append(f"The kernel runs as {user}, without that group.")
+        fix = launchers.join_group(case.target, user, group, node["gid"])
     evidence += machine.answers(case)
     yield Finding(f"this user may not open {_node_paths(nodes)}", evidence, explains, fix=fix)
 
@@ -131,11 +129,8 @@ _NEW_BOOLEAN, _OLD_BOOLEAN = "container_use_xserver_devices", "container_use_dev
 
 
 def _despite_the_mode(host: Host) -> list[Node]:
-    return [
-        node
-        for node in machine.refused(host)
-        if node["allowed"] or machine.open_error(host, node["name"]) == "EPERM"
-    ]
+    refused = machine.refused(host)
+    return [n for n in refused if n["allowed"] or machine.open_error(host, n["name"]) == "EPERM"]
 
 
 def _is_selinux(host: Host, nodes: Sequence[Node]) -> bool:
@@ -224,12 +219,8 @@ def _sandboxed(case: Case, access: Access) -> Iterator[Finding]:
         text = "Start Jupyter outside that profile, or have the admin allow what its log shows."
     else:
         return
-    yield Finding(
-        "a sandbox keeps CUDA from starting",
-        [evidence, *machine.answers(case)],
-        machine.consequences(case),
-        fix=Remedy(text) if calls else by_admin(text),
-    )
+    title, fix = "a sandbox keeps CUDA from starting", Remedy(text) if calls else by_admin(text)
+    yield Finding(title, [evidence, *machine.answers(case)], machine.consequences(case), fix=fix)
 
 
 def _to_regain(case: Case, host: Host) -> Remedy:

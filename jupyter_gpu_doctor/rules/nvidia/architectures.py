@@ -58,14 +58,8 @@ def driver_too_old(case: Case) -> Iterator[Finding]:
                     evidence.append(f"The newer libcuda in {change.value} does run it.")
                     origin, lost = origins.how_lost(case, change.value)
                     evidence += lost
-        yield Finding(
-            f"{subject.title} needs {newer}, and this machine has {driver or 'an older one'}",
-            evidence + said,
-            too_old | failed,
-            origin=origin,
-            proof=advice.proof(case, cure),
-            fix=fix,
-        )
+        title = f"{subject.title} needs {newer}, and this machine has {driver or 'an older one'}"
+        yield Finding(title, evidence + said, too_old | failed, origin=origin, cure=cure, fix=fix)
 
 
 @rule(Code.GPU_ARCHITECTURE_UNSUPPORTED)

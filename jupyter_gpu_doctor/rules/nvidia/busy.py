@@ -27,10 +27,8 @@ _MAKE_ROOM = by_admin("Shut down other kernels that use the GPU, or show the adm
 @rule(Code.GPU_BUSY)
 def gpu_busy(case: Case) -> Iterator[Finding]:
     claims = assess.claims(case.kernel, case.lead.compute)
-    failed = smoke_tests.ended_in(case, "error")
-    refusal = next(
-        (w["code"] for w in failed if case.vendor.status(w["code"]) in _CONTEXT_REFUSALS), None
-    )
+    codes = (test["code"] for test in smoke_tests.ended_in(case, "error"))
+    refusal = next((code for code in codes if case.vendor.status(code) in _CONTEXT_REFUSALS), None)
     if not machine.deep_symptoms(case):  # the kernel's own context left the child no room
         refusal = None
     yield from _refused_at_the_start(case)
@@ -39,9 +37,8 @@ def gpu_busy(case: Case) -> Iterator[Finding]:
     explains = case.symptoms & {_BUSY}
     if explains or refusal:
         explains |= machine.deep_symptoms(case)
-    explains |= {
-        Symptom(Kind.SMOKE_TEST, name) for name, m in case.meanings.items() if m.lacks_room
-    }
+    crowded = (name for name, meaning in case.meanings.items() if meaning.lacks_room)
+    explains |= {Symptom(Kind.SMOKE_TEST, name) for name in crowded}
     if not claims and refusal:
         yield Finding(
             f"the GPU refuses a new process: {_CONTEXT_REFUSALS[case.vendor.statuses[refusal]]}",
@@ -73,13 +70,9 @@ def _refused_at_the_start(case: Case) -> Iterator[Finding]:
         if case.target.container:
             fix = fix.after("A container needs its pipe folder, and --ipc=host.")
         fix = fix.after("Its server takes one user at a time, and may be stuck.")
-    yield Finding(
-        title,
-        machine.answers(case),
-        symptoms | machine.deep_symptoms(case),
-        proof=advice.proof(case, cure),
-        fix=advice.fix(case, cure.changes) if cure else fix,
-    )
+    fix = advice.fix(case, cure.changes) if cure else fix
+    explains = symptoms | machine.deep_symptoms(case)
+    yield Finding(title, machine.answers(case), explains, cure=cure, fix=fix)
 
 
 def _title(case: Case, claims: Sequence[Claim]) -> str:
@@ -112,11 +105,9 @@ def _described(claim: Claim) -> list[str]:
     usage, gpu = claim.usage, f"GPU {claim.gpu['index']}"
     if claim.kind == "prohibited":
         return [f"{gpu} is in the compute mode PROHIBITED."]
-    said = [
-        f"{gpu} is in the compute mode EXCLUSIVE_PROCESS."
-        if claim.kind == "exclusive"
-        else f"{gpu} has {usage['free']} of its {usage['total']} MiB free."
-    ]
+    said = [f"{gpu} has {usage['free']} of its {usage['total']} MiB free."]
+    if claim.kind == "exclusive":
+        said = [f"{gpu} is in the compute mode EXCLUSIVE_PROCESS."]
     for holder in _largest_first(claim)[:3]:
         amount = f"{holder['mebibytes']} MiB are" if holder["mebibytes"] else "It is"
         said.append(f"{amount} held by {_named(holder)}.")

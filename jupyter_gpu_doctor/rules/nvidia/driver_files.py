@@ -51,15 +51,10 @@ def _stub(case: Case, subject: Subject, stub: Library, symptom: Symptom, says_so
         fix = advice.for_cure(case, cure, [Change("remove", variable, entry)])
     evidence += [] if origin else origins.inherited_from(case, variable, entry)
     cells = [phrases.library_state(it.library(name)) for it in (subject, there) if it]
-    return Finding(
-        f"the kernel loads a stand-in for {name}, not NVIDIA's driver",
-        evidence + advice.unproven(case),
-        frozenset({symptom, MONITOR_FAILS}),
-        rows=[Row.comparing(name, cells)],
-        origin=origin,
-        proof=advice.proof(case, cure),
-        fix=fix,
-    )
+    title = f"the kernel loads a stand-in for {name}, not NVIDIA's driver"
+    evidence += advice.unproven(case)
+    explains, rows = frozenset({symptom, MONITOR_FAILS}), [Row.comparing(name, cells)]
+    return Finding(title, evidence, explains, rows=rows, origin=origin, cure=cure, fix=fix)
 
 
 _WINDOWS_LIBRARIES = "/usr/lib/wsl/"
@@ -141,15 +136,9 @@ def _finding(case: Case, subject: Subject, library: Library) -> Finding:
     there = case.in_shell(subject)
     cells = [phrases.library_state(it) for it in (library, there and there.library(name)) if it]
     of_cuda = machine.deep_symptoms(case) | {NO_GPU_LISTED} if is_driver else frozenset()
-    return Finding(
-        title,
-        evidence,
-        of_cuda | {MONITOR_FAILS},
-        rows=[Row(name, cells, True)] if len(set(cells)) > 1 else [],
-        origin=origin,
-        proof=advice.proof(case, cure),
-        fix=fix,
-    )
+    rows = [Row(name, cells, True)] if len(set(cells)) > 1 else []
+    explains = of_cuda | {MONITOR_FAILS}
+    return Finding(title, evidence, explains, rows=rows, origin=origin, cure=cure, fix=fix)
 
 
 def _at_the_source(case: Case, library: Library) -> Remedy:

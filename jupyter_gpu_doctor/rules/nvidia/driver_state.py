@@ -94,12 +94,9 @@ def driver_needs_reset(case: Case) -> Iterator[Finding]:
     statuses = [machine.nvml_status(case), *map(machine.card_status, machine.nvml_gpus(case))]
     if Status.CARD_NEEDS_RESET in statuses:
         text = f"{_an_admin(case)} ends every program on the GPU and resets it, or reboots:"
-        yield Finding(
-            "the GPU needs a reset",
-            ["NVML says so (error 16).", *machine.answers(case)],
-            machine.consequences(case) | {lost},
-            fix=by_admin(text, [Command.RESET_GPUS]),
-        )
+        evidence = ["NVML says so (error 16).", *machine.answers(case)]
+        explains, fix = machine.consequences(case) | {lost}, by_admin(text, [Command.RESET_GPUS])
+        yield Finding("the GPU needs a reset", evidence, explains, fix=fix)
         return
     in_order = machine.has_all_nodes(host) and UVM in machine.node_names(host)
     if machine.cuda_status(case) is not Status.UNKNOWN_ERROR or not in_order:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ...logs import kernel_log, xid
-from ...logs.kernel_log import LoggedEvent
+from ...logs import kernel_log
+from ...logs.kernel_log import LoggedEvent, pci_address
 from ...model import smoke_tests
 from ...model.assess import Kind, Symptom
 from ...model.case import Case
@@ -19,6 +19,7 @@ from ...probe.vendors.vendor import CARD_ERRORS, Status
 from ...remedies import advice
 from .. import rule
 from . import machine
+from .machine import REFUSALS
 
 _FALLEN_OFF = 79  # an Xid
 _NEVER_WORKED = (
@@ -48,12 +49,9 @@ def gpu_fault(case: Case) -> Iterator[Finding]:
     elif on_listed_cards:
         yield _logged(case, host, on_listed_cards)
     elif code := _hardware_code(case):
-        yield Finding(
-            "the driver reports a hardware error that it cannot correct",
-            [f"CUDA returns error {code}.", *_where_it_looked(host)],
-            machine.consequences(case),
-            fix=_fix(case, None),
-        )
+        title = "the driver reports a hardware error that it cannot correct"
+        evidence = [f"CUDA returns error {code}.", *_where_it_looked(host)]
+        yield Finding(title, evidence, machine.consequences(case), fix=_fix(case, None))
     yield from _own_mistake(case, host)
 
 
@@ -61,7 +59,7 @@ def _working(case: Case) -> set[str]:
     """NVML is asked afresh, so it has the last word."""
     answered = case.kernel["monitor"] and machine.nvml_status(case) is None
     listed = machine.nvml_gpus(case) if answered else case.lead.gpus
-    return {xid.pci_address(gpu["pci"]) for gpu in listed if gpu["pci"] and not gpu["error"]}
+    return {pci_address(gpu["pci"]) for gpu in listed if gpu["pci"] and not gpu["error"]}
 
 
 def card_failures(case: Case) -> list[CardFailure]:
@@ -75,7 +73,7 @@ def card_failures(case: Case) -> list[CardFailure]:
         events = (entry.event for entry in kernel_log.entries(host) if entry.this_boot)
         gone = [event.pci for event in events if event.number == _FALLEN_OFF]
         others = _of_other_jobs(host)
-        for pci in [*map(xid.pci_address, silent), *filter(None, gone)]:
+        for pci in [*map(pci_address, silent), *filter(None, gone)]:
             if pci not in good | others and (good or not case.gpu_within_reach):
                 found.setdefault(pci, "no longer answers on the PCI bus")
     failures = [CardFailure(pci, state) for pci, state in found.items()]
@@ -88,11 +86,8 @@ def _errors(case: Case) -> list[str]:
 
 
 def _of_other_jobs(host: Host) -> set[str]:
-    return {
-        xid.pci_address(adapter["address"])
-        for adapter in host["adapters"]
-        if machine.open_error(host, adapter["node"]) in machine.REFUSALS
-    }
+    closed = (a for a in host["adapters"] if machine.open_error(host, a["node"]) in REFUSALS)
+    return {pci_address(adapter["address"]) for adapter in closed}
 
 
 def _unlisted(case: Case, host: Host) -> dict[str, str]:
@@ -105,7 +100,7 @@ def _unlisted(case: Case, host: Host) -> dict[str, str]:
     own_dev = case.target.container or not any(map(vendors.is_card_node, nodes))
     found = {}
     for adapter in host["adapters"]:
-        pci, error = xid.pci_address(adapter["address"]), machine.open_error(host, adapter["node"])
+        pci, error = pci_address(adapter["address"]), machine.open_error(host, adapter["node"])
         present = adapter["node"] in nodes
         if pci in good | others or not (present or (pci in logged and not own_dev)):
             continue

@@ -90,9 +90,7 @@ def node_names(host: Host) -> list[str]:
 
 def has_gpu_node(host: Host) -> bool:
     """Run as root, NVIDIA's library creates nvidiactl even with no card, so that does not count."""
-    return any(
-        vendors.is_card_node(name) or not name.startswith("nvidia") for name in node_names(host)
-    )
+    return any(vendors.is_card_node(it) or not it.startswith("nvidia") for it in node_names(host))
 
 
 def has_all_nodes(host: Host) -> bool:

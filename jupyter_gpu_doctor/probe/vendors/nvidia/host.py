@@ -18,18 +18,8 @@ from ..vendor import HostInspection
 from . import kernel_log
 
 if TYPE_CHECKING:
-    from ....model.facts import (
-        Access,
-        Adapter,
-        Boot,
-        Card,
-        Host,
-        HostKind,
-        Listing,
-        Node,
-        ObserveRequest,
-        SeLinux,
-    )
+    from ....model import facts
+    from ....model.facts import Access, Adapter, Boot, Card, Host, HostKind, Listing, Node, SeLinux
 
 PCI = "/sys/bus/pci/devices"
 _ADAPTERS = "/proc/driver/nvidia/gpus"
@@ -130,7 +120,7 @@ def _nodes(kernel: str) -> list[Node]:
     found: list[Node] = []
     for name in [*filter(_NODES.fullmatch, files.names_in("/dev")), _JETSON_NODE]:
         try:
-            facts = os.stat(f"/dev/{name}")
+            info = os.stat(f"/dev/{name}")
         except OSError:
             continue
         # A desktop lets in whoever sits at it by an access list, whatever their groups.
@@ -138,28 +128,28 @@ def _nodes(kernel: str) -> list[Node]:
         found.append(
             {
                 "name": name,
-                "mode": stat.S_IMODE(facts.st_mode),
-                "uid": facts.st_uid,
-                "gid": facts.st_gid,
-                "major": os.major(facts.st_rdev) if stat.S_ISCHR(facts.st_mode) else None,
-                "allowed": _mode_allows(facts, ours),
-                "allowed_to_kernel": _mode_allows(facts, ours if has_list else theirs),
+                "mode": stat.S_IMODE(info.st_mode),
+                "uid": info.st_uid,
+                "gid": info.st_gid,
+                "major": os.major(info.st_rdev) if stat.S_ISCHR(info.st_mode) else None,
+                "allowed": _mode_allows(info, ours),
+                "allowed_to_kernel": _mode_allows(info, ours if has_list else theirs),
             }
         )
     return found
 
 
-def _mode_allows(facts: os.stat_result, groups: set[int]) -> bool:
+def _mode_allows(info: os.stat_result, groups: set[int]) -> bool:
     """os.access would also ask SELinux and the cgroup, which are to be told apart from the mode."""
     user = os.geteuid()
-    if user == 0 and _UNMAPPED not in (facts.st_uid, facts.st_gid):
+    if user == 0 and _UNMAPPED not in (info.st_uid, info.st_gid):
         return True
-    shift = 6 if facts.st_uid == user else 3 if facts.st_gid in groups else 0
-    return facts.st_mode >> shift & 0o6 == 0o6
+    shift = 6 if info.st_uid == user else 3 if info.st_gid in groups else 0
+    return info.st_mode >> shift & 0o6 == 0o6
 
 
 class NvidiaInspection(HostInspection):
-    def __init__(self, request: ObserveRequest) -> None:
+    def __init__(self, request: facts.ObserveRequest) -> None:
         self._is_kernel: bool = request["is_kernel"]
         self._kernel_pid: int | None = request["kernel_pid"] if self._is_kernel else None
         self._reading, self._writing = os.pipe()  # the workers are processes of their own
@@ -193,10 +183,8 @@ class NvidiaInspection(HostInspection):
         workers.step(Action.OTHER)
         nodes = found["nodes"]
         if "compute" not in heard or any(n["allowed"] != n["allowed_to_kernel"] for n in nodes):
-            boot, logs = partial(_read_boot, found), partial(_read_logs, thorough=True)
-            workers.run(
-                {"nodes": partial(_read_access, nodes), "modules": boot, "kernel log": logs}
-            )
+            access, boot = partial(_read_access, nodes), partial(_read_boot, found)
+            workers.run({"nodes": access, "modules": boot, "kernel log": _read_logs})
             return
         unlisted = {a["node"] for a in found["adapters"] if a["address"] not in heard}
         nodes = [node for node in nodes if node["name"] in unlisted]
