@@ -4,14 +4,13 @@ import json
 import os
 import subprocess
 import sys
-from contextlib import contextmanager
 from pathlib import Path
 
 import jupyter_core
 import pytest
-from support import kernels, libraries
+from support import hosts, kernels, libraries
 from support.libraries import write
-from support.machine import mount, on_machine, sh
+from support.machine import on_machine, sh
 from support.sweeps import ROOT_ENV, ROOT_SECRET, User, as_root, rows, sweep_as_root
 
 import jupyter_gpu_doctor
@@ -211,36 +210,11 @@ def test_root_of_a_users_own_namespace_is_that_user(machine):
     assert Path("/tmp/made").stat().st_uid == 1501
 
 
-@contextmanager
-def cgroup_without_gpus():
-    """Real rules, in a child of our own group. The nodes become /dev/full, which it refuses."""
-    mount("/sys/fs/cgroup/devices", "-t", "cgroup", "-o", "devices", "none")
-    lines = Path("/proc/self/cgroup").read_text().splitlines()
-    [own] = [line.split(":")[2] for line in lines if ":devices:" in line]
-    group = Path(f"/sys/fs/cgroup/devices{own}", f"gpudoctor-test-{os.urandom(4).hex()}")
-    for node in Path("/dev").glob("nvidia*"):
-        node.unlink()
-        sh("mknod", "-m", "666", node, "c", 1, 7)
-    group.mkdir()
-    try:
-        (group / "devices.deny").write_text("a")
-        for minor in (3, 5, 8, 9):
-            (group / "devices.allow").write_text(f"c 1:{minor} rwm")
-        yield ["sh", "-c", f'echo $$ > {group}/cgroup.procs && exec "$@"', "sh"]
-    finally:
-        subprocess.run(
-            ["sh", "-c", f"for i in $(seq 100); do rmdir {group} && break; sleep .1; done"]
-        )
-
-
-@pytest.mark.skipif(
-    ":devices:" not in Path("/proc/self/cgroup").read_text(), reason="needs cgroup v1's devices"
-)
 @on_machine
 def test_a_control_group_is_joined_by_root_and_is_unknown_to_its_user(machine):
     machine.gpus()
     user = User("analyst2", 1500)  # the machine's own user, under another name
-    with cgroup_without_gpus() as joining, user.kernel(through=joining) as kernel:
+    with user.kernel(through=hosts.cgroup_without_gpus()) as kernel:
         assert kernels.errors(check_as_root(kernel.pid)) == ["device-access-revoked"]
         outside = machine.check_from_terminal("--pid", kernel.pid)
     assert outside["verdict"] == "unknown" and "control group" in outside["summary"]

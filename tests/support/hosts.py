@@ -26,6 +26,37 @@ int open(const char *path, int flags, int mode) {
 }
 int open64(const char *path, int flags, int mode) { return open(path, flags, mode); }
 """
+_DEVICES_CGROUP = "/sys/fs/cgroup/devices"
+# The lowest priority marks a member, since children inherit it and anyone can read it.
+_CGROUP_OPEN = """
+#define _GNU_SOURCE
+#include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+static int is_member(int pid) { return getpriority(PRIO_PROCESS, pid) == 19; }
+static int is(const char *path, const char *pattern) {
+    return !fnmatch(pattern, path, FNM_PATHNAME);
+}
+int open(const char *path, int flags, ...) {
+    __builtin_va_list more;
+    __builtin_va_start(more, flags);
+    int mode = __builtin_va_arg(more, int);
+    __builtin_va_end(more);
+    if (is(path, "/dev/nvidia*") && is_member(0)) return errno = EPERM, -1;
+    if (is(path, "/proc/self/mountinfo")) path = "/run/cgroup/mountinfo";
+    if (is(path, "/proc/*/cgroup"))
+        path = is_member(atoi(path + 6)) ? "/run/cgroup/inside" : "/run/cgroup/outside";
+    int file = syscall(SYS_openat, AT_FDCWD, path, flags, mode);
+    if (file >= 0 && flags & O_WRONLY && is(path, "/sys/fs/cgroup/devices/job/cgroup.procs"))
+        setpriority(PRIO_PROCESS, 0, 19);
+    return file;
+}
+int open64(const char *path, int flags, ...) __attribute__((alias("open")));
+"""
 
 
 def cause(report, code):
@@ -55,6 +86,24 @@ def fail_to_open(pattern, errno):
     shim = libraries.library("/opt/shim", "libshim.so", source=source)
     write("/etc/ld.so.preload", f"{shim}\n")
     write("/run/refusing", "")
+
+
+def cgroup_without_gpus():
+    """Written files and a preloaded `open` stand in for a group of cgroup v1 that refuses GPUs.
+
+    Gives a command that joins it and runs its arguments. Real groups are shared by the whole host.
+    """
+    mounts = Path("/proc/self/mountinfo").read_text()
+    mounts += f"900 1 0:90 / {_DEVICES_CGROUP} rw - cgroup cgroup rw,devices\n"
+    write("/run/cgroup/mountinfo", mounts)
+    write("/run/cgroup/outside", "5:devices:/\n")
+    write("/run/cgroup/inside", "5:devices:/job\n")
+    write(f"{_DEVICES_CGROUP}/devices.list", "a *:* rwm\n")
+    write(f"{_DEVICES_CGROUP}/job/devices.list", "c 1:3 rwm\n")
+    members = write(f"{_DEVICES_CGROUP}/job/cgroup.procs", "")
+    shim = libraries.library("/opt/shim", "libshim.so", source=_CGROUP_OPEN)
+    write("/etc/ld.so.preload", f"{shim}\n")
+    return ["sh", "-c", f'echo $$ > {members} && exec "$@"', "sh"]
 
 
 def forbid_memfd_create():
