@@ -40,7 +40,7 @@ class Scratch(NamedTuple):
 
     def read(self) -> bytes:
         self.file.seek(0)
-        return self.file.read(MAX_OUTPUT)
+        return files.read_at_most(self.file, MAX_OUTPUT)
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from typing import Any
 
 from .. import DoctorError
 from ..model import shapes
+from ..probe.runtime import files
 
 MAX_SIZE = 16 << 20
 # What stands where the parser stopped, and what that says of how the file was saved or edited.
@@ -32,7 +33,7 @@ def read_bytes(path: str, what: str) -> bytes:
         if not stat.S_ISREG(os.stat(path).st_mode):
             raise DoctorError(f"Cannot read the {what} {path}: it is not a file.")
         with open(path, "rb") as file:
-            data = file.read(MAX_SIZE + 1)
+            data = files.read_at_most(file, MAX_SIZE + 1)
     except OSError as error:
         raise DoctorError(f"Cannot read the {what} {path}: {error.strerror}.") from None
     if len(data) > MAX_SIZE:

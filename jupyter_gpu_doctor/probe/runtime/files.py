@@ -7,12 +7,13 @@ import os
 import re
 from contextlib import suppress
 from itertools import islice
-from typing import Sequence
+from typing import IO, Sequence
 
 MAX_FOLDER_ENTRIES = 50_000
 MAX_MATCHES = 1000
 MAX_WILD_PARTS = 2  # each one multiplies the folders to be listed
 _MAX_PARTS = 64
+_BLOCK = 1 << 16
 
 
 class DamagedFile(ValueError):
@@ -24,11 +25,17 @@ class DamagedFile(ValueError):
         self.path = "a file"
 
 
+def read_at_most(file: IO[bytes], limit: int) -> bytes:
+    """`read(limit)` allocates all of the limit, after which malloc stops giving memory back."""
+    blocks = iter(lambda: file.read(_BLOCK), b"")
+    return b"".join(islice(blocks, limit // _BLOCK + 1))[:limit]
+
+
 def content(path: str, limit: int = 1 << 20) -> bytes | None:
     with suppress(OSError):
         if os.path.isfile(path):
             with open(path, "rb") as file:
-                return file.read(limit)
+                return read_at_most(file, limit)
     return None
 
 
