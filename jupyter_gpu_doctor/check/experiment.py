@@ -77,6 +77,7 @@ class _Lab:
         self.wanted: list[Subject] = []
         self._survey: Future[Survey | None] | None = None
         self.trials: dict[Option, Side] = {}
+        self._started: dict[Option, Future[Side]] = {}  # these count only once they are asked for
         self.activation: Activation | None = None
         self._hooked_env: dict[str, str] | None = None
         self._surveyed: set[str] = set()
@@ -170,9 +171,19 @@ class _Lab:
         """Where every library loads, as under a mask, the first guess need not await the survey."""
         subjects = self.subjects(start)
         if any(subject.failed or subject.failures for subject in subjects):
+            self._start_on_the_shells_folders(subjects)
             return None
         guesses = next_steps(subjects, self.env, self.target, None)[:1]
         return guesses[0] if any(map(self.works, self.try_all(guesses))) else None
+
+    def _start_on_the_shells_folders(self, subjects: Sequence[Subject]) -> None:
+        """The survey mostly leads to where the login shell has the missing libraries."""
+        missing = {item["name"] for s in subjects for item in s.failed if not item["path"]}
+        there = self.subjects(self.shell) if self.shell and self.shell_env else []
+        found = (item for s in there for item in s.libraries if item["name"] in missing)
+        folders = dict.fromkeys(folder_of(item) for item in found if item["rule"] == LIBRARY_PATH)
+        if guess := tuple(addition(folder, None) for folder in folders):
+            self._started[guess] = self.children.meanwhile(self._try, guess)
 
     def _guided(self, first: Option, start: Side) -> Option | None:
         """Breadth first, since curing one fault can bring the next to light."""
@@ -235,7 +246,8 @@ class _Lab:
         new = [option for option in dict.fromkeys(options) if option not in self.trials]
         for at in range(0, len(new), _AT_ONCE):
             batch = new[at : at + _AT_ONCE]
-            running = [self.children.meanwhile(self._try, option) for option in batch]
+            start = partial(self.children.meanwhile, self._try)
+            running = [self._started.pop(option, None) or start(option) for option in batch]
             self.trials |= zip(batch, (future.result() for future in running), strict=True)
         return [self.trials[option] for option in options]
 

@@ -19,7 +19,7 @@ UNIT_FOLDERS = (
     *("/run/systemd/transient", "/run/systemd/system.control", "/etc/systemd/system.control"),
 )
 _ROOM_FOR_A_CHECK = 400 << 20
-_LIMITS_DEVICES = re.compile(r"(?m)^\s*(DevicePolicy\s*=\s*(closed|strict)|DeviceAllow\s*=\s*\S)")
+_LIMITS_DEVICES = r"(?m)^\s*(DevicePolicy\s*=\s*(closed|strict)|DeviceAllow\s*=\s*\S)"
 
 
 class Confinement(NamedTuple):
@@ -184,7 +184,7 @@ def limits_devices(pid: int) -> bool:
     unit = processes.service_unit(pid)
     if unit is None or unit == processes.service_unit(os.getpid()):
         return False
-    return any(_LIMITS_DEVICES.search(files.text(path) or "") for path in unit_files(unit))
+    return any(re.search(_LIMITS_DEVICES, files.text(path) or "") for path in unit_files(unit))
 
 
 def unit_files(unit: str, *more_folders: str) -> list[str]:

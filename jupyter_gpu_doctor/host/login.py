@@ -23,11 +23,11 @@ _MAX_HANDOVERS = 3
 _PREFIX = "JUPYTER_GPU_DOCTOR"
 _REPORT = f'"${_PREFIX}_PYTHON" -I -S -c "${_PREFIX}_CODE" "${_PREFIX}_RESULT"'
 _CODE = (
-    "import json, os, sys, resource as r; "
+    "import os, sys, resource as r; "
     "words = [os.path.realpath(b'/proc/%d/exe' % os.getppid()), sys.argv[2].encode(), "
     "b'%a' % [[n, r.getrlimit(n)[0]] for n in (r.RLIMIT_STACK, r.RLIMIT_MEMLOCK, r.RLIMIT_AS)], "
     "*(name + b'=' + value for name, value in os.environb.items())]; "
-    "open(sys.argv[1], 'w').write(json.dumps([word.decode('latin-1') for word in words]))"
+    "open(sys.argv[1], 'wb').write(bytes(1).join([*words, b'', b'']))"  # two NULs end it
 )
 SETUP = f"{_PREFIX}_SETUP"
 # A shell that took over unseen (see probe.tasks.launch) has lost our command, but does read its
@@ -200,11 +200,10 @@ def _ask(
         launch["env"] |= {f"{_PREFIX}_{name}": value for name, value in needs.items()}
         if successor := run_shell(children, stage, launch, share):
             return successor
-        try:
-            # Byte for byte, since the shell's locale need not be ours.
-            words = [os.fsdecode(word.encode("latin-1")) for word in json.loads(result.read())]
-        except ValueError:
-            return None
+        report, is_whole, _ = os.fsdecode(result.read()).partition("\0\0")
+    if not is_whole:
+        return None
+    words = report.split("\0")
     program, status, limits, env = words[0], int(words[1]), words[2], _users_own(words[3:])
     if status != _TOOK_OVER:
         return _Reported(status, json.loads(limits), env)

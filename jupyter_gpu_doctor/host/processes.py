@@ -15,7 +15,7 @@ from . import deadline
 
 _MAX_ANCESTORS = 64
 _APPTAINER_SIGNS = {"APPTAINER_CONTAINER", "SINGULARITY_CONTAINER"}
-_SESSION_UNITS = re.compile(r"user@\d+|sshd?|.*terminal.*|.*konsole.*|app-.*|docker|containerd")
+_SESSION_UNITS = r"user@\d+|sshd?|.*terminal.*|.*konsole.*|app-.*|docker|containerd"
 _PATIENCE = 2.0  # a process that is stuck in the driver can block whoever reads its memory
 _CHANNELS = 5  # a kernel listens on this many sockets
 
@@ -135,7 +135,7 @@ def service_unit(pid: int) -> str | None:
     for line in _text(pid, "cgroup").splitlines():
         if line.startswith("0::") or ":name=systemd:" in line:
             stem, _, kind = line.rpartition("/")[2].rpartition(".")
-            if kind == "service" and not _SESSION_UNITS.fullmatch(stem):
+            if kind == "service" and not re.fullmatch(_SESSION_UNITS, stem):
                 return f"{stem}.service"
     return None
 

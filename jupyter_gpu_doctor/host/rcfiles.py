@@ -20,20 +20,17 @@ MAX_CODE = 1 << 20  # characters, with a comment counting as one
 MAX_SOURCED = 1000  # names and patterns that are looked up
 _WORD = r"""(?:"[^"]*"|'[^']*'|[^\s;&|"'])"""
 _ASSIGNMENTS = [
-    re.compile(pattern)
-    for pattern in (
-        rf"\bset\s+(?:-[\w-]+\s+){{1,8}}(\w+)\s+((?:{_WORD}|[ \t](?!#))*)",  # fish
-        r"^SETUVAR(?: --\w+)* (\w+):(\S*)",
-        rf"\bsetenv\s+(\w+)\s*({_WORD}*)",  # csh
-        rf"\bset\s+(\w+)\s*=\s*({_WORD}*)",
-        rf"""environ\[["'](\w+)["']\]\s*=\s*({_WORD}*)""",  # Python
-        r'"(\w+)=([^"]*)"',  # systemd, quoted
-        rf"(?:\bexport\s+|(?<![\w$-]))(?!Environment=)(\w+)=({_WORD}*)",  # sh, systemd
-    )
+    rf"\bset\s+(?:-[\w-]+\s+){{1,8}}(\w+)\s+((?:{_WORD}|[ \t](?!#))*)",  # fish
+    r"^SETUVAR(?: --\w+)* (\w+):(\S*)",
+    rf"\bsetenv\s+(\w+)\s*({_WORD}*)",  # csh
+    rf"\bset\s+(\w+)\s*=\s*({_WORD}*)",
+    rf"""environ\[["'](\w+)["']\]\s*=\s*({_WORD}*)""",  # Python
+    r'"(\w+)=([^"]*)"',  # systemd, quoted
+    rf"(?:\bexport\s+|(?<![\w$-]))(?!Environment=)(\w+)=({_WORD}*)",  # sh, systemd
 ]
-_SOURCED = re.compile(rf"(?:^|[\s;&|(])(?:source|\\?\.)\s+({_WORD}+)")
-_LOOP = re.compile(r"\bfor(?:each)?\s+(\w+)\s+(?:in\s+|\(\s*)([^;)]+)")
-_ACTIVATION = re.compile(
+_SOURCED = rf"(?:^|[\s;&|(])(?:source|\\?\.)\s+({_WORD}+)"
+_LOOP = r"\bfor(?:each)?\s+(\w+)\s+(?:in\s+|\(\s*)([^;)]+)"
+_ACTIVATION = (
     r"\b(?:(?:module|spack)\s+(?:load|add)|(?:conda|mamba|micromamba|source)\s+activate"
     r"|(?:^|(?<=[;&|] )|(?<=[;&|])|(?<=then ))ml)"  # elsewhere "ml" is a mere argument
     r"(?: +(?:--stack +|-n +)?[\w./+@~][\w./+@~-]*)+"
@@ -68,7 +65,7 @@ def _expand(word: str, known: Mapping[str, str]) -> str:
 
 def _assignments(code: str) -> list[re.Match[str]]:
     for pattern in _ASSIGNMENTS:
-        if matches := list(pattern.finditer(code)):
+        if matches := list(re.finditer(pattern, code)):
             return matches
     return []
 
@@ -98,9 +95,9 @@ def _walk(
             yield path, number, code, known
             for match in _assignments(code):
                 known[match[1]] = _expand(match[2], known)
-            if loop := _LOOP.search(code):
+            if loop := re.search(_LOOP, code):
                 loops[loop[1]] = _expand(loop[2], known).strip()
-            for word in _SOURCED.findall(code):
+            for word in re.findall(_SOURCED, code):
                 lookups -= 1
                 if lookups < 0:
                     break
@@ -129,7 +126,7 @@ def settings(paths: Iterable[str], env: Mapping[str, str], source: Any) -> list[
                     quotes[name] = quotable(code, name)
                 value = _expand(match[2], ChainMap({name: ""}, known)).strip()
                 # fish writes its lists apart
-                if match.re.pattern in (fish.pattern for fish in _ASSIGNMENTS[:2]):
+                if match.re.pattern in _ASSIGNMENTS[:2]:
                     value = re.sub(r"\s+|\\x1e|\\x3a", ":", value)
                 found.append(Setting(source, name, None, value, path, number, quotes[name]))
                 if len(found) == MAX_SETTINGS:
@@ -156,5 +153,5 @@ def quotable(line: str, variable: str) -> str | None:
             # In `sh -c "PATH=/x login ada hunter2"` the quotes hold a command, not a value.
             is_command = match[0].startswith('"') and " " in match[0]
             return None if is_command or re.search(r"[`(]", match[0]) else match[0].strip()
-    activation = _ACTIVATION.search(code)
+    activation = re.search(_ACTIVATION, code)
     return activation[0] if activation else None

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from importlib.machinery import PathFinder, SourceFileLoader
-from importlib.util import find_spec
+from importlib.util import cache_from_source, find_spec
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
@@ -78,7 +78,7 @@ def run_task(
         "encoding": sys.getfilesystemencoding(),
         "gently": task == "launch",
     }
-    given = _for_child(job, request)
+    given = _for_child(python[0], job, request)
     inherited = cast(Sequence[int], request.get("load_cache", ()))[:1]
     try:
         command = [*python, "-B", "-c", STARTER]
@@ -187,8 +187,10 @@ def _bootstrap() -> tuple[str, bytes]:
     return _module(_files()[f"{PACKAGE}.probe.runtime.bootstrap"])
 
 
-def _for_child(job: Job, request: Request) -> bytes:
-    modules = {name: _module(path) for name, path in _files().items()}
+def _for_child(python: str, job: Job, request: Request) -> bytes:
+    """Our own Python can read the compiled files, and then reads only those that it needs."""
+    by_path = python == sys.executable and os.path.exists(cache_from_source(__file__))
+    modules = {name: path if by_path and path else _module(path) for name, path in _files().items()}
     payload = {"modules": modules, "built_by": sys.version, "bootstrap": _bootstrap()}
     return marshal.dumps({**payload, "job": job, "request": request}, _PORTABLE_MARSHAL)
 

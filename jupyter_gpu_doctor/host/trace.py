@@ -64,7 +64,7 @@ TRAPDEBUG() {
 """,
 }
 _WITHOUT_RC_FILES = {"bash": ["--noprofile", "--norc"], "zsh": ["-f"]}
-_ABOUT_GPUS = re.compile(r"\bLD_|CUDA|XLA_|JAX_|\bmodule\s+load")
+_ABOUT_GPUS = r"\bLD_|CUDA|XLA_|JAX_|\bmodule\s+load"
 
 
 def all_settings(children: Children, case: Case, session: Login | None) -> list[Setting]:
@@ -155,7 +155,11 @@ def find_activation(prefix: str, env: Mapping[str, str]) -> Activation | None:
         settings = _stored_variables(prefix)
     else:  # every virtual environment has the script, so it counts only once someone has edited it
         kind, paths = VIRTUAL_ENV, (f"{prefix}/bin/activate", f"{prefix}/bin/postactivate")
-        scripts = [path for path in paths if any(map(_ABOUT_GPUS.search, rcfiles.lines_of(path)))]
+        scripts = [
+            path
+            for path in paths
+            if any(map(re.compile(_ABOUT_GPUS).search, rcfiles.lines_of(path)))
+        ]
     changes = [Change("activate", kind, prefix)] if scripts else []
     changes += [Change("set", item.variable, item.value or "") for item in settings]
     if not changes:

@@ -22,7 +22,7 @@ from . import deadline, kernelspecs
 _PATIENCE = 2.0
 _SEARCHED_FOR_CODE = (variables.LIBRARY_PATH, "PYTHONPATH", "PATH")
 # Also inside a script or a flag, as in `sh -c ". /home/ada/env; exec python"`.
-_PATH_IN_A_WORD = re.compile(r"""(?<=[\s=:'"])/[^\s:;'"]+""")
+_PATH_IN_A_WORD = r"""(?<=[\s=:'"])/[^\s:;'"]+"""
 
 
 def is_root() -> bool:
@@ -120,7 +120,7 @@ def _behind_kernelspec(
             if name in _SEARCHED_FOR_CODE:
                 yield ownership.outsider_among_all(entry, trusted)
         words += variables.entries(name, value)
-    words += [path for word in words for path in _PATH_IN_A_WORD.findall(word)]
+    words += [path for word in words for path in re.findall(_PATH_IN_A_WORD, word)]
     for path in filter(os.path.isabs, words):
         yield from _behind_program(path, trusted)
 

@@ -232,8 +232,8 @@ _WSL = Launcher(
 HUB_CONFIG = "jupyterhub_config.py"
 TLJH_CONFIG = "a .py file in /opt/tljh/config/jupyterhub_config.d"
 _ON_THE_HUB = "Stop your server and start it again with a GPU, if the hub offers that choice."
-_SHELLS = re.compile(r"-?(bash|zsh|fish|t?csh|dash|ksh|sh)")
-_ONDEMANDS_NAMES = re.compile(r"/batch_connect/|(^|/)sys/dashboard/(sys|dev|usr)/")
+_SHELLS = r"-?(bash|zsh|fish|t?csh|dash|ksh|sh)"
+_ONDEMANDS_NAMES = r"/batch_connect/|(^|/)sys/dashboard/(sys|dev|usr)/"
 
 
 def recognise(target: Target) -> Launcher | None:
@@ -336,7 +336,7 @@ def _is_ondemand(target: Target) -> bool:
     names = ("SLURM_JOB_NAME", "PBS_JOBNAME", "LSB_JOBNAME", "CONFIG_FILE", "OLDPWD")
     words = [target.exec_env.get(name, "") for name in names]
     words += [word for process in target.ancestors for word in process.argv]
-    return any(map(_ONDEMANDS_NAMES.search, words))
+    return any(map(re.compile(_ONDEMANDS_NAMES).search, words))
 
 
 def _is_systemd(target: Target) -> bool:
@@ -347,7 +347,7 @@ def _has_terminal(target: Target, below: str | None = None) -> bool:
     for process in target.ancestors:
         if process.name == below:
             break
-        is_shell = process.argv and _SHELLS.fullmatch(os.path.basename(process.argv[0]))
+        is_shell = process.argv and re.fullmatch(_SHELLS, os.path.basename(process.argv[0]))
         if is_shell and all(word in ("-l", "-i", "-il", "--login") for word in process.argv[1:]):
             return True
     return False

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from ..model.report import Report, RowJson
 from . import DIFFERS, SIGNS, Remark, closing_lines, frameworks, location, with_remarks
 
-_SPECIAL = re.compile(r"[\\`*\[\]<>|~$&#@!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
+_SPECIAL = r"[\\`*\[\]<>|~$&#@!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\."
 
 
 def escaped(text: str) -> str:
-    return _SPECIAL.sub(r"\\\g<0>", text)
+    return re.sub(_SPECIAL, r"\\\g<0>", text)
 
 
 def _ticks(text: str, least: int) -> str:

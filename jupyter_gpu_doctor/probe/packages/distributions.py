@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _MAX_RECORD = 16 << 20
 _MAX_COMPARED = 64
 _CONDAS: dict[str, Manager] = {"micromamba": "micromamba", "mamba": "mamba"}
-_NATIVE = re.compile(r"\.(so(\.\d+)*|pyd|dll)$")
+_NATIVE = r"\.(so(\.\d+)*|pyd|dll)$"
 
 
 class Distribution(NamedTuple):
@@ -35,7 +35,7 @@ class Distribution(NamedTuple):
             os.path.join(site, row[0]): int(row[2])
             for row in rows
             if row[0].startswith((package + "/", package + "_core/")) and row[-1].isdecimal()
-            if len(row) == 3 and (row[0] == package + "/__init__.py" or _NATIVE.search(row[0]))
+            if len(row) == 3 and (row[0] == package + "/__init__.py" or re.search(_NATIVE, row[0]))
         }
 
     def fact(self, intact: bool) -> DistributionFact:

@@ -16,7 +16,7 @@ from .package import BuildRequirements, Load, Package, PackageFiles, Recipe
 
 _CUDA_LIBRARIES = ("libtorch_cuda.so", "libcaffe2_gpu.so", "libtorch.so")
 _OTHER_BUILDS = {"hip": "AMD ROCm", "xpu": "Intel XPU"}
-_ARCHITECTURE_LIST = re.compile(rb"sm_\d+[af]?(?: (?:sm|compute)_\d+[af]?)+(?=\0)")
+_ARCHITECTURE_LIST = rb"sm_\d+[af]?(?: (?:sm|compute)_\d+[af]?)+(?=\0)"
 _MAX_SCAN = 128 << 20
 
 
@@ -72,7 +72,7 @@ def _architectures(path: str) -> list[str]:
         for start, end in ((size // 2, size), (0, size // 2 + 4)):  # it follows the code
             at = data.find(b"\0sm_", start, end)
             while at >= 0:
-                match = _ARCHITECTURE_LIST.match(data[at + 1 : at + 1024])
+                match = re.match(_ARCHITECTURE_LIST, data[at + 1 : at + 1024])
                 if match:
                     return match.group().decode().split()
                 at = data.find(b"\0sm_", at + 1, end)

@@ -6,7 +6,7 @@ import gc
 import marshal
 import os
 import sys
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, SourceFileLoader
 
 TYPE_CHECKING = False  # importing typing can wait until the path is safe
 if TYPE_CHECKING:
@@ -17,9 +17,9 @@ PACKAGE = "_gpudoctor"
 
 
 class SentModules:
-    """An importer. Each module is its source, and its code for `built_by`."""
+    """An importer. Each module is a file's path, or its source and its code for `built_by`."""
 
-    def __init__(self, modules: dict[str, tuple[str, bytes]], built_by: str) -> None:
+    def __init__(self, modules: dict[str, str | tuple[str, bytes]], built_by: str) -> None:
         self.modules = modules
         self.same_python = built_by == sys.version
 
@@ -34,7 +34,11 @@ class SentModules:
 
     def exec_module(self, module: ModuleType) -> None:
         name = module.__name__
-        source, code = self.modules.get(name) or self.modules[f"{name}.__init__"]
+        sent = self.modules.get(name) or self.modules[f"{name}.__init__"]
+        if isinstance(sent, str):
+            exec(SourceFileLoader(name, sent).get_code(name) or "", vars(module))
+            return
+        source, code = sent
         usable = code and self.same_python
         exec(marshal.loads(code) if usable else compile(source, name, "exec"), vars(module))
 

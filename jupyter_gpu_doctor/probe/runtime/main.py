@@ -18,8 +18,5 @@ def main(job: Job, request: dict[str, Any], own_path: list[str]) -> None:
     workers.readers_encoding = job["encoding"]
     timeouts.configure(min(job["patience"], job["seconds"] / 4), job["silent"])
     module, _, function = job["task"].partition(".")
-
-    def task() -> None:
-        getattr(import_module("..tasks." + module, __package__), function or "run")(request)
-
-    workers.supervise(task, job["seconds"], job["starter"], job["gently"])
+    task = getattr(import_module("..tasks." + module, __package__), function or "run")
+    workers.supervise(lambda: task(request), job["seconds"], job["starter"], job["gently"])

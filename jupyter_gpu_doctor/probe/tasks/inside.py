@@ -21,7 +21,7 @@ from ..vendors.vendor import Driver, Status, Vendor
 if TYPE_CHECKING:
     from ...model.facts import Inside, Listing, Recheck
 
-_ASSIGNMENT = re.compile(
+_ASSIGNMENT = (
     r"""^[^#]*?(?:environ\[["'](\w+)["']\]\s*\+?=(?!=)|(?:putenv|setdefault)\(["'](\w+)"""
     r"""|%(?:set_)?env\s+(\w+)[ =])"""
 )
@@ -124,7 +124,7 @@ def _cells_that_set_variables() -> dict[str, tuple[int, int]]:
     found = {}
     for number, cell in enumerate(_cells()):
         for line, text in enumerate(cell.splitlines() if "env" in cell else (), 1):
-            match = _ASSIGNMENT.match(text[:1000])
+            match = re.match(_ASSIGNMENT, text[:1000])
             if match:
                 found[match.group(match.lastindex or 0)] = (number, line)
     return found

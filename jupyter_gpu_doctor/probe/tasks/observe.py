@@ -51,7 +51,7 @@ def run(request: ObserveRequest) -> None:
     work["compute"] = partial(_compute, loader, vendor, inspection)
     if vendor.monitor:
         work["monitor"] = partial(_monitor, loader, vendor.monitor, inspection, request)
-    work["folders"] = partial(_folders, loader, [vendor.driver, *needed], request["find_python"])
+    work["folders"] = partial(_folders, loader, [vendor.driver, *needed], request)
     if request["needs"]:
         work["programs"] = partial(_programs, loader, request)
     work.update(inspection.begin())
@@ -85,15 +85,15 @@ def _monitor(
         inspection.hear("monitor", listing)
 
 
-def _folders(loader: Loader, needed: Sequence[str], with_python: bool) -> None:
+def _folders(loader: Loader, needed: Sequence[str], request: ObserveRequest) -> None:
     """A worker of its own, since any folder may hang."""
-    if with_python:
+    if request["find_python"]:
         entries = timeouts.answering(files.on_path())
         paths = (os.path.join(entry, name) for name in ("python", "python3") for entry in entries)
         runnable = (path for path in paths if os.path.isfile(path) and os.access(path, os.X_OK))
         workers.fact(next(runnable, None), "python_on_path")
     workers.fact(loader.path_entries(), "library_path")
-    workers.fact(loader.unlinked(needed), "unlinked")
+    workers.fact(loader.unlinked(needed) if request["is_kernel"] else [], "unlinked")
 
 
 def _programs(loader: Loader, request: ObserveRequest) -> None:

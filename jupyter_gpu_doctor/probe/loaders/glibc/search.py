@@ -14,7 +14,7 @@ from . import elf, ldcache, native
 if TYPE_CHECKING:
     from ....model.facts import SearchRule, SearchStop, Skipped
 
-_TOKEN = re.compile(r"\$(?:\{(ORIGIN|LIB|PLATFORM)\}|(ORIGIN|LIB|PLATFORM)\b)")
+_TOKEN = r"\$(?:\{(ORIGIN|LIB|PLATFORM)\}|(ORIGIN|LIB|PLATFORM)\b)"
 FOREIGN = "for another processor"
 SEPARATORS = {"LD_LIBRARY_PATH": "[:;]", "LD_PRELOAD": "[: ]"}
 CAPABILITY_FOLDERS = ("glibc-hwcaps", "tls", "x86_64", "haswell", "avx512_1", "aarch64", "atomics")
@@ -84,7 +84,7 @@ class Search:
                 text = origin + entry[len("$ORIGIN") :]
             else:
                 tokens = {**self._tokens, "ORIGIN": origin}
-                text = _TOKEN.sub(lambda match: tokens[match.group(1) or match.group(2)], entry)
+                text = re.sub(_TOKEN, lambda match: tokens[match.group(1) or match.group(2)], entry)
         return text.rstrip("/") or text[:1] or "."
 
     def _stops(self, rule: SearchRule, entries: Sequence[str], owner: Loaded) -> list[SearchFolder]:

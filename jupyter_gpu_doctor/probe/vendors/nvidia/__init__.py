@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import sys
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any, cast
 
 from ..vendor import Family, Folders, Monitor, Status, Vendor
 from . import builds, cuda, host
@@ -98,7 +100,13 @@ def _is_present() -> bool:
 
 
 def _nvml_listing(request: ObserveRequest) -> Listing:
-    from . import nvml  # pynvml is slow to import
+    def find_library(name: str) -> Any:
+        del sys.modules["ctypes.util"]
+        return __import__("ctypes.util").util.find_library(name)
+
+    # pynvml imports ctypes.util, which takes as long as pynvml itself, and does not use it.
+    sys.modules.setdefault("ctypes.util", cast(Any, SimpleNamespace(find_library=find_library)))
+    from . import nvml
 
     return nvml.listing(request)
 

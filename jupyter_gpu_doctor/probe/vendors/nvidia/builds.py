@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 # By CUDA's major version, the oldest compute capability that it compiles for.
 OLDEST_GPU = {13: (7, 5), 12: (5, 0), 11: (3, 5), 10: (3, 0)}
 _MINOR_COMPATIBLE_SINCE = 11
-_TARGET = re.compile(r"(sm|compute)_(\d+)(\d)([af]?)")
+_TARGET = r"(sm|compute)_(\d+)(\d)([af]?)"
 _VERSION_FILES = (
     ("version.json", r'"version"\s*:\s*"(\d+\.\d+)'),
     ("version.txt", r"CUDA Version (\d+\.\d+)"),
@@ -40,7 +40,7 @@ def driver_is_too_old(framework: Framework, cuda: Listing) -> bool:
 def code_for(framework: Framework, gpu: Gpu) -> Literal["native", "ptx", "none", "unknown"]:
     """What the build has that runs on this GPU. PTX has to be compiled by the driver first."""
     capability = numbers(gpu["capability"] or "")
-    targets = list(filter(None, map(_TARGET.fullmatch, framework["architectures"])))
+    targets = list(filter(None, map(re.compile(_TARGET).fullmatch, framework["architectures"])))
     if not capability:
         return "unknown"
     if not targets:

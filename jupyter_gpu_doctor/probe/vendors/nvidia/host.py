@@ -35,13 +35,11 @@ _NOT_GRANTED = ("EPERM", "EACCES")
 _SELINUX = "/sys/fs/selinux"
 _BOOLEANS = ("container_use_xserver_devices", "container_use_devices")
 _SECURE_BOOT = "/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"
-_MODULE_FILE = re.compile(r"(?m)(?:^|/)nvidia(?:[-_](?:current|tesla|open|\d+))*\.ko[.\w]*:")
+_MODULE_FILE = r"(?m)(?:^|/)nvidia(?:[-_](?:current|tesla|open|\d+))*\.ko[.\w]*:"
 _MODPROBE_FOLDERS = ("/etc/modprobe.d", "/run/modprobe.d", "/lib/modprobe.d")
-_BLOCKS = re.compile(
-    r"\s*(blacklist\s+nvidia|alias\s+nvidia\s+off|install\s+nvidia\s+\S*/(false|true))\s*$"
-)
-_BLOCKS_AT_BOOT = re.compile(r"blacklist=(\S*,)?nvidia(,|\s|$)")
-_FABRIC_MISMATCH = re.compile(rb"driver interface version ([\d.]+) don't match")
+_BLOCKS = r"\s*(blacklist\s+nvidia|alias\s+nvidia\s+off|install\s+nvidia\s+\S*/(false|true))\s*$"
+_BLOCKS_AT_BOOT = r"blacklist=(\S*,)?nvidia(,|\s|$)"
+_FABRIC_MISMATCH = rb"driver interface version ([\d.]+) don't match"
 
 
 def value(*path: str) -> str:
@@ -301,19 +299,21 @@ def _read_boot(found: Host) -> None:
 
 def _has_module(release: str) -> bool:
     top = f"/lib/modules/{release}"
-    if _MODULE_FILE.search(files.text(f"{top}/modules.dep", 8 << 20) or ""):
+    if re.search(_MODULE_FILE, files.text(f"{top}/modules.dep", 8 << 20) or ""):
         return True
     folders = ("updates/dkms", "extra", "extra/nvidia", "kernel/drivers/video")
     found = (name for folder in folders for name in files.names_in(f"{top}/{folder}"))
-    return any(_MODULE_FILE.match(name + ":") for name in found)
+    return any(re.match(_MODULE_FILE, name + ":") for name in found)
 
 
 def _blocks() -> list[str]:
-    found = ["the kernel's command line"] if _BLOCKS_AT_BOOT.search(value("/proc/cmdline")) else []
+    found = (
+        ["the kernel's command line"] if re.search(_BLOCKS_AT_BOOT, value("/proc/cmdline")) else []
+    )
     for folder in _MODPROBE_FOLDERS:
         for name in files.names_in(folder):
             lines = (files.text(f"{folder}/{name}") or "").splitlines()
-            numbers = [number for number, line in enumerate(lines, 1) if _BLOCKS.match(line)]
+            numbers = [number for number, line in enumerate(lines, 1) if re.match(_BLOCKS, line)]
             if numbers and name.endswith(".conf"):
                 found.append(f"{folder}/{name}:{numbers[0]}")
     return found
@@ -339,5 +339,5 @@ def _mismatched_fabric_manager() -> str | None:
         end = b"".join(kernel_log.tail("/var/log/fabricmanager.log", 1 << 12))
     except OSError:
         return None
-    versions = _FABRIC_MISMATCH.findall(end)
+    versions = re.findall(_FABRIC_MISMATCH, end)
     return versions[-1].decode() if versions else None

@@ -24,11 +24,11 @@ _JOURNAL = ("journalctl", "--dmesg", "--quiet", "--no-pager", "--output=short-is
 _GLANCE, _SEARCH = 1 << 20, 128 << 20  # bytes from the end of a file
 _JOURNAL_SECONDS = 2
 _SIGNS = (b"NVRM", b"unsigned module")
-_WANTED = re.compile(
+_WANTED = (
     rb"Xid \(|RmInitAdapter|fallen off|not supported|Legacy driver|probe routine|is invalid"
     rb"|requires use of|power cable|unsigned module"
 )
-_CHANGING = re.compile(rb"(, pid=|RmInitAdapter failed).*|(?<=\): \d\d),.*")
+_CHANGING = rb"(, pid=|RmInitAdapter failed).*|(?<=\): \d\d),.*"
 _KEPT_OF_EACH, _MOST_KINDS, _LONGEST_LINE = 4, 256, 320
 
 
@@ -66,8 +66,8 @@ def chosen(lines: Iterable[bytes]) -> list[str]:
     counts: Counter[bytes] = Counter()
     first: list[tuple[int, bytes]] = []
     last: dict[bytes, deque[tuple[int, bytes]]] = {}
-    for number, line in enumerate(filter(_WANTED.search, lines)):
-        kind = _CHANGING.sub(b"", line.partition(_SIGNS[0])[2])[:60]
+    for number, line in enumerate(filter(re.compile(_WANTED).search, lines)):
+        kind = re.sub(_CHANGING, b"", line.partition(_SIGNS[0])[2])[:60]
         kind = kind if kind in counts or len(counts) < _MOST_KINDS else b""
         counts[kind] += 1
         if counts[kind] <= _KEPT_OF_EACH:
