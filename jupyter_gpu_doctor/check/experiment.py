@@ -246,8 +246,8 @@ class _Lab:
         new = [option for option in dict.fromkeys(options) if option not in self.trials]
         for at in range(0, len(new), _AT_ONCE):
             batch = new[at : at + _AT_ONCE]
-            start = partial(self.children.meanwhile, self._try)
-            running = [self._started.pop(option, None) or start(option) for option in batch]
+            started, start = self._started, self.children.meanwhile
+            running = [started.pop(it) if it in started else start(self._try, it) for it in batch]
             self.trials |= zip(batch, (future.result() for future in running), strict=True)
         return [self.trials[option] for option in options]
 
@@ -404,13 +404,11 @@ def towards(
     env: Mapping[str, str], goal: Mapping[str, str], target: Target, survey: Survey | None
 ) -> Option:
     """Every single difference between two environments, as a change of its own."""
-    changes: list[Change] = []
     fixed = {*_SESSION_VARIABLES, LIBRARY_PATH}
     if target.scheduler:
         fixed.add(target.vendor.mask)
-    for name in sorted({*env, *goal} - fixed):
-        if env.get(name) != goal.get(name):
-            changes.append(Change.to(name, goal.get(name)))
+    differing = (name for name in sorted({*env, *goal} - fixed) if env.get(name) != goal.get(name))
+    changes = [Change.to(name, goal.get(name)) for name in differing]
     ours, theirs = map(variables.library_path, (env, goal))
     if ours != theirs:
         changes += [Change("remove", LIBRARY_PATH, entry) for entry in ours if entry not in theirs]

@@ -51,7 +51,7 @@ def scratch(content: bytes = b"", opened_by_path: bool = False) -> Iterator[Scra
     """
     descriptors = f"/proc/{os.getpid()}/fd"
     nameless = sys.platform == "linux" and (not opened_by_path or os.path.isdir(descriptors))
-    with _nameless_file() if nameless else _named_file() as file:
+    with _new_file(nameless) as file:
         if sys.platform != "win32":
             import fcntl
 
@@ -67,20 +67,15 @@ def memory_file() -> Iterator[Scratch | None]:
     with ExitStack() as stack:
         made = None
         with suppress(OSError):
-            if sys.platform == "linux":
-                made = stack.enter_context(scratch())
+            made = stack.enter_context(scratch()) if sys.platform == "linux" else None
         yield made
 
 
-def _named_file() -> IO[bytes]:
-    return tempfile.NamedTemporaryFile("a+b", dir=userfiles.temporary_folder())
-
-
-def _nameless_file() -> IO[bytes]:
-    descriptor = files.in_memory()
-    if descriptor < 0:
-        return tempfile.TemporaryFile("a+b", dir=userfiles.temporary_folder())
-    return open(descriptor, "a+b")
+def _new_file(nameless: bool) -> IO[bytes]:
+    if nameless and (descriptor := files.in_memory()) >= 0:
+        return open(descriptor, "a+b")
+    make = tempfile.TemporaryFile if nameless else tempfile.NamedTemporaryFile
+    return make("a+b", dir=userfiles.temporary_folder())
 
 
 class Children(Deadline):

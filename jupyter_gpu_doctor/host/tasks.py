@@ -23,6 +23,7 @@ from .children import MAX_OUTPUT, Children, FinishedChild
 
 TOO_OLD = 97
 _ROOT = os.path.dirname(os.path.dirname(__file__))
+_BOOTSTRAP = os.path.join(_ROOT, "probe", "runtime", "bootstrap.py")
 _PORTABLE_MARSHAL = 4
 
 # Any Python can parse this, and it imports nothing from the working directory.
@@ -183,15 +184,11 @@ def _files() -> dict[str, str]:
     return files
 
 
-def _bootstrap() -> tuple[str, bytes]:
-    return _module(_files()[f"{PACKAGE}.probe.runtime.bootstrap"])
-
-
 def _for_child(python: str, job: Job, request: Request) -> bytes:
     """Our own Python can read the compiled files, and then reads only those that it needs."""
     by_path = python == sys.executable and os.path.exists(cache_from_source(__file__))
     modules = {name: path if by_path and path else _module(path) for name, path in _files().items()}
-    payload = {"modules": modules, "built_by": sys.version, "bootstrap": _bootstrap()}
+    payload = {"modules": modules, "built_by": sys.version, "bootstrap": _module(_BOOTSTRAP)}
     return marshal.dumps({**payload, "job": job, "request": request}, _PORTABLE_MARSHAL)
 
 
@@ -212,13 +209,10 @@ def archive() -> str:
 
 def expression(module: str, function: str, arguments: Iterable[object]) -> str:
     """Python that calls a function of the probe, gives JSON, and binds no name."""
-    names = [name for name in _files() if not name.endswith(".pynvml")]
-    payload = {
-        "modules": {name: (_module(_files()[name])[0], b"") for name in names},
-        "built_by": "",
-    }
+    paths = {name: path for name, path in _files().items() if not name.endswith(".pynvml")}
+    payload = {"modules": {n: (_module(p)[0], b"") for n, p in paths.items()}, "built_by": ""}
     words = ", ".join(map(ascii, (payload, f"probe.tasks.{module}", function, *arguments)))
     return (
-        f"(lambda scope: __import__('builtins').exec({_bootstrap()[0]!a}, scope) "
+        f"(lambda scope: __import__('builtins').exec({_module(_BOOTSTRAP)[0]!a}, scope) "
         f"or __import__('json').dumps(scope['call']({words})))({{}})"
     )

@@ -42,9 +42,8 @@ def all_rules(vendor: str) -> list[Rule]:
     """In the order of their codes' ranks."""
     top, found = os.path.dirname(__file__), []
     for package, folder in ((__name__, top), (f"{__name__}.{vendor}", os.path.join(top, vendor))):
-        for module in pkgutil.iter_modules([folder], package + "."):
-            if not module.ispkg:
-                found.append(import_module(module.name).__name__)
+        modules = pkgutil.iter_modules([folder], package + ".")
+        found += [import_module(module.name).__name__ for module in modules if not module.ispkg]
     rules = (entry for entry in _RULES.values() if entry.check.__module__ in found)
     return sorted(rules, key=lambda entry: entry.code.rank)
 

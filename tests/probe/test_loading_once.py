@@ -35,6 +35,14 @@ def test_experiments_on_a_mask_do_not_load_the_kernels_files_again(box):
     assert loads(box) == 1
 
 
+def test_the_shells_folder_is_tried_only_once(box):
+    tensorflow_with_counting_cudnn(box)
+    box.env["LD_LIBRARY_PATH"] = box.driver
+    report = box.check()
+    assert (errors(report), report["findings"][0]["proven"]) == (["library-not-on-path"], True)
+    assert loads(box) == 2  # by the shell's probe and by the cure
+
+
 @pytest.mark.full
 def test_another_copy_in_the_shell_is_really_loaded(box):
     tensorflow_with_counting_cudnn(box)

@@ -60,9 +60,8 @@ def code_for(framework: Framework, gpu: Gpu) -> Literal["native", "ptx", "none",
 def selected_toolkits() -> list[Toolkit]:
     entries = timeouts.answering(files.on_path())
     nvcc = next(filter(os.path.isfile, (os.path.join(entry, "nvcc") for entry in entries)), None)
-    chosen = []
-    if nvcc:
-        chosen.append(("PATH", nvcc, os.path.dirname(os.path.dirname(os.path.realpath(nvcc)))))
+    above = nvcc and os.path.dirname(os.path.dirname(os.path.realpath(nvcc)))
+    chosen = [("PATH", nvcc, above)] if nvcc and above else []
     for variable in [name for name in ("CUDA_HOME", "CUDA_PATH") if os.environ.get(name)][:1]:
         for home in timeouts.answering([os.path.normpath(os.environ[variable])]):
             chosen.append((variable, home, home))
