@@ -92,8 +92,9 @@ def test_rules_remedies_and_views_start_nothing():
     assert starters == {"host", "probe"}
 
 
-def test_one_place_chooses_the_loader():
-    outside = {m for m in importers_of("probe/loaders/glibc") if "/glibc/" not in m}
+@pytest.mark.parametrize("name", ["glibc", "windows"])
+def test_one_place_chooses_the_loader(name):
+    outside = {m for m in importers_of(f"probe/loaders/{name}") if f"/{name}/" not in m}
     assert outside == {"probe/loaders/system"}
 
 

@@ -23,7 +23,7 @@ _OTHER_VERSION = Failure(
     related=libraries.NOT_LOADED.related,
 )
 FAILURES = (libraries.NOT_LOADED, _ELSEWHERE, _OTHER_VERSION)
-_DRIVERS = (*map(names.family, nvidia.VENDOR.driver_libraries), *nvidia.DRIVER_DLLS)
+_DRIVERS = tuple(map(names.family, (*nvidia.DRIVER_SONAMES, *nvidia.DRIVER_DLLS)))
 _FOLDER = re.compile(r"(?:^|\s)(/[^\s:;'\"]*)/\Z")
 _TOOLKIT = re.compile(r"cuda[-/](\d+)\.(\d+)")
 
@@ -42,7 +42,7 @@ def is_of_the_driver(sighting: Sighting) -> bool:
 
 
 def _numbers(file: str) -> tuple[int, ...]:
-    return names.numbers(names.version(file))
+    return () if names.is_dll(file) else names.numbers(names.version(file))  # listings are Linux's
 
 
 def _satisfies(have: tuple[int, ...], need: tuple[int, ...]) -> bool:

@@ -16,6 +16,14 @@ SearchRule = Literal[
     "full path",
     "already loaded",
     "unknown",
+    # Windows has these too.
+    "KnownDLLs",
+    "DLL's folder",
+    "program's folder",
+    "add_dll_directory",
+    "working folder",
+    "package's folder",
+    "PATH",
 ]
 Problem = Literal["not-found", "damaged", "dependency", "rejected"]
 ComputeMode = Literal["shared", "exclusive", "prohibited"]
@@ -45,7 +53,11 @@ class Skipped(TypedDict):
     closed: str | None  # the file, or the folder above it, that this user may not open
 
 
-class Library(TypedDict):
+class _OfADll(TypedDict, total=False):
+    reads_path: bool  # whether the search for it takes in PATH
+
+
+class Library(_OfADll):
     name: str
     needed_by: str
     direct: bool  # asked for by the framework itself, not by another library

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
+import sys
 from typing import TYPE_CHECKING, Callable, Mapping, NamedTuple, Sequence
 
 from .. import vendors
-from .glibc import elf, native, search
-from .glibc.loader import GlibcLoader
 
 if TYPE_CHECKING:
     from typing import Protocol
 
     from ...model.facts import Copy, Library, PathEntry, Program, SearchRule, SearchStop, Unlinked
     from ..vendors.vendor import Vendor
-    from .glibc.contents import Contents
+    from .contents import Contents
+    from .searching import Searching
 
     class Loader(Protocol):
         """Loads libraries into this process, and records which file each name led to and why.
@@ -25,7 +25,8 @@ if TYPE_CHECKING:
         libraries: dict[str, Library]
 
         # These load nothing.
-        def order(self, chain: Sequence[str] = ()) -> list[SearchStop]: ...
+        def follow(self, searching: Searching) -> None: ...  # in all that comes after
+        def order(self, chain: Sequence[str] = (), linked: bool = False) -> list[SearchStop]: ...
         def find(self, name: str, chain: Sequence[str] = ()) -> Library | None: ...
         def cached(self, name: str) -> str | None: ...
         def system_folders(self) -> list[str]: ...
@@ -74,22 +75,51 @@ def _unresolved(user: str, prefixes: tuple[str, ...], providers: Sequence[str]) 
     return symbols.unresolved(user, prefixes, providers)
 
 
-SYSTEM = System(
-    platform="linux",
-    path_variable="LD_LIBRARY_PATH",
-    separators=search.SEPARATORS,
-    subfolders=search.CAPABILITY_FOLDERS,
-    loader=GlibcLoader,
-    needed_by=lambda path: elf.read(path).needed,
-    contents=_contents,
-    unresolved=_unresolved,
-    is_library=lambda name: name.endswith(".so") or ".so." in name,
-    load=native.load,
-    handle_of=native.handle_of,
-    can_find=native.can_find,
-    loaded_files=native.loaded_files,
-    search_list=native.search_list,
-)
+def _linux() -> System:
+    from .glibc import elf, native, search
+    from .glibc.loader import GlibcLoader
+
+    return System(
+        platform="linux",
+        path_variable="LD_LIBRARY_PATH",
+        separators=search.SEPARATORS,
+        subfolders=search.CAPABILITY_FOLDERS,
+        loader=GlibcLoader,
+        needed_by=lambda path: elf.read(path).needed,
+        contents=_contents,
+        unresolved=_unresolved,
+        is_library=lambda name: name.endswith(".so") or ".so." in name,
+        load=native.load,
+        handle_of=native.handle_of,
+        can_find=native.can_find,
+        loaded_files=native.loaded_files,
+        search_list=native.search_list,
+    )
+
+
+def _windows() -> System:
+    from .windows import contents, native, pe, search
+    from .windows.loader import WindowsLoader
+
+    return System(
+        platform="win32",
+        path_variable="PATH",
+        separators=search.SEPARATORS,
+        subfolders=(),
+        loader=WindowsLoader,
+        needed_by=lambda path: pe.read(path).needed,
+        contents=contents.read,
+        unresolved=contents.unresolved,
+        is_library=lambda name: name.lower().endswith((".dll", ".pyd")),
+        load=native.load,
+        handle_of=native.handle_of,
+        can_find=search.can_find,
+        loaded_files=native.loaded_files,
+        search_list=native.added_folders,
+    )
+
+
+SYSTEM = _windows() if sys.platform == "win32" else _linux()
 
 
 def gpu_needs(path: str) -> list[str]:

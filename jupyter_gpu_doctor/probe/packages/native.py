@@ -18,7 +18,7 @@ from . import NOTEBOOK, distributions
 from .package import Load, Package, PackageFiles
 
 if TYPE_CHECKING:
-    from ..loaders.glibc.contents import Contents
+    from ..loaders.contents import Contents
     from ..vendors.vendor import Vendor
 
 _SKIPPED = frozenset(("__pycache__", "include", "tests", "test", "testdata", "locale", "static"))

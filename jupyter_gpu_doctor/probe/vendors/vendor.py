@@ -106,6 +106,10 @@ class Folders(NamedTuple):
     last_in_prefixes: Sequence[str] = ()  # under an environment, and second to all well-known ones
 
 
+def _is_among(library: str, families: Sequence[str]) -> bool:
+    return names.family(library).lower().startswith(tuple(map(str.lower, families)))
+
+
 class Vendor(NamedTuple):
     name: str  # of its folders, here and under rules/
     maker: str
@@ -153,11 +157,18 @@ class Vendor(NamedTuple):
         return [self.driver, self.monitor.library] if self.monitor else [self.driver]
 
     def family(self, library: str) -> Family | None:
-        return next((it for it in self.libraries if it.name == names.family(library)), None)
+        name = names.family(library).lower()
+        return next((it for it in self.libraries if it.name.lower() == name), None)
+
+    def is_extra(self, library: str) -> bool:
+        return _is_among(library, self.extras)
 
     def owns(self, path: str) -> bool:
         name = os.path.basename(path)
         starts = tuple(family.name for family in self.libraries)
+        if names.is_dll(name):
+            is_listed = _is_among(name, starts) and not _is_among(name, self.lookalikes)
+            return is_listed or name.lower() in self.driver_libraries
         return ".so" in name and name.startswith(starts) and not name.startswith(self.lookalikes)
 
     def mask_starts_with_no_gpu(self, mask: str) -> bool:

@@ -6,10 +6,10 @@ import mmap
 import os
 import re
 import struct
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from ...runtime.files import DamagedFile
-from ...vendors.vendor import DeviceCode
+from ..contents import Contents
 from . import elf
 
 if TYPE_CHECKING:
@@ -23,12 +23,6 @@ _MAX_SCAN = 32 << 20
 _SUFFIX = re.compile(rb"\.so(?:\.\d{1,4}){0,3}\0")
 _STEM = re.compile(rb"lib[\w-]+$")
 _LONGEST_STEM = 40
-
-
-class Contents(NamedTuple):
-    linked: list[str]
-    named: list[str]  # in its text, for dlopen
-    code: DeviceCode | None
 
 
 def read(path: str, vendor: Vendor) -> Contents:

@@ -17,6 +17,7 @@ from .search import FOREIGN, SEPARATORS, Found, Loaded, Search, split_path
 if TYPE_CHECKING:
     from ....model import facts
     from ....model.facts import Library, SearchRule
+    from ..searching import Searching
 
 
 class Lookup(NamedTuple):
@@ -64,7 +65,10 @@ class GlibcLoader:
                 queue += [(needed, name, own) for needed in found.elf.needed]
         return list(steps.values())
 
-    def order(self, chain: Sequence[str] = ()) -> list[facts.SearchStop]:
+    def follow(self, searching: Searching) -> None:
+        """Here a package's files say where to look."""
+
+    def order(self, chain: Sequence[str] = (), linked: bool = False) -> list[facts.SearchStop]:
         return self.search.order(_read(chain))
 
     def find(self, name: str, chain: Sequence[str] = ()) -> Library | None:

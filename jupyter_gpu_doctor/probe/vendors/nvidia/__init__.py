@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import TYPE_CHECKING
 
 from ..vendor import DeviceCode, Family, Folders, Monitor, Status, Vendor
@@ -12,8 +13,10 @@ if TYPE_CHECKING:
 
     from ....model.facts import Listing, ObserveRequest
 
-DRIVER = "libcuda.so.1"
-NVML = "libnvidia-ml.so.1"
+_ON_WINDOWS = sys.platform == "win32"
+DRIVER_DLLS = ("nvcuda.dll", "nvml.dll")
+DRIVER_SONAMES = ("libcuda.so.1", "libnvidia-ml.so.1")
+DRIVER, NVML = DRIVER_DLLS if _ON_WINDOWS else DRIVER_SONAMES
 MASK = "CUDA_VISIBLE_DEVICES"
 READ_THE_LOG = "sudo dmesg -T | grep -E 'NVRM|Xid'"
 
@@ -47,7 +50,6 @@ NUMBERED_AS_THE_TOOLKIT = ("libcudart", "libcublas", "libcublasLt", "libnvrtc", 
 # For reading logs, which also tell of Windows, and of libraries that no check loads.
 UNCHECKED = ("libcudf", "libcuml", "libnvonnx", "libnvcuvid", "libnvrm_")
 OPTIONAL = ("libnvinfer", "libnvonnx", "libcupti")  # TensorRT and the profiler
-DRIVER_DLLS = ("nvcuda.dll", "nvml.dll")
 COMPONENTS = ("CUDA", "cuDNN", "cuBLAS", "cuFFT", "cuSOLVER", "cuSPARSE", "CUPTI", "NCCL")
 
 _CUDA_STATUSES = {

@@ -1,0 +1,1 @@
+"""Windows: PE files, the search for DLLs, and the real loader."""
