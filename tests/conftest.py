@@ -64,3 +64,13 @@ def lost(box):
     """The shell has the driver's folder, and a service does not."""
     box.bashrc(f"export LD_LIBRARY_PATH={box.driver}")
     return box
+
+
+@pytest.fixture
+def windows(tmp_path):
+    """A machine under Wine, with no driver yet."""
+    from support.wine import Windows
+
+    machine = Windows(tmp_path)
+    yield machine
+    machine.shut_down()
