@@ -55,6 +55,7 @@ class Skipped(TypedDict):
 
 class _OfADll(TypedDict, total=False):
     reads_path: bool  # whether the search for it takes in PATH
+    home: str  # a variable that names a toolkit, whose folder of DLLs is searched too
 
 
 class Library(_OfADll):

@@ -12,7 +12,7 @@ from . import native, torch_extensions
 from .package import Load, Package, PackageFiles, Recipe
 
 _CHOICE = "BNB_CUDA_VERSION"
-_LIBRARY = r"libbitsandbytes_cuda(\d\d)(\d+)\.so"
+_LIBRARY = r"libbitsandbytes_cuda(\d\d)(\d+)\.(?:so|dll)"
 
 
 def read(folder: str, search_path: Sequence[str]) -> PackageFiles:

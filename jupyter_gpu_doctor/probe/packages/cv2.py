@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from typing import Sequence
 
+from ..loaders import names
 from ..loaders.system import SYSTEM, gpu_needs
 from ..runtime import files
 from .package import Package, PackageFiles, Recipe
@@ -27,7 +28,7 @@ def read(folder: str, search_path: Sequence[str]) -> PackageFiles:
 
         return native.required(native.read_files(modules, search_path))._replace(version=version)
     if modules and not any(
-        name.startswith(("libopencv_cuda", "libopencv_world")) for name in parts
+        names.family(name).startswith(("libopencv_cuda", "libopencv_world")) for name in parts
     ):
         return PackageFiles("cpu", version)
     return PackageFiles("unreadable", version, "its GPU code, if any, is in other libraries")

@@ -50,7 +50,7 @@ class Distribution(NamedTuple):
         rows = (line.rsplit(",", 2) for line in self.text("RECORD").splitlines())
         site = os.path.dirname(self.folder)
         return {
-            os.path.join(site, row[0]): int(row[2])
+            os.path.join(site, *row[0].split("/")): int(row[2])
             for row in rows
             if row[0].startswith((package + "/", package + "_core/")) and row[-1].isdecimal()
             if len(row) == 3 and (row[0] == package + "/__init__.py" or re.search(_NATIVE, row[0]))
@@ -168,7 +168,7 @@ def manager() -> tuple[Manager, str | None]:
     prefix = _lasting_prefix()
     project, found, _ = prefix.replace(os.sep, "/").rpartition("/.pixi/envs/")
     if found:
-        return "pixi", project
+        return "pixi", os.path.normpath(project)
     by_uv = re.search(r"(?m)^uv *=", files.text(os.path.join(prefix, "pyvenv.cfg")) or "")
     if by_uv or "UV_PROJECT_ENVIRONMENT" in os.environ:
         from . import uv

@@ -21,8 +21,9 @@ def read(folder: str, search_path: Sequence[str]) -> PackageFiles:
     modules = [p for s in stems if s.startswith("_swigfaiss") for p in files.extension(folder, s)]
     bundles = [n for n in files.names_in(site) if n.startswith("faiss") and n.endswith(".libs")]
     homes = [folder, *(os.path.join(site, n) for n in bundles), os.path.join(sys.prefix, "lib")]
+    homes.append(os.path.join(sys.prefix, "Library", "bin"))
     for module in modules[:1]:
-        needed = [name for name in SYSTEM.needed_by(module) if name.startswith("libfaiss")]
+        needed = [it for it in SYSTEM.needed_by(module) if it.startswith(("libfaiss", "faiss"))]
         own = [module, *(path for name in needed for path in files.along(homes, name)[:1])]
     found = native.required(native.read_files(own, search_path, folder))
     owners = [owner for owner in distributions.owners(folder, _PACKAGES) if owner["intact"]]

@@ -54,7 +54,7 @@ def _imported_from(package: Package, request: ObserveRequest) -> str | None:
     if modules is not None:
         sites = [os.path.dirname(modules[package.name])] if package.name in modules else []
     else:
-        marks = [f"/{folder}/" for folder in package.native_folders]
+        marks = [f"{os.sep}{folder}{os.sep}" for folder in package.native_folders]
         sites = [path.rpartition(m)[0] for path in request["mapped"] for m in marks if m in path]
     found = (site for site in dict.fromkeys(sites) if _is_installed(package, site))
     return next((os.path.join(site, package.name) for site in found), None)

@@ -21,13 +21,15 @@ from .package import (
 )
 
 _NO_OPENCL = b"GPU Tree Learner was not enabled"
+_DLL = "bin/lib_lightgbm.dll"
 _MAX_SCAN = 64 << 20
 
 
 def read(folder: str, search_path: Sequence[str]) -> PackageFiles:
     version = (files.text(os.path.join(folder, "VERSION.txt")) or "").strip() or None
-    library = files.existing(folder, "lib/lib_lightgbm.so", "lib_lightgbm.so")
-    library = library[:1] or files.existing(sys.base_prefix, "lib/lib_lightgbm.so")  # conda's
+    library = files.existing(folder, "lib/lib_lightgbm.so", "lib_lightgbm.so", _DLL)
+    in_conda = ("lib/lib_lightgbm.so", f"Library/{_DLL}")
+    library = library[:1] or files.existing(sys.base_prefix, *in_conda)
     found = native.required(native.read_files(library, search_path, folder))
     may_use_opencl = found.build == "cpu" and _has_opencl_driver()
     if may_use_opencl and _NO_OPENCL not in (files.content(library[0], _MAX_SCAN) or b""):
@@ -37,6 +39,8 @@ def read(folder: str, search_path: Sequence[str]) -> PackageFiles:
 
 def _has_opencl_driver() -> bool:
     """Without one, a build for OpenCL is as good as one for the CPU."""
+    if sys.platform == "win32":  # every maker's graphics driver brings one
+        return True
     registry = os.environ.get("OCL_ICD_VENDORS") or "/etc/OpenCL/vendors"
     named = os.environ.get("OCL_ICD_FILENAMES") or os.path.isfile(registry)
     return bool(named or files.names_in(registry))

@@ -6,6 +6,7 @@ import os
 import sys
 from typing import Any, Sequence
 
+from ..loaders.searching import Asking, Searching
 from ..runtime import files
 from . import native
 from .package import (
@@ -15,11 +16,14 @@ from .package import (
     X86,
     BuildRequirements,
     KernelView,
+    Load,
     Package,
     PackageFiles,
     Placement,
     Recipe,
 )
+
+_FILE = "{}.dll" if sys.platform == "win32" else "lib{}.so"
 
 
 def read(folder: str, search_path: Sequence[str]) -> PackageFiles:
@@ -27,15 +31,22 @@ def read(folder: str, search_path: Sequence[str]) -> PackageFiles:
     chosen = os.environ.get("LLAMA_CPP_LIB_PATH")
     # Old releases have it beside the sources, and conda has it with the other libraries.
     usual = [os.path.join(folder, "lib"), folder, os.path.join(sys.prefix, "lib")]
-    homes = [
-        home for home in ([chosen] if chosen else usual) if files.existing(home, "libllama.so")
-    ]
+    usual.append(os.path.join(sys.prefix, "Library", "bin"))
+    main = _FILE.format("llama")
+    homes = [home for home in ([chosen] if chosen else usual) if files.existing(home, main)]
     if not homes:
-        return PackageFiles("unreadable", version, "libllama.so is not where it belongs")
+        return PackageFiles("unreadable", version, f"{main} is not where it belongs")
     # Before each backend had a file of its own, it was part of one of the other two.
-    own = files.existing(homes[0], "libggml-cuda.so", "libggml.so", "libllama.so")
+    own = files.existing(homes[0], *map(_FILE.format, ("ggml-cuda", "ggml", "llama")))
     found = native.required(native.read_files(own, search_path))._replace(version=version)
+    if sys.platform == "win32":
+        found = found._replace(loads=[_as_ctypes_is_told(load, homes[0]) for load in found.loads])
     return native.with_ggml(found, files.names_in(homes[0]))
+
+
+def _as_ctypes_is_told(load: Load, home: str) -> Load:
+    """With winmode=0 it searches as LoadLibrary does, and has put its folder on PATH for that."""
+    return load._replace(searching=Searching(Asking.PLAIN, on_path=[home]))
 
 
 def recipe(needs: BuildRequirements) -> Recipe | None:

@@ -8,7 +8,8 @@ import sys
 from typing import Any, Sequence
 
 from ..loaders import names
-from ..loaders.system import gpu_needs
+from ..loaders.searching import Asking, Searching
+from ..loaders.system import SYSTEM, gpu_needs
 from ..runtime.files import assigned, existing, extension
 from . import distributions
 from .package import (
@@ -61,17 +62,26 @@ def read(folder: str, search_path: Sequence[str]) -> PackageFiles:
         return PackageFiles("cpu", version, incidental=True)  # many packages depend on it
     toolkit_version = assigned(info, "cuda_version")
     found = PackageFiles("gpu", version, toolkit_version=toolkit_version)
-    if sys.platform != "linux":
+    if sys.platform != SYSTEM.platform:
         return found
     needed = gpu_needs(provider[0])
-    runtime = re.findall(r"libcudart\.so\.([\d.]+)", " ".join(needed))
+    runtime = [names.version(name) for name in needed if names.family(name) == "libcudart"]
+    linked = Load(needed, provider[:1], linked=True)
     has_extras = names.numbers(version or "") >= _EXTRAS_SINCE
     return found._replace(
         toolkit_version=toolkit_version
         or (re.sub(r"^11\.0$", "11", runtime[0]) if runtime else None),
-        loads=[Load(needed, provider[:1], linked=True)],
+        loads=_dlls(capi, provider[0]) if names.is_dll(provider[0]) else [linked],
         with_toolkit=f"onnxruntime-gpu[cuda,cudnn]=={version}" if has_extras else None,
     )
+
+
+def _dlls(capi: str, provider: str) -> list[Load]:
+    """It loads the provider itself, so that PATH counts and `os.add_dll_directory` does not."""
+    from . import dlls
+
+    module = dlls.imports_of(extension(capi, "onnxruntime_pybind11_state"))
+    return [module, dlls.imports_of([provider], Searching(Asking.ALTERED))]
 
 
 def recipe(needs: BuildRequirements) -> Recipe | None:
@@ -110,7 +120,7 @@ def _toolkit_for(wanted: str, needs: BuildRequirements) -> list[str]:
 
 
 def _meant_import(folder: str, kernel: KernelView) -> str | None:
-    return None if existing(os.path.join(folder, "capi"), _PROVIDER[0]) else "onnxruntime"
+    return None if existing(os.path.join(folder, "capi"), *_PROVIDER) else "onnxruntime"
 
 
 def _placement(session: Any, kernel: KernelView) -> Placement:

@@ -7,6 +7,7 @@ from types import GetSetDescriptorType, MemberDescriptorType
 from typing import TYPE_CHECKING, Any, Callable, Mapping, NamedTuple, Sequence
 
 from .. import vendors
+from ..loaders.searching import Searching
 from .compilers import Compiling, Tool
 
 if TYPE_CHECKING:
@@ -25,6 +26,7 @@ class Load(NamedTuple):
     instead: Sequence[str] = ()  # names of which any one serves in place of `names`
     linkers: Sequence[str] = ()  # all its files that link against these, if not chain[0] alone
     optional: bool = False  # it may well do without these
+    searching: Searching = Searching()  # on Windows
 
 
 class PackageFiles(NamedTuple):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from typing import Sequence
 
 from ..loaders.names import numbers
@@ -21,6 +22,9 @@ def read(folder: str, search_path: Sequence[str]) -> PackageFiles:
         return PackageFiles("unreadable", version, "its files do not say how it was built")
     if not numbers(cuda):
         return PackageFiles("cpu", version)
+    if sys.platform == "win32":
+        reason = f"it is built for CUDA {cuda}, and its DLLs are not checked"
+        return PackageFiles("unreadable", version, reason)
     if files.assigned(settings, "with_pip_cuda_libraries") == "ON":
         loads = _from_wheels(os.path.dirname(folder), numbers(cuda))
     else:  # the names with no version, which only a toolkit has

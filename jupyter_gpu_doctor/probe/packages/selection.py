@@ -8,6 +8,7 @@ import sys
 from typing import TYPE_CHECKING, Iterator, Sequence
 
 from .. import vendors
+from ..loaders.searching import Asking, Searching
 from . import COMPANIONS, ENGINES, FRAMEWORKS, NOTEBOOK, distributions, installed, is_known, named
 from .installed import Build
 from .package import Load, PackageFiles
@@ -15,7 +16,7 @@ from .package import Load, PackageFiles
 if TYPE_CHECKING:
     from ...model.facts import ObserveRequest
 
-_IN_A_PACKAGE = r"(.*-packages)/(\w+)(?:\.libs)?/"
+_IN_A_PACKAGE = r"(.*-packages)[/\\](\w+)(?:\.libs)?[/\\]"
 _MAX_DEPTH = 3
 # Where a package that is asked for the GPU depends on several frameworks, it means the first.
 _LIKELY_ENGINES = ("torch", "tensorflow", "jax", "onnxruntime", "cupy")
@@ -145,7 +146,7 @@ class _Selection:
     def _has_mapped_gpu_code(self, name: str) -> bool:
         from . import native
 
-        marks = (f"-packages/{name}/", f"-packages/{name}.libs/")
+        marks = [os.path.join("-packages", folder, "") for folder in (name, f"{name}.libs")]
         mapped = [path for path in self.request["mapped"] if marks[0] in path or marks[1] in path]
         return native.read_files(mapped, ()).build == "gpu"
 
@@ -184,7 +185,13 @@ class _Selection:
             owner = installed.described(package, folder, reading, self.request, True)
         owner.fact["asked"] = True
         chain = owner.loads[-1].chain if owner.loads else ()
-        more = [Load([name], chain) for name in needed if name not in _libraries_of(owner)]
+        # A cell loads a library with ctypes.
+        searching = Searching(Asking.PYTHON if owner.fact["name"] == NOTEBOOK else None)
+        more = [
+            Load([name], chain, searching=searching)
+            for name in needed
+            if name not in _libraries_of(owner)
+        ]
         others = [build for build in chosen if build.fact["name"] != owner.fact["name"]]
         return [owner._replace(loads=[*owner.loads, *more]), *others]
 
@@ -210,7 +217,7 @@ class _Selection:
         """A fresh process lacks what the kernel's other imports have loaded from their wheels."""
         from . import native
 
-        from_wheels = [path for path in self.request["mapped"] if "-packages/" in path]
+        from_wheels = [path for path in self.request["mapped"] if f"-packages{os.sep}" in path]
         spare = self.request["mapped"] if self.wanted["files"] else from_wheels
         is_needed = any(name in self.wanted["libraries"] for name in (*load.names, *load.instead))
         rescue = [*load.rescue, *native.copies_of(load, spare)]

@@ -11,6 +11,7 @@ import sys
 from contextlib import suppress
 from typing import Sequence
 
+from ..loaders import names
 from ..loaders.system import SYSTEM
 from ..runtime import files
 from . import distributions, native, torch
@@ -100,7 +101,7 @@ def of_companion(folder: str, modules: Sequence[str], search_path: Sequence[str]
 
 def _links_torch(path: str) -> bool:
     with suppress(OSError, files.DamagedFile):
-        return any(name.startswith(_LIBRARIES) for name in SYSTEM.needed_by(path))
+        return any(names.family(it).startswith(_LIBRARIES) for it in SYSTEM.needed_by(path))
     return False
 
 
@@ -111,7 +112,8 @@ def _without_numbers(path: str) -> str:
 def _libraries_of(folder: str) -> list[str]:
     """conda-forge has most of them in the environment's lib folder."""
     homes = [os.path.join(folder, "lib")]
-    if not files.existing(homes[0], "libtorch_cpu.so"):
-        homes.append(os.path.join(sys.prefix, "lib"))
+    if not files.existing(homes[0], "libtorch_cpu.so", "torch_cpu.dll"):
+        homes += files.existing(sys.prefix, "lib", os.path.join("Library", "bin"))
     paths = (os.path.join(home, name) for home in homes for name in files.names_in(home))
-    return [p for p in paths if os.path.basename(p).startswith(_LIBRARIES) and p.endswith(".so")]
+    libraries = (path for path in paths if path.endswith((".so", ".dll")))
+    return [path for path in libraries if names.family(path).startswith(_LIBRARIES)]

@@ -21,12 +21,18 @@ from .package import (
     Recipe,
 )
 
+_IN_CONDA = ("lib/libxgboost.so", "Library/bin/xgboost.dll", "Library/mingw-w64/bin/xgboost.dll")
+
 
 def read(folder: str, search_path: Sequence[str]) -> PackageFiles:
     version = (files.text(os.path.join(folder, "VERSION")) or "").strip() or None
-    library = files.existing(folder, "lib/libxgboost.so")
-    library = library or files.existing(sys.prefix, "lib/libxgboost.so")  # conda's
+    library = files.existing(folder, "lib/libxgboost.so", "lib/xgboost.dll")[:1]
+    library = library or files.existing(sys.prefix, *_IN_CONDA)[:1]
     found = native.required(native.read_files(library, search_path, folder))
+    if sys.platform == "win32" and found.build == "gpu":  # it needs Microsoft's OpenMP
+        from . import dlls
+
+        found = found._replace(loads=[dlls.imports_of(library)])
     return found._replace(version=version)
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Callable, Sequence
 
 from .. import vendors
 from ..loaders import load_cache
+from ..loaders.searching import Searching
 from ..loaders.system import SYSTEM
 from ..packages import compilers, distributions, named, selection
 from ..packages.installed import Build
@@ -138,7 +139,8 @@ def _package(
         return not driver["problem"] and driver["real_path"] != (plain and plain["real_path"])
 
     for load in build.loads[:1]:
-        workers.fact(loader.order(load.chain), "frameworks", index, "search_order")
+        loader.follow(load.searching)
+        workers.fact(loader.order(load.chain, load.linked), "frameworks", index, "search_order")
     if any(load.optional for load in build.loads):
         _load_what_it_can(loader, build, vendor, index)
     elif request["is_kernel"]:
@@ -195,6 +197,7 @@ def _load(loader: Loader, build: Build, vendor: Vendor) -> bool:
     """Whether everything loaded at the first try."""
     title, smooth, linked = build.fact["title"], True, True
     for load in build.loads:
+        loader.follow(load.searching)
         loader.preload(load.before, "full path")
         for name in [name for name in load.tried if loader.find(name, load.chain)]:
             smooth &= loader.load([name], load.chain, False, title)
@@ -211,5 +214,6 @@ def _load(loader: Loader, build: Build, vendor: Vendor) -> bool:
     for user in _linkers(build) if linked else ():
         smooth &= loader.serves(user)
     if vendor.driver not in loader.libraries:
+        loader.follow(Searching())
         smooth &= loader.load([vendor.driver], [], linked=False, by=title)
     return smooth

@@ -28,15 +28,27 @@ _ENVIRONMENTS = """
     ~/*conda*/lib ~/*forge*/lib /opt/*conda*/lib ~/.conda/envs/*/lib ~/*conda*/envs/*/lib
     ~/*forge*/envs/*/lib ~/*mamba/envs/*/lib /opt/*conda*/envs/*/lib
 """
+_IN_PREFIXES: tuple[str, ...] = ("lib64", "lib", "targets/*/lib")
+_USERS_SITES = "~/.local/lib/python*/site-packages"
+if SYSTEM.platform == "win32":
+    _SOFTWARE_TREES = "~ ~/Downloads ~/Desktop C: C:/tools"
+    _ENVIRONMENTS = " ".join(
+        f"{base}/{inner}Library/bin"
+        for base in ("~/.conda", "~/*conda*", "~/*forge*", "~/*mamba", "C:/ProgramData/*conda*")
+        for inner in ("", "envs/*/")
+    )
+    _IN_PREFIXES = ("bin", "bin/x64", "Library/bin", "Library/bin/x64")
+    _USERS_SITES = "~/AppData/Roaming/Python/Python*/site-packages"
 # With one of these, a folder on the path would replace parts of the system for every program.
 _SYSTEM_FAMILIES = {"libc", "libstdc++", "libtinfo", "libssl", "libcrypto", "libncursesw"}
 # The folders before the first wildcard, the name that has it (or the last name), and the rest.
-_FIRST_WILDCARD = re.compile(r"(?s)^((?:/(?:[^/*?[]|\[[*?[]\])*)*)/([^/]*)(.*)$")
+_FIRST_WILDCARD = re.compile(r"(?s)^((?:\w:)?(?:/(?:[^/*?[]|\[[*?[]\])*)*)/([^/]*)(.*)$")
 
 
 def _matches(patterns: list[str]) -> list[str]:
     """In two steps, so that one dead match of the first wildcard does not hide the others."""
-    parts = [_FIRST_WILDCARD.findall(p)[0] for p in map(_at_home, patterns) if os.path.isabs(p)]
+    whole = (p.replace(os.sep, "/") for p in map(_at_home, patterns) if os.path.isabs(p))
+    parts = [part for pattern in whole for part in _FIRST_WILDCARD.findall(pattern)]
     tops = timeouts.each(_listing, (top for top, _, _ in parts), _folder_of)
     branches = [
         [f"{top}/{escape(name)}{rest}" for name in fnmatch.filter(tops.get(top, []), wildcard)]
@@ -54,7 +66,8 @@ def _listing(pattern: str) -> list[str]:
 def _folder_of(pattern: str) -> str:
     """The part before the first wildcard, unescaped."""
     plain = _FIRST_WILDCARD.findall(pattern + "/*")[0][0]
-    return re.sub(r"\[([*?[])\]", r"\1", plain) or "/"
+    folder: str = re.sub(r"\[([*?[])\]", r"\1", plain)
+    return folder if "/" in folder else f"{folder}/"
 
 
 def _at_home(pattern: str) -> str:
@@ -63,7 +76,7 @@ def _at_home(pattern: str) -> str:
 
 def _patterns_within(places: Places, vendor: Vendor) -> list[str]:
     in_sites = product(places["sites"], vendor.folders.in_wheels)
-    in_prefixes = product(places["prefixes"], ("lib64", "lib", "targets/*/lib"))
+    in_prefixes = product(places["prefixes"], _IN_PREFIXES)
     return [os.path.join(escape(top), inner) for top, inner in (*in_sites, *in_prefixes)]
 
 
@@ -78,7 +91,9 @@ def run(request: SurveyRequest) -> None:
     named = [*map(os.path.expanduser, own["folders"]), *_matches(_patterns_within(own, vendor))]
     named = [os.path.realpath(f) for f in timeouts.answering(filter(os.path.isabs, named))]
 
-    wanted = {names.family(name) for name in request["names"]} | {vendor.runtime}
+    # Many a program has a copy of Microsoft's runtime, which is for that program alone.
+    sought = [name for name in request["names"] if not names.is_visual_cpp(name)]
+    wanted = {*map(names.family, sought), vendor.runtime}
     covered = {os.path.realpath(folder) for folder in configured}
     cached = {name: loader.cached(name) for name in request["names"]}
     survey: Survey = {
@@ -112,7 +127,8 @@ def run(request: SurveyRequest) -> None:
                 survey["foreign"] += [{"path": copy["path"], "outsider": other} for copy in sound]
                 continue
             in_conda = os.path.isdir(os.path.join(os.path.dirname(real), "conda-meta"))
-            if in_conda or _SYSTEM_FAMILIES.intersection(map(names.family, libraries)):
+            is_general = in_conda or _SYSTEM_FAMILIES.intersection(map(names.family, libraries))
+            if is_general and not any(map(names.is_dll, libraries)):  # PATH replaces nothing
                 survey["general_folders"][folder] = list(filter(vendors.is_gpu_library, libraries))
             survey["copies"] += copies
         survey["searched"] = len(seen)
@@ -120,8 +136,8 @@ def run(request: SurveyRequest) -> None:
 
     look_in(folders)
     # Reported apart, since these are often on slow network mounts.
-    absent = set(request["names"]) - {os.path.basename(c["path"]) for c in survey["copies"]}
-    absent = set(filter(vendors.is_gpu_library, absent))
+    absent = set(sought) - {os.path.basename(c["path"]) for c in survey["copies"]}
+    absent = {name for name in absent if vendors.is_gpu_library(name) or names.is_dll(name)}
     if absent:
         look_in(_further_afield(vendor.folders), only=absent)
 
@@ -131,13 +147,13 @@ def _libraries_in(folder: str, wanted: Sequence[str]) -> list[str]:
     if len(found) == files.MAX_FOLDER_ENTRIES:  # too many to list, but each can be asked for
         asked = (name for name in wanted if os.path.lexists(os.path.join(folder, name)))
         found = sorted({*found, *asked})
-    return [name for name in found if ".so" in name]
+    return [names.of_file(name) for name in found if ".so" in name or names.is_dll(name)]
 
 
 def _further_afield(folders: Folders) -> list[str]:
     trees = _SOFTWARE_TREES.split()
     patterns = [f"{top}/{inner}" for top in trees for inner in folders.in_software_trees]
-    patterns += [f"~/.local/lib/python*/site-packages/{inner}" for inner in folders.in_wheels]
+    patterns += [f"{_USERS_SITES}/{inner}" for inner in folders.in_wheels]
     return _matches(patterns + _ENVIRONMENTS.split())
 
 

@@ -133,6 +133,8 @@ class Vendor(NamedTuple):
     fork_rejection: int | None = None  # the driver's status in a fork that follows its failure
     lookalikes: tuple[str, ...] = ()  # others' libraries that start as one of ours does
     folders: Folders = Folders()
+    # What a DLL opens once it is called, by its name and by whether it holds a text.
+    opened_later: Callable[[str, Callable[[bytes], bool]], Sequence[str]] = lambda name, has: ()
     wheels: str = ""  # a pattern for the distributions that bring its libraries
     card_nodes: str = ""  # a pattern for the names in /dev that belong to one card each
     control_node: str = ""  # that every use of a GPU opens

@@ -25,10 +25,9 @@ def read(path: str, vendor: Vendor) -> Contents:
     """Raises as `pe.read` does. To the package, a delay-loaded DLL is one that it opens."""
     summary = pe.read(path)
     with pe.opened(path) as image:
-        spans = {section.name: (section.start, section.end) for section in image.sections}
-        span = spans.get((vendor.code_section or "\0")[:8])
-        code = vendor.read_device_code(image.data, *span) if span else None  # type: ignore[arg-type]
-        named = [*summary.delayed, *_dlls_named(image, *spans.get(".rdata", (0, 0)))]
+        start, end = image.span_of(vendor.code_section or "\0")
+        code = vendor.read_device_code(image.data, start, end) if end else None
+        named = [*summary.delayed, *_dlls_named(image, *image.span_of(".rdata"))]
     linked = list(filter(vendor.owns, summary.needed))
     opened = (name for name in dict.fromkeys(named) if name not in (names.of_file(path), *linked))
     return Contents(linked, list(filter(vendor.owns, opened)), code)
@@ -50,12 +49,5 @@ def unresolved(user: str, prefixes: tuple[str, ...], providers: Sequence[str]) -
 
     Each import names its DLL, so the functions' `prefixes` are not needed.
     """
-    with pe.opened(user) as image:
-        taken = image.taken()
-    for path in (path for path in providers if names.of_file(path) in taken):
-        with pe.opened(path) as image:
-            offered = image.offered()
-        for function in taken[names.of_file(path)]:
-            if function not in offered:
-                return function
-    return None
+    lacking = pe.lacking(user, {names.of_file(path): path for path in providers})
+    return next(iter(lacking.values()), None)

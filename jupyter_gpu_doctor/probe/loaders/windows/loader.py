@@ -1,7 +1,7 @@
 """Loads DLLs for real, and records which file each name led to and why.
 
 Error 126 names the DLL that was asked for, whichever of its dependencies is missing. So the search
-is retraced for each of them, and they are loaded one by one, from the bottom up.
+is retraced for each of them, and they are loaded by their full paths, from the bottom up.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ import copy
 import os
 import sys
 from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple, Sequence
+from typing import TYPE_CHECKING, Mapping, NamedTuple, Sequence
 
 from ... import vendors
 from ...runtime import files, workers
@@ -24,11 +24,7 @@ if TYPE_CHECKING:
     from ....model import facts
     from ....model.facts import Library, SearchRule
 
-_FLAGS = {
-    Asking.PYTHON: native.DEFAULT_DIRS | native.DLL_LOAD_DIR,
-    Asking.PLAIN: 0,
-    Asking.ALTERED: native.ALTERED_SEARCH_PATH,
-}
+_BAD_FORMAT = 193
 _REFUSALS: dict[int, facts.Refusal] = {
     **dict.fromkeys((127, 182), "symbols"),  # by name and by ordinal
     **dict.fromkeys((5, 8, 225, 577, 1260, 1455, 4551), "not-mapped"),  # memory, or a policy
@@ -44,9 +40,10 @@ class Import(NamedTuple):
 
 
 class Rejection(NamedTuple):
-    name: str
+    name: str  # of the DLL to blame
     error: str
-    refusal: facts.Refusal | None
+    refusal: facts.Refusal | None = None
+    problem: facts.Problem = "rejected"
 
 
 class WindowsLoader:
@@ -59,21 +56,18 @@ class WindowsLoader:
         self._searching = Searching()
         self._is_real = rules is None
         self._loaded: dict[str, Dll] = {}
+        sound = pe.Pe(self.search.machine, True, (), ())  # whatever has become of its file
         for path in native.loaded_files() if self._is_real else ():
-            self._loaded.setdefault(names.of_file(path), _as_loaded(path, "already loaded"))
+            self._loaded.setdefault(names.of_file(path), Dll(path, "already loaded", None, sound))
 
     def follow(self, searching: Searching) -> None:
         """The folders stay, as they do in the package's process."""
-        added = [it for it in searching.added if it not in self.search.added and os.path.isdir(it)]
-        first = [folder for folder in searching.on_path if folder not in self.search.own_path]
-        self.search = self.search._replace(
-            added=[*added, *self.search.added], own_path=[*first, *self.search.own_path]
+        self._searching, before = searching, self.search
+        self.search = before._replace(
+            added=list(dict.fromkeys((*searching.added, *before.added))),
+            own_path=list(dict.fromkeys((*searching.on_path, *before.own_path))),
+            set_folder=searching.set_folder or before.set_folder,
         )
-        self._searching = searching
-        if self._is_real:
-            for folder in added:
-                native.add_folder(os.path.abspath(folder))
-            os.environ["PATH"] = ";".join([*self.search.own_path, *self.search.path])
 
     def _asking(self, linked: bool) -> Asking:
         asking = self._searching.asking or (Asking.PYTHON if linked else Asking.PLAIN)
@@ -91,23 +85,33 @@ class WindowsLoader:
         waiting: list[tuple[str, str | None, Dll | None]] = [(name, None, None)]
         while waiting:
             wanted, needed_by, dll = waiting.pop()
-            key = names.of_file(wanted)
+            key = pe.dll_name(os.path.basename(wanted))
             if dll is not None:
                 done.append(Import(key, needed_by, dll))
             elif key not in seen and not search.is_api_set(key):
                 seen.add(key)
-                dll = self._loaded.get(key) or self.search.find(wanted, order)
+                path = os.path.join(os.path.dirname(wanted), key)
+                dll = self._loaded.get(key) or self.search.find(path, order)
                 waiting.append((wanted, needed_by, dll))
-                if dll.image and key not in self._loaded and not _is_windows_own(key, dll):
+                if dll.image and key not in self._loaded and not self._is_windows_own(key, dll):
                     waiting += [(other, key, None) for other in reversed(dll.image.needed)]
         return done
 
+    def _is_windows_own(self, name: str, dll: Dll) -> bool:
+        """It is taken for sound, with all that it needs."""
+        if not dll.image or vendors.is_gpu_library(name) or names.is_visual_cpp(name):
+            return False
+        return os.path.dirname(dll.path or "").lower() == self.search.system.lower()
+
     def order(self, chain: Sequence[str] = (), linked: bool = False) -> list[facts.SearchStop]:
-        return _stops(self._folders("", chain, linked))
+        stops: dict[str, facts.SearchStop] = {}
+        for rule, folder, _ in self._folders("", chain, linked):
+            stops.setdefault(folder.lower(), {"rule": rule, "path": folder})
+        return list(stops.values())
 
     def find(self, name: str, chain: Sequence[str] = ()) -> Library | None:
         """The sound file that this name would lead to."""
-        steps = self.plan(_spelt(name), self._folders(name, chain, False))
+        steps = self.plan(name, self._folders(name, chain, False))
         return _describe(steps[-1], "") if steps and steps[-1].dll.image else None
 
     def cached(self, name: str) -> str | None:
@@ -157,12 +161,11 @@ class WindowsLoader:
             return {"path": path, "search_order": [], "libraries": [], "error": reason}
         if image.is_library:  # as ctypes would load it, into this process
             own = self.rehearsal()
-            own.libraries, own._searching = {}, Searching()
+            own.libraries = {}
         else:
             entries = search.split_path(library_path)
-            rules = self.search._replace(program=path, path=entries, own_path=(), is_packaged=False)
-            own = WindowsLoader(rules)
-            own.follow(Searching(Asking.PLAIN))
+            own = WindowsLoader(self.search._replace(program=path, path=entries, is_packaged=False))
+        own.follow(Searching(None if image.is_library else Asking.PLAIN))
         by, order = os.path.basename(path), own.order([path], linked=True)
         if own.load(image.needed, [path], True, by):
             own.serves(path)
@@ -183,113 +186,117 @@ class WindowsLoader:
         return []
 
     def restore(self, mapped: Sequence[str]) -> None:
-        """Load the GPU libraries that the kernel has loaded: they can cure a fault or cause one."""
-        self.preload(list(filter(vendors.is_gpu_library, mapped)), "already loaded", mapped)
+        """Load the shared DLLs that the kernel has loaded: they can cure a fault or cause one."""
+        paths = [it for it in mapped if vendors.is_gpu_library(it) or names.is_visual_cpp(it)]
+        later = {name for path in paths for name in _opened_later(path)}
+        paths += [path for path in mapped if names.of_file(path) in later]
+        self.preload(paths, "already loaded", mapped)
 
     def preload(self, paths: Sequence[str], rule: SearchRule, spare: Sequence[str] = ()) -> None:
         """Load files by full path, each after those that it needs, be they here or in `spare`."""
         folders = dict.fromkeys(map(os.path.dirname, (*paths, *spare)))
         among = [DllFolder(rule, folder) for folder in folders]
         for path in paths:
-            order = [*self.search.order(Asking.PYTHON, path), *among]
-            steps = self.plan(path, order)
-            if all(step.dll.image for step in steps) and not self._open(steps, Asking.PYTHON):
-                name = names.of_file(path)
-                if self._loaded[name].rule == "full path":
-                    self._loaded[name] = self._loaded[name]._replace(rule=rule)
+            steps = self.plan(path, [*self.search.order(Asking.PYTHON, path), *among])
+            labelled = [it._replace(dll=it.dll._replace(rule=rule, entry=None)) for it in steps]
+            if all(step.dll.image for step in steps):
+                self._open(labelled)
 
     def load(self, names: Sequence[str], chain: Sequence[str], linked: bool, by: str) -> bool:
         """As the imports of `chain[0]` if `linked`, else as its own calls. True on success."""
-        failed = [name for name in names if not self._attempt(_spelt(name), chain, linked, by)]
-        return not failed
+        asking, loaded = self._asking(linked), True
+        for name in names:
+            loaded &= self._attempt(name, None, self._folders(name, chain, linked), asking, by)
+        return loaded
 
-    def _attempt(self, name: str, chain: Sequence[str], linked: bool, by: str) -> bool:
+    def _attempt(
+        self, name: str, opener: str | None, order: Sequence[DllFolder], asking: Asking, by: str
+    ) -> bool:
         workers.step(Action.LOOK_FOR, os.path.basename(name))
-        asking = self._asking(linked)
-        steps = [
-            self._corrected(it, asking)
-            for it in self.plan(name, self._folders(name, chain, linked))
-        ]
+        steps = self.plan(name, order)
+        steps = [step._replace(needed_by=step.needed_by or opener) for step in steps]
         is_whole = all(step.dll.image for step in steps)
-        rejection = self._open(steps, asking) if is_whole else None
+        rejection = self._open(steps) if is_whole else None
+        loaded = is_whole and not rejection
         for step in reversed(steps):
             library = _describe(step, by)
             library["reads_path"] = self.search.reads_path(asking)
+            if self._searching.home:
+                library["home"] = self._searching.home
             if not step.dll.image:
                 library["problem"] = "damaged" if step.dll.path else "not-found"
                 library["error"] = step.dll.damage
-            elif step.needed_by is None and (rejection or not is_whole):
-                library["problem"] = "rejected" if rejection else "dependency"
-                library["uses"] = [other.name for other in reversed(steps[:-1])]
-                if rejection:
-                    library["error"], library["refusal"] = rejection.error, rejection.refusal
-            earlier = self.libraries.get(step.name)
-            if earlier and earlier["direct"] and step.needed_by:
-                continue
-            blamed = rejection is not None and rejection.name == step.name
-            if library["direct"] or library["problem"] or blamed or _is_telling(library):
-                self.libraries[step.name] = library
-        return is_whole and not rejection
+            elif rejection and rejection.name == step.name:
+                _reject(library, rejection)
+                library["uses"] = [other.name for other in steps if other is not step]
+            elif step is steps[-1] and not loaded:
+                library["problem"] = "dependency"
+            self._record(library, step.dll)
+        plain = self.search.order(Asking.PLAIN, None)
+        for step in steps if loaded else ():
+            for other in _opened_later(step.dll.path or ""):
+                loaded &= self._attempt(other, step.name, plain, Asking.PLAIN, by)
+        return loaded
 
-    def _corrected(self, step: Import, asking: Asking) -> Import:
-        """The real loader has the last word, as where a manifest or a package leads it on."""
-        if step.dll.path or not self._is_real or os.path.dirname(step.name):
-            return step
-        workers.step(Action.LOAD, step.name)
-        handle, _ = native.attempt(step.name, native.DEFAULT_DIRS if asking is Asking.PYTHON else 0)
-        return step._replace(dll=_as_loaded(native.file_of(handle), "unknown")) if handle else step
+    def _record(self, library: Library, dll: Dll) -> None:
+        name, earlier = library["name"], self.libraries.get(library["name"])
+        if earlier and not library["problem"]:
+            # That another call finds it on PATH does nothing for the one that does not look there.
+            is_no_help = earlier["problem"] and not earlier["reads_path"] and dll.rule == "PATH"
+            if is_no_help or (earlier["direct"] and not library["direct"]):
+                return
+        is_asked_for = library["direct"] and not self._is_windows_own(name, dll)
+        if is_asked_for or library["problem"] or _is_telling(library):
+            self.libraries[name] = library
 
-    def _open(self, steps: Sequence[Import], asking: Asking) -> Rejection | None:
-        new = [step for step in steps if step.name not in self._loaded]
+    def _open(self, steps: Sequence[Import]) -> Rejection | None:
+        new = [it for it in steps if it.name not in self._loaded]
+        new = [it for it in new if not self._is_windows_own(it.name, it.dll)]
         providers = {**self._loaded, **{step.name: step.dll for step in new}}
-        for name, _, dll in new:
-            lacking = {} if _is_windows_own(name, dll) else _lacking(dll.path or "", providers)
-            for provider, error in lacking.items():
-                return Rejection(provider, error, "symbols")
+        for step in new:
+            for rejection in self._lacking(step.dll.path or "", providers):
+                return rejection
         for name, _, dll in new:
             if self._is_real and dll.path:
                 workers.step(Action.LOAD, name)
-                handle, code = native.attempt(dll.path, _FLAGS[asking])
+                handle, code = native.attempt(dll.path)
+                if code == _BAD_FORMAT:
+                    return Rejection(name, f"corrupt (error {code})", problem="damaged")
                 if not handle:
-                    error = f"{dll.path}: {native.complaint(code)}"
-                    return Rejection(name, error, _REFUSALS.get(code))
+                    return Rejection(name, native.complaint(dll.path, code), _REFUSALS.get(code))
             self._loaded[name] = dll
         return None
 
     def serves(self, user: str) -> bool:
         """Whether the DLLs that this file imports from, now loaded, have what it takes."""
-        lacking = _lacking(user, {n: dll for n, dll in self._loaded.items() if n in self.libraries})
-        for name, error in lacking.items():
-            self.libraries[name]["problem"] = "rejected"
-            self.libraries[name]["error"] = error
-            self.libraries[name]["refusal"] = "symbols"
-        return not lacking
+        ours = {name: dll for name, dll in self._loaded.items() if name in self.libraries}
+        rejections = self._lacking(user, ours)
+        for rejection in rejections:
+            _reject(self.libraries[rejection.name], rejection)
+        return not rejections
+
+    def _lacking(self, user: str, providers: Mapping[str, Dll]) -> list[Rejection]:
+        """What error 127 leaves unsaid: the function, and the file that lacks it."""
+        sound = {
+            name: dll for name, dll in providers.items() if not self._is_windows_own(name, dll)
+        }
+        found = []
+        with suppress(OSError, files.DamagedFile):
+            lacking = pe.lacking(user, {name: dll.path or "" for name, dll in sound.items()})
+            for name, function in lacking.items():
+                error = f"{sound[name].path} lacks {function[:80]}, which {os.path.basename(user)}"
+                found.append(Rejection(name, f"{error} needs (error 127)", "symbols"))
+        return found
 
 
-def _lacking(user: str, providers: dict[str, Dll]) -> dict[str, str]:
-    """By DLL, what error 127 leaves unsaid: the function, and the file that lacks it."""
-    found = {}
-    with suppress(OSError, files.DamagedFile):
-        with pe.opened(user) as image:
-            taken = image.taken()
-        for name, functions in taken.items():
-            dll = providers.get(name)
-            if dll and dll.path and not _is_windows_own(name, dll):
-                with pe.opened(dll.path) as image:
-                    offered = image.offered()
-                for function in [it for it in functions if it not in offered][:1]:
-                    who = os.path.basename(user)
-                    found[name] = f"{dll.path} lacks {function}, which {who} needs (error 127)"
-    return found
+def _opened_later(path: str) -> Sequence[str]:
+    def has_text(text: bytes) -> bool:
+        with suppress(OSError, files.DamagedFile), pe.opened(path) as image:
+            return image.has_text(text)
+        return False
 
-
-def _spelt(name: str) -> str:
-    return name if os.path.dirname(name) else pe.dll_name(name)
-
-
-def _as_loaded(path: str, rule: SearchRule) -> Dll:
-    """It is sound, whatever has become of its file, and so is all that it needs."""
-    return Dll(path, rule, None, pe.Pe(0, True, (), ()))
+    vendor = vendors.owner_of(path)
+    return vendor.opened_later(names.of_file(path), has_text) if vendor else ()
 
 
 def _is_essential(name: str) -> bool:
@@ -297,24 +304,12 @@ def _is_essential(name: str) -> bool:
     return vendor is not None and not vendor.is_extra(name)
 
 
-def _is_windows_own(name: str, dll: Dll) -> bool:
-    """What these need is Windows' own business, and often not a file."""
-    is_installed_apart = vendors.is_gpu_library(name) or names.is_visual_cpp(name)
-    in_system = os.path.basename(os.path.dirname(dll.path or "")).lower() == "system32"
-    return in_system and not is_installed_apart
-
-
 def _is_telling(library: Library) -> bool:
     return library["rule"] == "PATH" or vendors.is_gpu_library(library["name"])
 
 
-def _stops(order: Sequence[DllFolder]) -> list[facts.SearchStop]:
-    first = {os.path.normcase(stop.folder): stop for stop in reversed(order)}
-    return [
-        {"rule": s.rule, "path": s.folder}
-        for s in order
-        if first.pop(os.path.normcase(s.folder), None)
-    ]
+def _reject(library: Library, rejection: Rejection) -> None:
+    _, library["error"], library["refusal"], library["problem"] = rejection
 
 
 def _describe(step: Import, by: str) -> Library:

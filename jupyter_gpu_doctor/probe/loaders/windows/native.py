@@ -11,8 +11,7 @@ from importlib import import_module
 from itertools import count
 from typing import Any
 
-# Flags of LoadLibraryEx.
-ALTERED_SEARCH_PATH, DLL_LOAD_DIR, USER_DIRS, DEFAULT_DIRS = 0x8, 0x100, 0x400, 0x1000
+_ALTERED_SEARCH_PATH, _USER_DIRS = 0x8, 0x400  # flags of LoadLibraryEx
 _NO_DIALOGS = 0x8001  # SEM_FAILCRITICALERRORS and SEM_NOOPENFILEERRORBOX
 _NO_PACKAGE = 15700
 _LONGEST_PATH = 32768
@@ -37,10 +36,11 @@ def _text(name: str, *arguments: c_void_p) -> str:
     return buffer.value
 
 
-def attempt(name: str, flags: int) -> tuple[int | None, int]:
+def attempt(name: str) -> tuple[int | None, int]:
     """A handle, or Windows' number for the error. A damaged file must open no dialog."""
     set_mode, before = _function("SetThreadErrorMode", c_int, c_ulong, c_void_p), c_ulong()
     load_library = _function("LoadLibraryExW", c_void_p, c_wchar_p, c_void_p, c_ulong)
+    flags = _ALTERED_SEARCH_PATH if os.path.isabs(name) else 0
     set_mode(_NO_DIALOGS, byref(before))
     handle = load_library(os.path.normpath(name), None, flags)
     code = 0 if handle else _ctypes.get_last_error()
@@ -48,15 +48,16 @@ def attempt(name: str, flags: int) -> tuple[int | None, int]:
     return handle, code
 
 
-def complaint(code: int) -> str:
+def complaint(name: str, code: int) -> str:
     """In the user's language."""
-    return f"{_ctypes.FormatError(code).strip().replace('%1', 'It').rstrip('.')} (error {code})"
+    text = _ctypes.FormatError(code).strip().replace("%1", "It").rstrip(".")
+    return f"{name}: {text} (error {code})"
 
 
 def load(name: str) -> tuple[int | None, str | None]:
-    """A handle, or the loader's complaint. A file's own folder is searched for what it needs."""
-    handle, code = attempt(name, ALTERED_SEARCH_PATH if os.path.isabs(name) else 0)
-    return handle, None if handle else f"{name}: {complaint(code)}"
+    """A handle, or the loader's complaint."""
+    handle, code = attempt(name)
+    return handle, None if handle else complaint(name, code)
 
 
 def handle_of(name: str) -> int | None:
@@ -77,16 +78,11 @@ def loaded_files() -> list[str]:
     return list(filter(None, map(file_of, handles[: size.value // ctypes.sizeof(c_void_p)])))
 
 
-def add_folder(folder: str) -> None:
-    """As `os.add_dll_directory` does, which Python 3.7 lacks."""
-    _function("AddDllDirectory", c_void_p, c_wchar_p)(folder)
-
-
 def added_folders() -> list[str]:
     """Those of `os.add_dll_directory`, whoever called it. No documented function lists them."""
     path, unused = c_wchar_p(), c_void_p()
     ask = _function("LdrGetDllPath", c_int, c_wchar_p, c_ulong, c_void_p, c_void_p, dll="ntdll")
-    if ask("any.dll", USER_DIRS, byref(path), byref(unused)):
+    if ask("any.dll", _USER_DIRS, byref(path), byref(unused)):
         return []
     folders = list(filter(None, (path.value or "").split(";")))
     _function("RtlReleasePath", None, c_void_p, dll="ntdll")(path)

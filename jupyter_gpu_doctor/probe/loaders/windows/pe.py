@@ -8,11 +8,12 @@ import stat
 import struct
 from contextlib import contextmanager
 from functools import lru_cache
-from typing import Any, Iterator, NamedTuple
+from typing import Any, Iterator, Mapping, NamedTuple
 
 from ...runtime.files import DamagedFile
 
-MACHINES = {0x14C: "32-bit Windows", 0x8664: "64-bit Windows", 0xAA64: "Windows on ARM"}
+ARM64 = 0xAA64
+_MACHINES = {0x14C: "32-bit Windows", 0x8664: "64-bit Windows", ARM64: "Windows on ARM"}
 MAX_NEEDED = 4096
 MAX_FUNCTIONS = 1 << 17  # an ordinal has 16 bits, and a file imports from several others
 _MAX_NAME = 4096  # where Microsoft's compiler cuts a decorated one
@@ -42,14 +43,14 @@ class PeSection(NamedTuple):
 class Image:
     """A file's bytes, by the addresses that they have once it is loaded."""
 
-    def __init__(self, data: bytes | mmap.mmap) -> None:
+    def __init__(self, data: mmap.mmap) -> None:
         self.data, self._text_left = data, _MAX_TEXT
         if data[:2] != b"MZ":
-            raise DamagedFile("not a DLL (it has no PE header)")
+            raise DamagedFile("not a library (it has no PE header)")
         (at,) = self._at("<I", 0x3C)
         signature, self.machine, count, length, self.flags = self._at("<4sHH12xHH", at)
         if signature != b"PE\0\0":
-            raise DamagedFile("not a DLL (it has no PE header)")
+            raise DamagedFile("not a library (it has no PE header)")
         (magic,) = self._at("<H", at + 24)
         if magic not in _LAYOUTS or count > _MAX_SECTIONS or not self.flags & _IS_EXECUTABLE:
             raise DamagedFile("corrupt")
@@ -132,6 +133,13 @@ class Image:
         ordinals = (f"#{base + index}" for index, (address,) in enumerate(slots) if address)
         return frozenset((*ordinals, *(self._text(address) for (address,) in texts)))
 
+    def span_of(self, section: str) -> tuple[int, int]:
+        """Where it starts and ends in the file. It is empty where there is none."""
+        return next(((it.start, it.end) for it in self.sections if it.name == section[:8]), (0, 0))
+
+    def has_text(self, text: bytes) -> bool:
+        return self.data.find(text, *self.span_of(".rdata")) >= 0
+
     def summary(self) -> Pe:
         needed, delayed = (tuple(dict(self.imports(late))) for late in (False, True))
         return Pe(self.machine, bool(self.flags & _IS_DLL), needed, delayed)
@@ -171,5 +179,18 @@ def _summary(path: str, *state: int) -> Pe:
         return image.summary()
 
 
+def lacking(user: str, providers: Mapping[str, str]) -> dict[str, str]:
+    """By the name of each of these files, a function that `user` takes from it in vain."""
+    with opened(user) as image:
+        taken = image.taken()
+    found = {}
+    for name in (name for name in taken if name in providers):
+        with opened(providers[name]) as image:
+            offered = image.offered()
+        for function in [it for it in taken[name] if it not in offered][:1]:
+            found[name] = function
+    return found
+
+
 def built_for(machine: int) -> str:
-    return f"for {MACHINES.get(machine, 'another processor')}"
+    return f"for {_MACHINES.get(machine, 'another processor')}"

@@ -7,13 +7,13 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple, Sequence
 
 from ...runtime import files
-from ..searching import Asking
+from ..searching import ADDED_FOLDERS, Asking
 from . import native, pe
 
 if TYPE_CHECKING:
     from ....model.facts import PathEntry, SearchRule, Skipped
 
-SEPARATORS = {"PATH": ";"}
+SEPARATORS = dict.fromkeys(("PATH", ADDED_FOLDERS), ";")
 
 
 class DllFolder(NamedTuple):
@@ -44,26 +44,31 @@ class DllSearch(NamedTuple):
     known: frozenset[str] = frozenset()  # KnownDLLs
     added: Sequence[str] = ()  # with AddDllDirectory
     own_path: Sequence[str] = ()  # what a package has put before `path`
+    set_folder: str | None = None  # with SetDllDirectory
     is_safe: bool = True  # SafeDllSearchMode
     is_packaged: bool = False
 
     def order(self, asking: Asking, root: str | None) -> list[DllFolder]:
         """`root` is the file that is loaded by its full path. Its folder serves all below it."""
+        if asking is Asking.EITHER:
+            return [*self.order(Asking.PYTHON, root), *self.order(Asking.PLAIN, root)]
         beside = [DllFolder("DLL's folder", os.path.dirname(root))] if root else []
         program = [DllFolder("program's folder", os.path.dirname(self.program))]
         system = [DllFolder("default", self.system)]
+        chosen = [DllFolder("package's folder", self.set_folder)] if self.set_folder else []
+        added = [DllFolder("add_dll_directory", os.path.abspath(it)) for it in self.added]
         if asking is Asking.PYTHON:
-            added = [DllFolder("add_dll_directory", folder) for folder in self.added]
-            return [*beside, *program, *added, *system]
+            return [*beside, *program, *added, *chosen, *system]
         first = beside if beside and asking is Asking.ALTERED else program
         if self.is_packaged:  # Python's package is the program's folder
-            return list(dict.fromkeys([*program, *first, *system]))
+            return [*program, *first, *added, *chosen, *system]
         old_system = os.path.join(self.windows, "System")
         system += [DllFolder("default", old_system), DllFolder("default", self.windows)]
         working = [DllFolder("working folder", os.getcwd())]
         own = [DllFolder("package's folder", folder) for folder in self.own_path]
         path = [DllFolder("PATH", os.path.abspath(entry), entry) for entry in self.path]
-        return [*first, *(system + working if self.is_safe else working + system), *own, *path]
+        middle = system + working if self.is_safe else working + system
+        return [*first, *(chosen + system if chosen else middle), *own, *path]
 
     def reads_path(self, asking: Asking) -> bool:
         return asking is not Asking.PYTHON and not self.is_packaged
@@ -83,7 +88,8 @@ class DllSearch(NamedTuple):
                 image = pe.read(path)
             except (files.DamagedFile, OSError) as error:
                 return Dll(path, rule, entry, None, fault(error), tuple(skipped.values()))
-            if image.machine == self.machine or rule in ("default", "KnownDLLs"):  # ARM64X has both
+            # Windows on ARM has DLLs with code for both processors, which claim to be for ARM.
+            if image.machine == self.machine or (image.machine, folder) == (pe.ARM64, self.system):
                 return Dll(path, rule, entry, image, None, tuple(skipped.values()))
             reason = pe.built_for(image.machine)
             skipped[path] = {"path": path, "reason": reason, "faulty": False, "closed": None}
@@ -99,7 +105,7 @@ def of_this_process() -> DllSearch:
         native.windows_folder(),
         split_path(os.environ.get("PATH")),
         native.known_dlls(),
-        native.added_folders(),
+        [*split_path(os.environ.get(ADDED_FOLDERS)), *native.added_folders()],
         is_safe=native.searches_safely(),
         is_packaged=native.is_packaged(),
     )

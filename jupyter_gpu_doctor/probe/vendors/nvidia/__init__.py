@@ -89,6 +89,12 @@ _WELL_KNOWN = """
     ~/cuda*/lib* ~/cudnn*/lib* ~/.local/cuda*/lib* ~/.local/lib
     /usr/local/cuda*/compat /usr/local/cuda*/compat/lib*
 """
+_FOLDERS = Folders(
+    _WELL_KNOWN.split(),
+    ["nvidia/*/lib"],
+    ["[cC][uU][dD]*/lib*", "[cC][uU][dD]*/*/lib*"],
+    [_CONDAS_COMPAT],
+)
 
 
 def is_compat(path: str) -> bool:
@@ -155,12 +161,7 @@ VENDOR = Vendor(
     runtime_failure=cuda.runtime_failure,
     fork_rejection=cuda.FORK_REJECTED,
     lookalikes=("libcudata",),  # ICU's
-    folders=Folders(
-        _WELL_KNOWN.split(),
-        ["nvidia/*/lib"],
-        ["[cC][uU][dD]*/lib*", "[cC][uU][dD]*/*/lib*"],
-        [_CONDAS_COMPAT],
-    ),
+    folders=_FOLDERS,
     wheels="nvidia-.*",
     card_nodes=r"nvidia\d+",
     control_node="/dev/nvidiactl",
@@ -172,3 +173,7 @@ VENDOR = Vendor(
     driver_is_too_old=builds.driver_is_too_old,
     lacks_code_for=lambda build, gpu: builds.code_for(build, gpu) == "none",
 )
+if _ON_WINDOWS:
+    from . import dlls
+
+    VENDOR = VENDOR._replace(folders=dlls.FOLDERS, opened_later=dlls.opened_later)

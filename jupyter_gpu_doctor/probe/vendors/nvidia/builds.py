@@ -22,6 +22,7 @@ _INTEGRATED = ((5, 3), (6, 2), (7, 2), (8, 7), (11, 0))
 _UNIFIED_SINCE = (13, 2)
 _RENAMED: dict[tuple[int, ...], tuple[int, ...]] = {(10, 1): (11, 0)}  # by CUDA 13
 _TARGET = r"(sm|compute)_(\d+)(\d)([af]?)"
+_NVCC = "nvcc.exe" if os.name == "nt" else "nvcc"
 _VERSION_FILES = (
     ("version.json", r'"version"\s*:\s*"(\d+\.\d+)'),
     ("version.txt", r"CUDA Version (\d+\.\d+)"),
@@ -81,7 +82,7 @@ def code_for(framework: Framework, gpu: Gpu) -> Literal["native", "ptx", "none",
 
 def selected_toolkits() -> list[Toolkit]:
     entries = timeouts.answering(files.on_path())
-    nvcc = next(filter(os.path.isfile, (os.path.join(entry, "nvcc") for entry in entries)), None)
+    nvcc = next(filter(os.path.isfile, (os.path.join(entry, _NVCC) for entry in entries)), None)
     above = nvcc and os.path.dirname(os.path.dirname(os.path.realpath(nvcc)))
     chosen = [("PATH", nvcc, above)] if nvcc and above else []
     for variable in [name for name in ("CUDA_HOME", "CUDA_PATH") if os.environ.get(name)][:1]:
@@ -99,5 +100,5 @@ def _version_of(root: str) -> str | None:
             return match.group(1)
         if match:
             return f"{int(match.group(1)) // 1000}.{int(match.group(1)) % 1000 // 10}"
-    named = re.search(r"cuda[-/](\d+\.\d+)[.\d]*$", os.path.realpath(root))
+    named = re.search(r"(?:cuda[-/]|CUDA\\v)(\d+\.\d+)[.\d]*$", os.path.realpath(root))
     return named.group(1) if named and os.path.isdir(root) else None
