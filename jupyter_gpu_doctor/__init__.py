@@ -43,6 +43,7 @@ def diagnose(
     needs: Sequence[str | PathLike[str]] | PathLike[str] = (),
     deep: bool = False,
     timeout: float | None = None,
+    image: bool = False,
 ) -> dict[str, Any]:
     """Check this process, or the given target, and return the report that `--json` prints.
 

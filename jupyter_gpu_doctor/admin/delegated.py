@@ -9,7 +9,17 @@ from typing import Any, TypedDict
 
 from .. import DoctorError
 from ..fix import Dialogue, Proposal, Result, Status
-from ..host import as_owner, confinement, processes, servers, snapshot, targets, trust, userfiles
+from ..host import (
+    as_owner,
+    confinement,
+    processes,
+    servers,
+    site_settings,
+    snapshot,
+    targets,
+    trust,
+    userfiles,
+)
 from ..host.children import Children
 from ..host.deadline import Deadline
 from ..host.trust import RootsFolders
@@ -53,6 +63,9 @@ def portable(options: Options, **changes: Any) -> dict[str, Any]:
 
     against = options.against and os.path.abspath(os.path.expanduser(options.against))
     moved = replace(options, against=against, needs=[*map(absolute, options.needs)], **changes)
+    env = variables.without_secrets(options.service_variables).items()
+    # Root's settings, so that a user's own file does not change what root is told.
+    moved = replace(moved, site=site_settings.in_force(options), env=[*map("=".join, env)])
     saved = None
     if against:
         snapshot.load_in_time(Deadline(options.seconds), against)  # no other file goes to a user

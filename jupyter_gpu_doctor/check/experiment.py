@@ -104,7 +104,8 @@ class Lab:
     def works(self, side: Side) -> bool:
         found = self.subjects(side)
         return len(found) == len(self.wanted) and all(
-            subject.gpus and not subject.failures and not self.open_symptoms(subject)
+            (subject.gpus or "image" in side)
+            and not (subject.failures or self.open_symptoms(subject))
             for subject in found
         )
 
@@ -392,9 +393,9 @@ def _for_suspect(library: Library, survey: Survey | None) -> list[Option]:
 
 def _for_mask(subject: Subject, env: Mapping[str, str], target: Target) -> list[Option]:
     listing, mask, grant = subject.compute, target.vendor.mask, target.grant
-    if not listing or listing["gpus"] or env.get(mask) in (None, grant):
+    if assess.NO_GPU_LISTED not in subject.symptoms or env.get(mask) in (None, grant):
         return []
-    if target.vendor.status(listing["code"]) not in (None, Status.NO_DEVICE):
+    if listing and target.vendor.status(listing["code"]) not in (None, Status.NO_DEVICE):
         return []
     return [(Change.to(mask, grant),)]
 

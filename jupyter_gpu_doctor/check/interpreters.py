@@ -45,7 +45,8 @@ def _could_help(case: Case) -> bool:
 
 def _through(observer: Observer, case: Case, python: str) -> Observer:
     target = replace(case.target, python=[python], inside=None, mapped=[])
-    return Observer(observer.children, target, Options(framework=case.lead.name))
+    options = Options(framework=case.lead.name, image=case.options.image, site=case.options.site)
+    return Observer(observer.children, target, options)
 
 
 def _working(case: Case, side: Side) -> Interpreter | None:

@@ -109,11 +109,14 @@ class Observer:
             "kernel_pid": target.pid,
             "needs": self._needs,
             "find_python": find_python,
+            "image": self.options.image,
             "load_cache": self._load_cache(),
             # A program that the notebook starts does get what a cell has set.
             "child_library_path": (target.env if is_kernel else env).get(variables.LIBRARY_PATH),
         }
         side = blank_side(env, target.vendor_name)
+        if self.options.image:
+            side["image"] = True
         # From elsewhere, relative entries would mean other folders.
         relative = not all(map(os.path.isabs, variables.library_path(env)))
         if relative and target.cwd and not children.answers(target.cwd):
@@ -159,6 +162,7 @@ class Observer:
             "places": places,
             "named": named,
             "users": users,
+            "trusted": self.options.settings.get("trusted", []),
         }
         env = {"HOME": self.target.home, "PATH": os.defpath}
         seconds = min(children.left(), children.seconds / 4)
@@ -228,7 +232,7 @@ def of_shell(observer: Observer, log_in: LogIn) -> tuple[Witness, Login | None]:
         return Witness(SHELL, unavailable="root does not run another user's rc files"), None
     try:
         env = {**target.exec_env, "PWD": target.cwd or ""}
-        session = log_in(children, env, observer.options.setup, _SHELL_STARTED)
+        session = log_in(children, env, observer.options.shell_setup, _SHELL_STARTED)
     except (login.ShellUnavailable, OSError) as error:
         return Witness(SHELL, unavailable=getattr(error, "strerror", None) or str(error)), None
     granted = {} if target.grant is None else {target.vendor.mask: target.grant}
@@ -244,7 +248,8 @@ def of_shell(observer: Observer, log_in: LogIn) -> tuple[Witness, Login | None]:
         session = replace(typed, env=typed.env | granted)
         side = observer.fresh(session.env, _OBSERVED)
     status = session.setup_status
-    remark = f"The --setup command failed with status {status}." if status else None
+    whose = "--setup" if observer.options.setup else "site's setup"
+    remark = f"The {whose} command failed with status {status}." if status else None
     return Witness(SHELL, side, python=python, remark=remark), session
 
 

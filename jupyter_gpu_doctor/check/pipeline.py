@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from .. import DoctorError
-from ..host import targets
+from ..host import site_settings, targets
 from ..host.children import Children, memory_file
 from ..host.deadline import Overdue
 from ..host.login import LogIn, Login
@@ -30,8 +30,17 @@ def run_check(
     target: Target | None = None
     found: list[tuple[Case, Login | None]] = []
 
+    def is_left_alone(target: Target) -> bool:
+        if shared_login is None:
+            return False
+        from ..model import site
+
+        return site.keeps_to_the_cpu(options.settings, target.spec)
+
     def investigate() -> None:
-        nonlocal target
+        nonlocal target, options
+        if options.site is None:
+            options = replace(options, site=site_settings.read(children))
         saved = None
         if against is not None:
             from ..host import snapshot
@@ -39,7 +48,7 @@ def run_check(
             saved = snapshot.load_in_time(children, against)
         with opener(options, children) as target, memory_file() as load_cache:
             children.answers(target.home)
-            if target.obstacle:
+            if target.obstacle or is_left_alone(target):
                 return
 
             if shared_login:
@@ -47,6 +56,7 @@ def run_check(
 
             # 1. Observe the kernel, the login shell and the server.
             observer = Observer(children, target, options, load_cache)
+            observer.wanted["holders"] |= shared_login is not None
             runs = observe.start(observer, kernel_only=shared_login is not None)
             from ..host import trace  # all but this step is imported while its probes run
             from . import evidence, interpreters, reporting  # noqa: F401
@@ -68,11 +78,13 @@ def run_check(
         failure = error
     from . import evidence, reporting, verdict
 
+    if target and is_left_alone(target):
+        return reporting.Diagnosis(reporting.left_alone(target))
     if target and target.obstacle:
-        return reporting.Diagnosis(reporting.not_checked(target, target.obstacle))
+        return reporting.Diagnosis(reporting.not_checked(target, target.obstacle, options.settings))
     if failure and not found:  # or else only the tidying up went wrong
         noun = target.noun if target else "the kernel"
-        return reporting.Diagnosis(reporting.given_up(noun, options.pid, failure, children))
+        return reporting.Diagnosis(reporting.given_up(noun, options, failure, children))
     case, session = found[0]
     case = replace(case, stuck=sorted(set(children.stuck)))
     if options.deep:

@@ -8,12 +8,14 @@ from typing import NamedTuple, cast
 
 from .. import rules
 from ..host.deadline import Deadline, is_still_silent
-from ..model import assess, phrases, report, smoke_tests, variables
+from ..model import assess, phrases, report, site, smoke_tests, variables
 from ..model.assess import Subject, gpus_of
 from ..model.case import Case
 from ..model.facts import Deep, Gpu, Library, Listing, Side, SmokeTest
+from ..model.options import Options, SiteSettings
 from ..model.redaction import home_shortener
-from ..model.report import Finding, LibraryJson, Report, Row, SideJson, TargetJson
+from ..model.remedy import Remedy
+from ..model.report import Finding, LibraryJson, Report, Row, SideJson, TargetJson, Verdict
 from ..model.target import Target
 from ..model.text import map_strings
 from ..probe.runtime.steps import worded
@@ -21,6 +23,11 @@ from ..remedies import launchers
 from .verdict import limits_of, reason, ruled_out, summary_of, verdict_of, why_unknown
 
 ABSENT = "-"
+CPU_ONLY = "it is meant to run on the CPU"
+_ANOTHER_KERNEL = Remedy(
+    "This kernel is meant to run on the CPU. For a GPU, choose another in Kernel > Change Kernel.",
+    obstacle="this kernel is meant to run on the CPU",
+)
 
 
 class Diagnosis(NamedTuple):
@@ -35,18 +42,19 @@ def concluded(case: Case) -> Diagnosis:
 
         meant = {test["name"]: meaning.of_error(test["detail"] or "") for test in failed}
         case = replace(case, meanings={name: one for name, one in meant.items() if one})
-    findings, failures = rules.judge(case)
-    failures += case.unchecked
-    verdict = verdict_of(case, findings)
+    findings, failures, summary, limits = _judged(case)
+    verdict, settings = verdict_of(case, findings), case.options.settings
     target, launcher = case.target, launchers.recognise(case.target)
+    if cpu_only := site.keeps_to_the_cpu(settings, target.spec):
+        findings = [replace(finding, fix=finding.fix and _ANOTHER_KERNEL) for finding in findings]
     witness = [case.witness.label] if case.witness and case.shell else []
     found = report.assemble(
         verdict,
-        summary_of(case, verdict),
+        summary(case, verdict),
         findings,
         {**_target(target), "launcher": launcher.name if launcher else None},
         partial=bool(target.kind == "pid" or target.stand_in or failures),
-        limits=[*limits_of(case), *failures],
+        limits=[*limits, *failures],
         home=target.home,
     )
     found["reason"] = why_unknown(case) if verdict == "unknown" else None
@@ -62,22 +70,49 @@ def concluded(case: Case) -> Diagnosis:
         found["comparison"].append({"title": title, "rows": report.rows_as_json(rows)})
     for finding in found["findings"]:
         finding["columns"] = ["kernel", *witness]
+    if cpu_only:
+        found["target"]["cpu_only"] = True
+    site.add_words(found, settings)
     found = _redacted(found, target.home, case.all_secrets, is_still_silent(target.home))
     return Diagnosis(found, case, findings)
 
 
-def not_checked(target: Target, reason: str) -> Report:
-    found = report.unchecked(target.noun, reason, None, "cannot be checked from here")
-    found["target"] = _target(target)
-    found["limits"] = ["Run %gpudoctor in the notebook itself."]
+def _judged(
+    case: Case,
+) -> tuple[list[Finding], list[str], Callable[[Case, Verdict], str], list[str]]:
+    """The findings, what could not be judged, what words the summary, and the limits."""
+    if not case.options.image:
+        findings, failures = rules.judge(case)
+        return findings, [*failures, *case.unchecked], summary_of, limits_of(case)
+    from . import image
+
+    findings, failures = rules.judge(case, image.CODES)
+    limits = [image.LIMIT, *limits_of(case)]
+    return image.reworded(findings), [*failures, *case.unchecked], image.summary_of, limits
+
+
+def left_alone(target: Target) -> Report:
+    """A sweep probes no kernel that is CPU-only on purpose."""
+    found = report.unchecked(target.noun, CPU_ONLY, None, "was not checked")
+    launcher = launchers.recognise(target)
+    found["target"] = {**_target(target), "launcher": launcher and launcher.name, "cpu_only": True}
     return _redacted(found, target.home, target.secrets, is_still_silent(target.home))
 
 
-def given_up(noun: str, pid: int | None, error: Exception, check: Deadline) -> Report:
-    found = report.unchecked(noun, reason(error, check), pid)
+def not_checked(target: Target, reason: str, settings: SiteSettings) -> Report:
+    found = report.unchecked(target.noun, reason, None, "cannot be checked from here")
+    found["target"] = _target(target)
+    found["limits"] = ["Run %gpudoctor in the notebook itself."]
+    site.add_words(found, settings)
+    return _redacted(found, target.home, target.secrets, is_still_silent(target.home))
+
+
+def given_up(noun: str, options: Options, error: Exception, check: Deadline) -> Report:
+    found = report.unchecked(noun, reason(error, check), options.pid)
     if not isinstance(error, OSError):
         hint = "A dead network mount can cause this; --timeout allows a slow one more time."
         found["limits"] = [hint]
+    site.add_words(found, options.settings)
     return _redacted(found, os.path.expanduser("~"), set(), may_hang=True)
 
 
@@ -137,7 +172,7 @@ def _comparison(case: Case) -> dict[str, list[Row]]:
             variables.LIBRARY_PATH: _library_path(case, sides),
             "Loader search order": _search_order(case, sides),
             "Libraries": _libraries(sides),
-            "GPUs": _gpus(case, sides),
+            "GPUs": [] if case.options.image else _gpus(case, sides),
         }
     found["Variables"] = _variables(sides, case.vendor.mask)
     found["Real use and limits"] = _deep(sides)

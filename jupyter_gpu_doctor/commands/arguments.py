@@ -36,6 +36,8 @@ def _add_target(parser: argparse.ArgumentParser, of_a_sweep: bool = False) -> No
         add("--kernel", metavar="NAME", help="a kernelspec, started for the check")
         add("--python", metavar="PATH", help="a bare interpreter")
     add("--as-service", action="store_true", help="start it as systemd or a hub would")
+    text = "with --as-service: a variable that the hub gives (repeatable)"
+    add("--env", action="append", default=[], metavar="NAME=VALUE", help=text)
     add("--framework", metavar="NAME", help=f"only this framework, or '{NO_FRAMEWORK}'")
     add("--timeout", type=float, metavar="S", help=f"seconds for a check ({DEFAULT_TIMEOUT:.0f})")
 
@@ -45,6 +47,7 @@ def _add_scope(parser: argparse.ArgumentParser, deep: bool = True) -> None:
     add("--needs", action="append", default=[], metavar="PATH", help="a native program or library")
     if deep:
         add("--deep", action="store_true", help="really use the GPU, in a child (slow)")
+        add("--image", action="store_true", help="only builds, libraries and paths; needs no GPU")
     group = parser.add_argument_group("what to compare it with (by default, your login shell)")
     add = group.add_argument
     add("--setup", metavar="COMMAND", help="what you type in the shell before it works")

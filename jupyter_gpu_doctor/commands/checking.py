@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from .. import DoctorError
 from ..check import pipeline
-from ..host import kernelspecs, trust, userfiles
+from ..host import kernelspecs, site_settings, trust, userfiles
 from ..model.options import Options
 from ..model.text import printable
 from . import OK, STATUS, FrontEnd, arguments
@@ -76,11 +76,16 @@ def snapshot(parsed: Namespace, front: FrontEnd) -> int:
 
 def explain(parsed: Namespace, front: FrontEnd) -> int:
     from ..logs.explain import explain as answer_to
-    from ..model.report import SCHEMA
+    from ..model import site
+    from ..model.report import SCHEMA, redacted
 
+    settings = site_settings.in_force(Options())
     answer = answer_to(parsed.what, front.in_notebook)
     if not isinstance(answer, str):
-        return _present(answer, parsed, front)
+        site.add_words(answer, settings)
+        return _present(redacted(answer, os.path.expanduser("~"), set()), parsed, front)
+    words = [*site.advice_lines(settings, parsed.what), *site.closing_words(settings, True)]
+    answer = "\n\n".join([answer, *redacted(words, os.path.expanduser("~"), set())])
     as_json = json.dumps({"schema": SCHEMA, "page": answer}, indent=2)
     print(as_json if parsed.form == "json" else answer)
     return OK

@@ -7,11 +7,13 @@ from dataclasses import replace
 
 from .. import DoctorError
 from ..check import pipeline, reporting
-from ..host import kernelspecs, servers, targets, undo_record, userfiles
+from ..host import kernelspecs, servers, targets, trust, undo_record, userfiles
+from ..model import site
 from ..model.case import Case
 from ..model.options import Options
 from ..model.redaction import redactor
 from ..model.report import Finding
+from ..model.text import shell_word
 from . import (
     Dialogue,
     Proposal,
@@ -26,6 +28,8 @@ from . import (
     verifying,
 )
 from .planning import Plan
+
+_ROOT_ALONE = "No other user will see a copy in root's home. fix --system edits the shared one."
 
 
 def fix(
@@ -42,6 +46,19 @@ def fix(
                 "If it was cut off, undo restores the packages."
             )
     found = pipeline.run_check(options, dialogue.progress, opener)
+    return discreetly(
+        found,
+        dialogue,
+        lambda talk: (_install(found, talk) if install else None) or _fix(found, talk, in_place),
+    )
+
+
+def discreetly(
+    found: reporting.Diagnosis, dialogue: Dialogue, work: Callable[[Dialogue], Result]
+) -> Result:
+    """Does the work that follows a check, and adds the site's words where it has not helped."""
+    if found.report["target"].get("cpu_only"):
+        return refused("this kernel is meant to run on the CPU")
     # The front ends know only their own secrets, not the kernel's or the shell's.
     hide = redactor("", found.case.all_secrets if found.case else ())
 
@@ -52,8 +69,11 @@ def fix(
         show=lambda proposal: dialogue.show(clean(proposal)),
         progress=lambda text: dialogue.progress(hide(text)),
     )
-    result = (_install(found, discreet) if install else None) or _fix(found, discreet, in_place)
-    summary, *notes = map(hide, [result.summary, *result.notes])
+    result, settings = work(discreet), found.case.options.settings if found.case else {}
+    is_stuck = result.status in ("refused", "rolled-back")
+    advice = [line for it in found.findings[:1] for line in site.advice_lines(settings, it.code)]
+    words = [*(advice if is_stuck else []), *site.closing_words(settings, is_stuck)]
+    summary, *notes = map(hide, [result.summary, *result.notes, *words])
     proposal = result.proposal and clean(result.proposal)
     return replace(result, summary=summary, notes=notes, proposal=proposal)
 
@@ -97,6 +117,8 @@ def _fix(found: reporting.Diagnosis, dialogue: Dialogue, in_place: bool) -> Resu
         return refused(plan, by_hand(finding, case))
     if plan.after == plan.before:
         return _already(f"{plan.file} has this change already.", plan.name, plan.label, False)
+    if _helps_root_alone(plan):
+        dialogue.progress(_ROOT_ALONE)
     if objection := dialogue.objection(plan.proposal):
         return objection
     with undo_record.locked(dialogue.progress):
@@ -106,6 +128,12 @@ def _fix(found: reporting.Diagnosis, dialogue: Dialogue, in_place: bool) -> Resu
             is_new = plan.before is None
             return _already("Another fix has just done this.", plan.name, plan.label, is_new)
         return _apply(plan, case, finding, dialogue)
+
+
+def _helps_root_alone(plan: Plan) -> bool:
+    """A copy, in root's home, of a kernelspec that others use."""
+    home = os.path.join(os.path.expanduser("~"), "")
+    return trust.is_root() and plan.file != plan.source and not plan.source.startswith(home)
 
 
 def _plan(case: Case, finding: Finding) -> Plan | str:
@@ -168,6 +196,10 @@ def _apply(plan: Plan, case: Case, finding: Finding, dialogue: Dialogue) -> Resu
     notes = _next_kernel(plan.label, is_new=plan.before is None)
     notes += [f"To take it back: {command(case, 'undo')}", *at_the_source(finding, case)]
     summary = f"Fixed: in a fresh kernel, {verdict.text}."
+    if _helps_root_alone(plan) and case.target.spec:
+        summary = f"Changed for root alone: in a fresh kernel of root's, {verdict.text}."
+        for_all = f"jupyter gpudoctor fix --system --kernel {shell_word(case.target.spec.name)}"
+        notes += ["Every other user's kernel is as it was. To cure those:", f"    {for_all}"]
     return Result("fixed", summary, notes, plan.proposal, plan.name)
 
 

@@ -80,18 +80,28 @@ def _for_any_launch(argv: Sequence[str], server: str) -> list[str]:
     ]
 
 
-def for_changes(case: Case, spec: KernelSpec, changes: Sequence[Change]) -> Plan:
+def _shared_link_folder(spec: KernelSpec, source: str) -> str:
+    digest = hashlib.sha256(os.fsencode(source)).hexdigest()
+    return os.path.join(os.path.dirname(spec.file), f"gpudoctor-links-{digest[:10]}")
+
+
+def for_changes(
+    case: Case, spec: KernelSpec, changes: Sequence[Change], for_everyone: bool = False
+) -> Plan:
     kernelspecs.read(spec.file)  # it may have been damaged since the kernel started
     before = userfiles.read_bytes(spec.file, "kernelspec")
     content = userfiles.parse_object(before, spec.file, "kernelspec")
-    plain, links = with_link_folders(changes, case.survey, partial(_link_folder, case, spec))
+    place = (
+        partial(_shared_link_folder, spec) if for_everyone else partial(_link_folder, case, spec)
+    )
+    plain, links = with_link_folders(changes, case.survey, place)
     if any(change.action == "activate" for change in plain) and not shutil.which("bash"):
         raise DoctorError("The environment's activation needs bash, which is not installed.")
     python = server_python(case.target) if case.target.stand_in else case.target.python[0]
     new = editing.edited(content, plain, case, python)
     made = [f"+ links to {len(found)} GPU libraries in {folder}" for folder, found in links.items()]
     label = str(content.get("display_name", spec.name))
-    reason = _why_not_ours(spec)
+    reason = None if for_everyone else _why_not_ours(spec)
     if reason is None or new == content:
         if new["argv"] != content["argv"]:
             new["argv"] = _for_any_launch(new["argv"], python)

@@ -99,7 +99,8 @@ def _together(answers: Sequence[Verification]) -> Verification:
 
 
 def of_kernelspec(file: str, case: Case) -> Verification:
-    subjects, answers = live.failing(case), []
+    """Of the subjects that failed in this case. With none, of those that decided it."""
+    subjects, answers = live.failing(case) or case.deciding, []
     try:
         with _kernel(file, case) as (options, evaluate):
             askable = [s for s in subjects if evaluate and live.counting_code(s)]

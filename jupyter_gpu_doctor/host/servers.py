@@ -1,4 +1,4 @@
-"""The user's own running Jupyter server, and which kernels it offers."""
+"""The user's own running Jupyter server, and what it says of its kernels."""
 
 import json
 import os
@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from contextlib import closing, suppress
 from glob import escape, glob
 from http.client import HTTPConnection, HTTPException
+from typing import Any
 from urllib.parse import urlsplit
 
 from .. import DoctorError
@@ -43,6 +44,13 @@ def _is_ours(process: Process) -> bool:
 
 
 def kernelspec_names(server: Process) -> list[str] | None:
+    """None where it cannot be asked."""
+    with suppress(KeyError, TypeError):
+        return list(ask(server, "api/kernelspecs", 10)["kernelspecs"])
+    return None
+
+
+def ask(server: Process, route: str, seconds: float) -> Any:
     """None where it cannot be asked. The token stays on this machine: no proxy, no redirect."""
     env = server.env or {}
     for path in _server_files(env, str(server.pid)):
@@ -54,8 +62,8 @@ def kernelspec_names(server: Process) -> list[str] | None:
             if url.scheme != "http" or host is None:
                 return None
             token = info.get("token") or env.get("JUPYTERHUB_API_TOKEN", "")
-            with closing(HTTPConnection(host, url.port, timeout=10)) as connection:
-                route = url.path.rstrip("/") + "/api/kernelspecs"
-                connection.request("GET", route, headers={"Authorization": f"token {token}"})
-                return list(json.loads(connection.getresponse().read(16 << 20))["kernelspecs"])
+            with closing(HTTPConnection(host, url.port, timeout=seconds)) as connection:
+                whole = f"{url.path.rstrip('/')}/{route}?no_track_activity=1"
+                connection.request("GET", whole, headers={"Authorization": f"token {token}"})
+                return json.loads(connection.getresponse().read(16 << 20))
     return None

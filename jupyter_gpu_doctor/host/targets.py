@@ -34,10 +34,10 @@ def opened(
 ) -> Iterator[Target]:
     """`spec` is what --kernel means, where root has looked that up for another user."""
     if options.kernel is not None:
-        with _kernelspec(spec or options.kernel, options.as_service, children) as target:
+        with _kernelspec(spec or options.kernel, options, children) as target:
             yield target
     elif options.python is not None:
-        yield _interpreter(options.python, options.as_service)
+        yield _interpreter(options.python, options)
     elif options.pid is None or options.pid == os.getpid():
         yield _this_process()
     else:
@@ -179,10 +179,19 @@ def _require_trusted(noun: str, python: str, spec: KernelSpec | None = None) -> 
         raise DoctorError(f"Nothing was run for {noun}: {trust.refusal(outsiders)}.")
 
 
-def _interpreter(name: str, as_service: bool) -> Target:
-    path = python_named(name)
+def _of_a_service(env: Mapping[str, str], options: Options) -> tuple[dict[str, str], str]:
+    """Its environment, and the words for that."""
+    added = options.service_variables
+    whose = "a service's bare environment" + (f" and the given {listed(added)}" if added else "")
+    return shells.bare_environment(env) | added, whose
+
+
+def _interpreter(name: str, options: Options) -> Target:
+    path, as_service = python_named(name), options.as_service
     _require_trusted(path, path)
-    env = shells.bare_environment(os.environ) if as_service else dict(os.environ)
+    env, whose = dict(os.environ), "this command's environment"
+    if as_service:
+        env, whose = _of_a_service(env, options)
     return Target(
         kind="python",
         noun=path,
@@ -191,7 +200,7 @@ def _interpreter(name: str, as_service: bool) -> Target:
         cwd=trust.working_directory(ours=True),
         ancestors=[] if as_service else _own_line(),
         container=processes.container(env),
-        started_with="a service's bare environment" if as_service else "this command's environment",
+        started_with=whose,
         as_service=as_service,
     )
 
@@ -217,7 +226,7 @@ def kernelspec_named(name: str, server: Process | None) -> KernelSpec:
 
 
 @contextmanager
-def _kernelspec(spec: KernelSpec | str, as_service: bool, children: Children) -> Iterator[Target]:
+def _kernelspec(spec: KernelSpec | str, options: Options, children: Children) -> Iterator[Target]:
     from . import kernels, servers  # jupyter_client and http are slow to import
 
     server = servers.running_server()
@@ -225,8 +234,8 @@ def _kernelspec(spec: KernelSpec | str, as_service: bool, children: Children) ->
     if server and server.env:
         env, line = server.env, [server, *processes.ancestors(server)]
         whose = f"the environment of your Jupyter server (pid {server.pid})"
-    if as_service:
-        env, whose, line = shells.bare_environment(env), "a service's bare environment", []
+    if options.as_service:
+        (env, whose), line = _of_a_service(env, options), []
     spec = kernelspec_named(spec, server) if isinstance(spec, str) else spec
     noun, python = f"the kernel '{spec.name}'", processes.python_of(server)
     _require_trusted(noun, python, spec)
@@ -252,5 +261,5 @@ def _kernelspec(spec: KernelSpec | str, as_service: bool, children: Children) ->
             ancestors=wrappers + line,
             unit=processes.service_unit(line[0].pid) if line else None,
             started_with=whose,
-            as_service=as_service,
+            as_service=options.as_service,
         )

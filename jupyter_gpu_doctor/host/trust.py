@@ -80,6 +80,15 @@ def outsider_at_home(home: str) -> Outsider | None:
     return found if found and found["uid"] is not None else None
 
 
+def outsider_of_settings(path: str) -> Outsider | None:
+    """They name a command to run and libraries to load. Root takes that from nobody else."""
+    if sys.platform == "win32":
+        return None
+    # Inside a user namespace, root's files belong to `nobody`.
+    allowed = [0] if is_root() else [*_users_and_our_owner(), os.stat(os.sep).st_uid]
+    return ownership.outsider(path, allowed)
+
+
 def without_outsiders(
     env: Mapping[str, str], named: Collection[str], cwd: str | None
 ) -> dict[str, str]:

@@ -171,6 +171,9 @@ def _in_use(candidates: list[Subject]) -> list[Subject]:
 def _program(side: Side, program: facts.Program) -> Subject:
     """Only its libraries: the driver is judged once, for the interpreter."""
     path, libraries = program["path"], program["libraries"]
+    if "image" in side:
+        libraries = _whatever_the_driver(libraries, vendors.named(side["vendor"]))
+        libraries = [it for it in libraries if it["problem"] != "dependency"]
     symptoms = frozenset(Symptom(Kind.LIBRARY, it["name"]) for it in libraries if it["problem"])
     title = os.path.basename(path)
     return Subject(path, title, None, libraries, side["compute"], [], symptoms, is_program=True)
@@ -180,6 +183,8 @@ def _subject(side: Side, framework: Framework | None) -> Subject:
     name, vendor = framework["name"] if framework else "", vendors.named(side["vendor"])
     own_libraries = framework["libraries"] if framework else None
     libraries = side["compute_libraries"] if own_libraries is None else own_libraries
+    if "image" in side:
+        libraries = _whatever_the_driver(libraries or [], vendor)
     own_driver = framework["compute"] if framework else None
     compute = own_driver or side["compute"]
     needs_monitor = bool(framework and framework["needs_monitor"])
@@ -194,7 +199,7 @@ def _subject(side: Side, framework: Framework | None) -> Subject:
     for library in libraries or ():
         if library["problem"] not in (None, "dependency"):
             symptoms.add(Symptom(Kind.LIBRARY, library["name"]))
-    if compute and not compute["gpus"]:
+    if (compute and not compute["gpus"]) or _would_list_none(side, libraries or [], vendor):
         symptoms.add(NO_GPU_LISTED)
     if needs_monitor and side["monitor"] and side["monitor"]["code"] is not None:
         symptoms.add(MONITOR_FAILS)
@@ -211,6 +216,20 @@ def _subject(side: Side, framework: Framework | None) -> Subject:
     seen = (name, title or vendor.api, framework, libraries or [], compute, failures)
     subject = Subject(*seen, frozenset(symptoms), unknown, tuple(obstacles.values()))
     return _after_smoke_tests(subject, smoke_tests_of(side))
+
+
+def _whatever_the_driver(libraries: list[Library], vendor: Vendor) -> list[Library]:
+    """An image gets the driver's libraries only when it runs. A stub would still hide them."""
+    return [it for it in libraries if it["name"] not in vendor.driver_libraries or it["stub"]]
+
+
+def _would_list_none(side: Side, libraries: list[Library], vendor: Vendor) -> bool:
+    """Of an image, on any machine."""
+    if "image" not in side:
+        return False
+    mask = side["variables"].get(vendor.mask)
+    has_stub = any(it["stub"] for it in libraries if it["name"] == vendor.driver)
+    return has_stub or (mask is not None and vendor.mask_starts_with_no_gpu(mask))
 
 
 def _after_smoke_tests(subject: Subject, smoke_tests: list[SmokeTest]) -> Subject:
@@ -249,7 +268,7 @@ def _why_unknown(
     if framework and framework["build"] == "unreadable":
         return framework["detail"]
     unloaded = framework and framework["build"] == "gpu" and not framework["libraries"]
-    if compute is None or unloaded:
+    if unloaded or (side["compute_libraries"] if "image" in side else compute) is None:
         return "the probe did not get as far as the driver"
     return None
 

@@ -453,6 +453,7 @@ class Deep(TypedDict):
 class _OnRequest(TypedDict, total=False):
     programs: list[Program]
     deep: Deep
+    image: bool  # the driver was not called, and its libraries need not be there
 
 
 class Side(_OnRequest):
@@ -502,6 +503,7 @@ class ObserveRequest(_InTheKernelsPython):
     needs: Sequence[str]
     child_library_path: str | None  # what those programs would be started with
     find_python: bool  # add what `python` means on PATH, as the fact `python_on_path`
+    image: bool  # call no driver
     load_cache: Sequence[int]  # its descriptor and its inode
 
 
@@ -516,6 +518,7 @@ class SurveyRequest(TypedDict):
     places: Places
     named: Places  # by the target's own environment, shell or ancestors
     users: list[int]  # whose libraries may be loaded from anywhere else
+    trusted: list[str]  # the site's software trees, whoever owns them
 
 
 class ReachRequest(TypedDict):

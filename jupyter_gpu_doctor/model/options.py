@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypedDict
 
 from .. import DoctorError
 
@@ -20,6 +20,15 @@ def may_offer_install() -> bool:
     return os.environ.get(INSTALL_SWITCH, "").lower() not in ("0", "false", "no")
 
 
+class SiteSettings(TypedDict, total=False):
+    help_desk: str
+    setup: str
+    advice: dict[str, str]  # by finding code
+    trusted: list[str]  # software trees
+    cpu_only: list[str]  # names of kernelspecs
+    complaints: list[str]  # sentences on what could not be used
+
+
 @dataclass(frozen=True)
 class Options:
     pid: int | None = None
@@ -33,6 +42,9 @@ class Options:
     needs: Sequence[str] = ()
     deep: bool = False
     timeout: float | None = None
+    image: bool = False
+    env: Sequence[str] = ()  # NAME=VALUE, on top of a service's bare environment
+    site: SiteSettings | None = None  # None until they have been read
 
     def __post_init__(self) -> None:
         targets = [name for name in ("pid", "kernel", "python") if getattr(self, name) is not None]
@@ -40,6 +52,12 @@ class Options:
             raise DoctorError(f"Give one target, not both --{targets[0]} and --{targets[1]}.")
         if self.as_service and self.kernel is None and self.python is None:
             raise DoctorError("--as-service starts something afresh, so it needs --kernel NAME.")
+        if self.env and not self.as_service:
+            raise DoctorError("--env adds to a service's environment, so it needs --as-service.")
+        if not all("=" in pair and pair.partition("=")[0].isidentifier() for pair in self.env):
+            raise DoctorError("--env takes NAME=VALUE, such as LD_LIBRARY_PATH=/opt/cuda/lib64.")
+        if self.image and self.deep:
+            raise DoctorError("--deep uses the GPU, and --image does without one. Give only one.")
         if self.setup is not None and not self.logs_in:
             other = "--against" if self.shell else "--no-shell"
             raise DoctorError(f"--setup runs in the login shell, and {other} starts none.")
@@ -56,6 +74,18 @@ class Options:
     @property
     def logs_in(self) -> bool:
         return self.shell and self.against is None
+
+    @property
+    def settings(self) -> SiteSettings:
+        return self.site or {}
+
+    @property
+    def shell_setup(self) -> str | None:
+        return self.settings.get("setup") if self.setup is None else self.setup
+
+    @property
+    def service_variables(self) -> dict[str, str]:
+        return dict(pair.partition("=")[::2] for pair in self.env)
 
     @property
     def seconds(self) -> float:

@@ -62,7 +62,8 @@ def trouble(subject: Subject) -> str:
     if subject.usable is None:
         return f"unknown, since {subject.unknown}"
     if subject.usable:
-        return "finds its libraries" if subject.is_program else "can use the GPU"
+        listed_one = subject.compute and not subject.is_program
+        return "can use the GPU" if listed_one else "finds its libraries"
     if subject.obstacles:
         return subject.obstacles[0]
     if subject.failed:

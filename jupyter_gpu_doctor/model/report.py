@@ -159,6 +159,7 @@ class TargetJson(_Named, total=False):
     launcher: str | None
     started_with: str | None  # whose environment it got, where it was started for the check
     lines: int  # of a log
+    cpu_only: bool  # on purpose
     # A sweep adds these.
     user: str | None
     hub_user: str

@@ -62,7 +62,7 @@ def fix(case: Case, changes: Sequence[Change], proven: bool = True) -> Remedy:
     remedy = _unusual(case, changes, proven) or (line and _in_script(case, line, changes))
     if not remedy:
         remedy = _by_hand(case, changes)
-        if proven and not obstacle:
+        if proven and not obstacle and not case.options.image:  # `fix` needs a GPU to try it
             by_fix = automatic(case, "changes this kernel's kernel.json")
             remedy = by_fix._replace(lasting=remedy.lasting)
     return remedy._replace(changes=changes, obstacle=obstacle)
@@ -134,7 +134,8 @@ def automatic(case: Case, what_it_does: str, after_a_restart: bool = False) -> R
     cured = [s.name for s in case.subjects if cure and s.symptoms & cure.symptoms and s.framework]
     only_second = cured and cure and not cure.symptoms & case.decisive_symptoms
     command = _fix_command(case, [], cured[0] if only_second else None, after_a_restart)
-    setup = " Give it the same --setup." if case.options.setup else ""
+    given = [f"--{name}" for name in ("setup", "env") if getattr(case.options, name)]
+    setup = f" Give it the same {listed(given)}." if given else ""
     text = f"This {what_it_does}. It shows the change and asks first; undo takes it back.{setup}"
     return Remedy(text, [command], automatic=True)
 

@@ -5,7 +5,7 @@ The files here hold for every vendor. A folder named after a vendor holds its ow
 
 import os
 import pkgutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from dataclasses import replace
 from functools import cache
 from importlib import import_module
@@ -48,11 +48,13 @@ def all_rules(vendor: str) -> list[Rule]:
     return sorted(rules, key=lambda entry: entry.code.rank)
 
 
-def judge(case: Case) -> tuple[list[Finding], list[str]]:
+def judge(case: Case, only: Container[Code] | None = None) -> tuple[list[Finding], list[str]]:
     """The findings, the root cause first, and a sentence for each rule that failed."""
     findings, failures = [], []
     taken: set[Symptom] = set()
     for code, check in all_rules(case.vendor.name):
+        if only is not None and code not in only:
+            continue
         try:
             found = [advice.with_proof(case, finding) for finding in check(case)]
         except Exception as error:  # one broken rule must not cost the user the others

@@ -54,6 +54,17 @@ def outsider_among_all(folder: str, users: Collection[int]) -> Outsider | None:
     return outsider(folder, users) or outsider_in(folder, files.names_in(folder), users)
 
 
+def is_vouched_for(path: str, trees: Iterable[str]) -> bool:
+    """Whether it lies in one of the site's software trees, and in no folder there open to all."""
+    real = os.path.realpath(path)
+    for top in (os.path.join(os.path.realpath(tree), "") for tree in trees):
+        if (real + os.sep).startswith(top):
+            with suppress(OSError):
+                inside = (it for place, it in _on_the_way_to(real) if len(place) >= len(top) - 1)
+                return not any(found.st_mode & stat.S_IWOTH for found in inside)
+    return False
+
+
 def user_name(uid: int, nameless: str = "uid {}") -> str:
     import pwd
 

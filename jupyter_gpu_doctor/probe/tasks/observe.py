@@ -47,7 +47,7 @@ def run(request: ObserveRequest) -> None:
 
     needed = [name for build in builds for load in build.loads for name in load.names]
     vendor = vendors.named(request["vendor"])
-    inspection = vendor.inspect_host(request)
+    inspection = HostInspection() if request["image"] else vendor.inspect_host(request)
     work: dict[str, Callable[[], None]] = {  # the slowest first
         build.fact["name"]: partial(_package, loader, vendor, index, build, request)
         for index, build in enumerate(builds)
@@ -59,8 +59,8 @@ def run(request: ObserveRequest) -> None:
         may_import = request["modules"] is not None or request["framework"]
         if question and may_import and fact["build"] == "unreadable":
             work[fact["name"]] = partial(_ask, loader, vendor, index, question, request)
-    work["compute"] = partial(_compute, loader, vendor, inspection)
-    if vendor.monitor:
+    work["compute"] = partial(_compute, loader, vendor, inspection, request)
+    if vendor.monitor and not request["image"]:
         work["monitor"] = partial(_monitor, loader, vendor.monitor, inspection, request)
     work["folders"] = partial(_folders, loader, [vendor.driver, *needed], request)
     if request["needs"]:
@@ -76,10 +76,12 @@ def _listing_of_loaded_driver(vendor: Vendor) -> Listing | None:
     return vendor.open_driver(handle, workers.driver_call).listing() if handle else None
 
 
-def _compute(loader: Loader, vendor: Vendor, inspection: HostInspection) -> None:
+def _compute(
+    loader: Loader, vendor: Vendor, inspection: HostInspection, request: ObserveRequest
+) -> None:
     loaded = loader.load([vendor.driver], [], linked=False, by=vendor.api)
     workers.fact(list(loader.libraries.values()), "compute_libraries")
-    if loaded:
+    if loaded and not request["image"]:
         listing = _listing_of_loaded_driver(vendor)
         workers.fact(listing, "compute")
         inspection.hear("compute", listing)
@@ -155,7 +157,7 @@ def _package(
         else:
             _load(loader, build, vendor)
     workers.fact(list(loader.libraries.values()), "frameworks", index, "libraries")
-    if has_own_driver(loader):
+    if has_own_driver(loader) and not request["image"]:
         workers.fact(_listing_of_loaded_driver(vendor), "frameworks", index, "compute")
     workers.step(Action.LOOK_FOR, f"the {vendor.api} compilers")
     found = [compilers.find(tool, loader) for tool in build.tools]

@@ -94,6 +94,7 @@ def run(request: SurveyRequest) -> None:
     # Many a program has a copy of Microsoft's runtime, which is for that program alone.
     sought = [name for name in request["names"] if not names.is_visual_cpp(name)]
     wanted = {*map(names.family, sought), vendor.runtime}
+    trees = timeouts.answering(request["trusted"])
     covered = {os.path.realpath(folder) for folder in configured}
     cached = {name: loader.cached(name) for name in request["names"]}
     survey: Survey = {
@@ -120,7 +121,7 @@ def run(request: SurveyRequest) -> None:
             copies = [loader.judge_copy(path, real in covered) for path in paths]
             # With the folder on the path, the loader may take any library from it.
             within = [*libraries, *SYSTEM.subfolders]
-            is_in_doubt = copies and real not in named
+            is_in_doubt = copies and real not in named and not ownership.is_vouched_for(real, trees)
             other = ownership.outsider_in(folder, within, request["users"]) if is_in_doubt else None
             if other:
                 sound = (copy for copy in copies if not copy["problem"] and not copy["stub"])
@@ -139,7 +140,7 @@ def run(request: SurveyRequest) -> None:
     absent = set(sought) - {os.path.basename(c["path"]) for c in survey["copies"]}
     absent = {name for name in absent if vendors.is_gpu_library(name) or names.is_dll(name)}
     if absent:
-        look_in(_further_afield(vendor.folders), only=absent)
+        look_in(_further_afield(vendor.folders, trees), only=absent)
 
 
 def _libraries_in(folder: str, wanted: Sequence[str]) -> list[str]:
@@ -150,8 +151,8 @@ def _libraries_in(folder: str, wanted: Sequence[str]) -> list[str]:
     return [names.of_file(name) for name in found if ".so" in name or names.is_dll(name)]
 
 
-def _further_afield(folders: Folders) -> list[str]:
-    trees = _SOFTWARE_TREES.split()
+def _further_afield(folders: Folders, trusted: Sequence[str]) -> list[str]:
+    trees = [*map(escape, trusted), *_SOFTWARE_TREES.split()]
     patterns = [f"{top}/{inner}" for top in trees for inner in folders.in_software_trees]
     patterns += [f"{_USERS_SITES}/{inner}" for inner in folders.in_wheels]
     return _matches(patterns + _ENVIRONMENTS.split())
