@@ -263,7 +263,15 @@ class Lab:
         places = self._places(wanted, self.shell, mentioned)
         named = self._places(wanted, self.shell if self.shell_env else None, own)
         found = self.observer.survey(sought, places, named)
-        return {**found, "failed_attempts": mentioned} if found else earlier
+        if not found:
+            return earlier
+        copies = library_causes.for_toolkits_first(found["copies"], self._toolkits())
+        return {**found, "copies": copies, "failed_attempts": mentioned}
+
+    def _toolkits(self) -> set[str]:
+        """The major versions that the frameworks were built for."""
+        built = (it.framework["toolkit_version"] or "" for it in self.wanted if it.framework)
+        return {version.partition(".")[0] for version in built if version}
 
     def _in_modules(self, sought: list[str]) -> list[FailedAttempt]:
         target, children = self.target, self.children
@@ -276,8 +284,7 @@ class Lab:
         find = partial(modulefiles.providing, sought, envs, target.vendor.api, seconds)
         found: list[FailedAttempt] = children.read_in_time("the environment modules", [], find)
         # cuDNN has one soname for every CUDA, and only the module's name tells them apart.
-        built = (it.framework["toolkit_version"] or "" for it in self.wanted if it.framework)
-        ours = {version.partition(".")[0] for version in built if version}
+        ours = self._toolkits()
         toolkit = re.compile(rf"(?i){target.vendor.api}[-_/]?(\d+)")
         return sorted(found, key=lambda it: bool({*toolkit.findall(it["entry"])} - ours))
 
@@ -334,8 +341,12 @@ def next_steps(
     subjects: Sequence[Subject], env: Mapping[str, str], target: Target, survey: Survey | None
 ) -> list[Option]:
     """Alternatives, the likeliest first. Each goes for every open problem at once."""
-    missing = [item["name"] for s in subjects for item in s.failed if not item["path"]]
-    problems = [_for_missing(list(dict.fromkeys(missing)), survey, late_entries(target))]
+    missing = [item for s in subjects for item in s.failed if not item["path"]]
+    on_path = [item["name"] for item in missing if library_causes.reads_path(item)]
+    problems = [_for_missing(list(dict.fromkeys(on_path)), survey, late_entries(target))]
+    problems.append(
+        _off_the_path([item for item in missing if item["name"] not in on_path], survey)
+    )
     for subject in subjects:
         options = _for_mask(subject, env, target)
         if subject.framework and (remedies := assess.changes_to_try(subject.framework, env)):
@@ -377,6 +388,12 @@ def _for_missing(missing: list[str], survey: Survey | None, late: list[str]) -> 
         options.append(tuple(addition(folder, survey) for folder in chosen))
         del holds[chosen[0]]
     return options
+
+
+def _off_the_path(missing: list[Library], survey: Survey | None) -> list[Option]:
+    choices = _for_missing([library["name"] for library in missing], survey, [])
+    folders = ([change.value for change in choice] for choice in choices)
+    return [tuple(way) for it in folders for way in library_causes.ways_off_the_path(missing, it)]
 
 
 def _for_suspect(library: Library, survey: Survey | None) -> list[Option]:

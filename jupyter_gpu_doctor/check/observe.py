@@ -22,6 +22,7 @@ from ..model.options import NO_FRAMEWORK, Options
 from ..model.target import Target, Witness
 from ..probe import vendors
 from ..probe.loaders import load_cache
+from ..probe.loaders.searching import ADDED_FOLDERS
 from ..probe.runtime.steps import Action
 from . import intent
 
@@ -126,6 +127,12 @@ class Observer:
             ]
             return side
         python, cwd, seconds = self._python(), target.cwd, children.left(share)
+        if inside and sys.platform == "win32":  # a new kernel's cells would add these again
+            added = [
+                *variables.entries(ADDED_FOLDERS, env.get(ADDED_FOLDERS)),
+                *inside["live_search"],
+            ]
+            env = {**env, ADDED_FOLDERS: os.pathsep.join(added)}
         try:
             answer = run_task(children, python, env, cwd, "observe", request, seconds, {**side})
         except PythonTooOld:

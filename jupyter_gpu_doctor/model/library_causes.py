@@ -2,10 +2,12 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
+from ..probe import vendors
 from ..probe.loaders import names
+from ..probe.loaders.searching import ADDED_FOLDERS
 from ..probe.packages import FRAMEWORKS
 from . import phrases, variables
 from .assess import Kind, Subject, Symptom, subject_named
@@ -75,10 +77,24 @@ def groups(case: Case, code: Code) -> Iterator[Group]:
         found = [library for library in subject.failed if _cause(case, subject, library) is code]
         apart = code is Code.LIBRARY_NOT_ON_PATH
         foreign = [library for library in found if apart and _is_only_foreign(case, library)]
-        if ours := [library for library in found if library not in foreign]:
-            yield Group(case, subject, ours)
+        by_source: dict[str, list[Library]] = {}
+        for library in (library for library in found if library not in foreign):
+            by_source.setdefault(_source(library["name"]), []).append(library)
+        yield from (Group(case, subject, ours) for ours in by_source.values())
         if foreign:
             yield Group(case, subject, foreign, is_foreign=True)
+
+
+def _source(name: str) -> str:
+    """On Windows no package manager has them all, so each kind takes other advice."""
+    if not names.is_dll(name) or vendors.is_gpu_library(name):
+        return ""
+    return "Microsoft" if names.is_visual_cpp(name) else name
+
+
+def reads_path(library: Library) -> bool:
+    """Whether a folder on the library path could supply it at all."""
+    return library.get("reads_path", True)
 
 
 def family_of(case: Case, name: str) -> list[Copy]:
@@ -163,7 +179,7 @@ def _cause(case: Case, subject: Subject, library: Library) -> Code:
         return Code.UNEXPLAINED if is_sound else Code.LIBRARY_BROKEN
     if _is_missing_from_the_cache(case, subject, library["name"], good):
         return Code.LOADER_CACHE_STALE
-    if _needs_a_new_kernel(case, library["name"], good_folders):
+    if _needs_a_new_kernel(case, library["name"], good_folders if reads_path(library) else []):
         return Code.RESTART_NEEDED
     if any(skipped["faulty"] for skipped in library["skipped"]):
         return Code.LIBRARY_BROKEN
@@ -171,6 +187,8 @@ def _cause(case: Case, subject: Subject, library: Library) -> Code:
 
 
 def _was_changed_too_late(case: Case, good_folders: list[str], bad_folders: list[str]) -> bool:
+    if not variables.is_read_at_exec(LIBRARY_PATH):
+        return False
     now, then = map(variables.library_folders, (case.target.env, case.target.exec_env))
     added = any(folder in now and folder not in then for folder in good_folders)
     return added or any(folder in then and folder not in now for folder in bad_folders)
@@ -199,7 +217,8 @@ def _needs_a_new_kernel(case: Case, name: str, good_folders: list[str]) -> bool:
     if spec is None or any(setting.source == "wrapper" for setting in case.settings):
         return False
     written, then = map(variables.library_folders, (spec.env, case.target.exec_env))
-    return any(folder in written and folder not in then for folder in good_folders)
+    new = set(map(os.path.normcase, written)).difference(map(os.path.normcase, then))
+    return not new.isdisjoint(map(os.path.normcase, good_folders))
 
 
 def _cause_without_a_copy(case: Case, library: Library) -> Code:
@@ -232,3 +251,24 @@ def addition(folder: str, survey: Survey | None, first: bool = False) -> Change:
     if survey and folder in survey["general_folders"]:
         return Change("link", LIBRARY_PATH, folder)
     return Change("prepend" if first else "append", LIBRARY_PATH, folder)
+
+
+def ways_off_the_path(libraries: Sequence[Library], folders: Sequence[str]) -> list[list[Change]]:
+    """What leads to these folders where PATH does not. `fix` can set a variable, so it leads."""
+    homes = {library.get("home") for library in libraries}
+    # A wheel's folder lacks the rest of a toolkit, which the package takes from there too.
+    toolkits = {re.sub(r"(?i)\\bin(\\x64)?$", "", it) for it in folders if "-packages" not in it}
+    ways = [[Change("append", ADDED_FOLDERS, folder) for folder in folders]]
+    if len(homes) == len(folders) == len(toolkits.difference(folders)) == 1:
+        ways[:0] = [[Change("set", home, *toolkits)] for home in homes if home]
+    return ways
+
+
+def for_toolkits_first(copies: list[Copy], majors: Collection[str]) -> list[Copy]:
+    """cuDNN's installer for Windows has a folder for each CUDA, with files of the same names."""
+
+    def is_for_another(copy: Copy) -> bool:
+        found = re.findall(r"(?i)\\cudnn\\v[\d.]+\\bin\\(\d+)\.", copy["path"])
+        return bool(found and majors and found[0] not in majors)
+
+    return sorted(copies, key=is_for_another)

@@ -12,8 +12,9 @@ from ..model.report import Finding
 from ..model.target import Setting, Target
 from ..model.text import agree, count, listed
 from ..model.variables import LIBRARY_PATH, PRELOAD, SHOWN, SYSTEM_PRELOADS
+from ..probe.loaders.searching import ADDED_FOLDERS
 from ..probe.packages.distributions import runner_of
-from . import fixability, launchers, origins
+from . import dlls, fixability, launchers, origins
 
 NEW_KERNEL = "shut the kernel down and select it again (Restart does not re-read kernel.json)"
 _RELOAD_VS_CODE = 'run "Developer: Reload Window" from the Command Palette of VS Code'
@@ -50,6 +51,12 @@ def fix(case: Case, changes: Sequence[Change], proven: bool = True) -> Remedy:
     """How to start the kernel with these changes."""
     if not changes:
         return RESTART
+    if added := [change for change in changes if change.variable == ADDED_FOLDERS]:
+        rest = [change for change in changes if change not in added]
+        further = (
+            fix(case, rest, proven=False).after("One more change is needed.") if rest else None
+        )
+        return dlls.added_by_a_cell(added, case.target.home)._replace(lasting=further)
     obstacle = fixability.obstacle(case.target, changes)
     if in_code := [it for it in changes if fixability.set_by_code(case.target, it)]:
         first = _after_a_restart(case, in_code, changes, proven)

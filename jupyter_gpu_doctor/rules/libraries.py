@@ -10,14 +10,22 @@ from ..model.case import Case
 from ..model.changes import Change
 from ..model.codes import Code
 from ..model.facts import Library
-from ..model.library_causes import Group, displaced, folder_of, good_copy, groups, unlinked_copies
+from ..model.library_causes import (
+    Group,
+    displaced,
+    folder_of,
+    good_copy,
+    groups,
+    reads_path,
+    unlinked_copies,
+)
 from ..model.remedy import Call, Command, Remedy, by_admin
 from ..model.report import Finding, Origin
 from ..model.text import agree, listed, shell_word
 from ..model.variables import LIBRARY_PATH, PRELOAD
 from ..probe import packages, vendors
 from ..probe.loaders import names
-from ..remedies import advice, installers, launchers, origins
+from ..remedies import advice, dlls, installers, launchers, origins
 from . import rule
 
 _OWN_LOADERS = {"/nix/": "Nix", "/gnu/": "Guix", "/home/linuxbrew/": "Homebrew"}
@@ -42,6 +50,8 @@ def _before_installing(group: Group) -> Remedy | None:
     """Where nothing shows that installing is what it takes."""
     case, wanted = group.case, [library["name"] for library in group.libraries]
     unfound = all(not library["path"] for library in group.libraries)
+    if all(map(names.is_visual_cpp, wanted)):  # which no search is made for
+        return dlls.not_from_a_gpu_package(group.subject, group.libraries)
     if unfound and not case.survey:
         return Remedy(
             "Install nothing yet. Check again with --timeout 60, so that the search ends."
@@ -54,6 +64,8 @@ def _before_installing(group: Group) -> Remedy | None:
         )
     if case.vendor.driver in wanted:
         return _for_a_driver_out_of_sight(group) if unfound and not group.is_foreign else None
+    if of_its_own := dlls.not_from_a_gpu_package(group.subject, group.libraries):
+        return of_its_own
     if library_causes.foreign_cache(case) and not any(map(vendors.is_gpu_library, wanted)):
         return Remedy(
             f"Add {listed(wanted)} from where this Python came from, and put that folder on the "
@@ -128,7 +140,8 @@ def library_broken(case: Case) -> Iterator[Finding]:
             only_links = all(call.command is Command.LINK for call in commands)
             fix = Remedy(text, commands, actor="user" if only_links else "admin")
         else:
-            fix = installers.install_again(case, group.subject, group.libraries)
+            of_its_own = dlls.not_from_a_gpu_package(group.subject, group.libraries)
+            fix = of_its_own or installers.install_again(case, group.subject, group.libraries)
         title = f"{group.what} {agree(group.libraries, 'is', 'are')} there, but broken"
         yield _about(group, title, evidence + group.needed_by(), fix)
 
@@ -185,7 +198,7 @@ def _not_mapped(case: Case, group: Group) -> Finding:
 @rule(Code.LIBRARY_WRONG_VERSION)
 def library_wrong_version(case: Case) -> Iterator[Finding]:
     for group in groups(case, Code.LIBRARY_WRONG_VERSION):
-        evidence = _built_for(case, group.subject)
+        evidence = [] if _is_visual_cpp(group) else _built_for(case, group.subject)
         for library in group.libraries:
             others = library_causes.other_versions(case, library["name"])
             if library["path"]:
@@ -221,21 +234,49 @@ def _links_to_other_versions(case: Case, subject: Subject) -> Iterator[Finding]:
 @rule(Code.LIBRARY_MISSING)
 def library_missing(case: Case) -> Iterator[Finding]:
     for group in groups(case, Code.LIBRARY_MISSING):
+        if _is_visual_cpp(group):
+            lacking = listed(library["name"] for library in group.libraries)
+            evidence = [f"{group.subject.title} cannot load without {lacking}.", *group.needed_by()]
+            title = "the Microsoft Visual C++ runtime is missing, or is too old"
+            yield _to_install(group, title, evidence + _skipped(group))
+            continue
         searched = (
             f"No copy is in any of the {case.survey['searched']} folders that were searched."
             if case.survey
             else "The search for copies in other folders did not finish."
         )
-        entries = [entry for entry in case.kernel["library_path"] if entry["dead"]][:3]
+        entries = [entry for entry in case.kernel["library_path"] if entry["dead"]]
+        is_dll = names.is_dll(group.libraries[0]["name"])
+        if is_dll:  # PATH is for all programs, and is seldom free of dead entries
+            entries = [entry for entry in entries if _may_be_meant(case, entry["text"])]
         dead = [f"The kernel's {LIBRARY_PATH} has {it['text']} ({it['dead']})." for it in entries]
         elsewhere = case.where_it_loads(group.subject, group.libraries[0]["name"])
-        hint = (
-            f"In {case.witness.where} it came from a folder that does not have it here."
-            if elsewhere and case.witness
-            else "If it works in a terminal after some command, add --setup 'that command'."
-        )
-        evidence = [*_built_for(case, group.subject), searched, *dead, *group.needed_by(), hint]
+        hints = ["If it works in a terminal after some command, add --setup 'that command'."]
+        if elsewhere and case.witness:
+            hints = [f"In {case.witness.where} it came from a folder that does not have it here."]
+        elif is_dll:
+            hints = _skipped(group)
+        evidence = [
+            *_built_for(case, group.subject),
+            searched,
+            *dead[:3],
+            *group.needed_by(),
+            *hints,
+        ]
         yield _to_install(group, f"{group.what} could not be found", evidence)
+
+
+def _is_visual_cpp(group: Group) -> bool:
+    return names.is_visual_cpp(group.libraries[0]["name"])
+
+
+def _may_be_meant(case: Case, entry: str) -> bool:
+    return any(word.lower() in entry.lower() for word in (case.vendor.api[:3], case.vendor.maker))
+
+
+def _skipped(group: Group) -> list[str]:
+    skipped = (item for library in group.libraries for item in library["skipped"])
+    return [f"The loader skips {item['path']}, which is {item['reason']}." for item in skipped]
 
 
 def _built_for(case: Case, subject: Subject) -> list[str]:
@@ -263,6 +304,8 @@ def soname_not_symlink(case: Case) -> Iterator[Finding]:
 
 def _fix(group: Group) -> Remedy:
     guess = [library_causes.addition(folder, group.case.survey) for folder in group.folders]
+    if not all(map(reads_path, group.libraries)):
+        guess = library_causes.ways_off_the_path(group.libraries, group.folders)[0]
     return advice.for_cure(group.case, group.cure, guess)
 
 
@@ -323,6 +366,8 @@ def library_shadowed(case: Case) -> Iterator[Finding]:
             )
         elif group.cure or first["rule"] == variable:
             fix = advice.for_cure(case, group.cure, [Change("remove", variable, entry)])
+        elif names.is_dll(first["name"]):
+            fix = Remedy(f"Rename or delete {first['path']}, then restart the kernel.")
         else:
             move = Command.MOVE_ASIDE(library=first["path"])
             fix = Remedy("Move the bad copy aside, then restart the kernel:", [move])
@@ -338,29 +383,46 @@ def library_not_on_path(case: Case) -> Iterator[Finding]:
         if group.is_foreign:
             yield _only_foreign(case, group)
             continue
-        traces = [origins.how_lost(case, folder) for folder in group.folders]
+        on_path = all(map(reads_path, group.libraries))
+        traces = [origins.how_lost(case, folder) for folder in group.folders if on_path]
         it_is = agree(group.libraries, "It is", "They are")
         evidence = [
             f"{it_is} in {listed(group.folders)}, where the kernel does not look.",
             *group.needed_by(),
             *_confined(case),
             *dict.fromkeys(sentence for _, sentences in traces for sentence in sentences),
-            *_near_misses(group),
+            *(_near_misses(group) if on_path else _off_the_path(group)),
             *advice.unproven(case),
         ]
         origin = next((origin for origin, _ in traces if origin), None) or _preloaded(group)
         yield _about(group, f"{group.who} cannot find {group.what}", evidence, _fix(group), origin)
 
 
+def _off_the_path(group: Group) -> list[str]:
+    said = [
+        f"PATH is not searched for {agree(group.libraries, 'it', 'them')}. Python leaves PATH "
+        "out for an import and for ctypes, and the Microsoft Store's Python does for every DLL."
+    ]
+    if home := group.libraries[0].get("home"):
+        value = group.case.kernel["variables"].get(home)
+        now = f"which is {value}" if value else "which is not set"
+        said.append(f"{group.subject.title} looks in the toolkit of {home}, {now}.")
+    return said + _skipped(group)
+
+
 def _only_foreign(case: Case, group: Group) -> Finding:
     copies = [library_causes.foreign_copies(case.survey, it["name"])[0] for it in group.libraries]
     owners = {folder_of(copy): phrases.open_to(copy["outsider"]) for copy in copies}
     opt_in = f"export {LIBRARY_PATH}={shell_word(':'.join(owners))}"
+    if names.is_dll(group.libraries[0]["name"]):
+        trusting = f"If you trust it, add its folder to your own {LIBRARY_PATH}, and check again."
+    else:
+        trusting = f"If you trust it, check again with --setup {shell_word(opt_in)}"
     evidence = [
         *(f"There is a copy in {folder}, but {whose}." for folder, whose in owners.items()),
         *group.needed_by(),
         "It was not tried, because loading it could run someone else's code as you.",
-        f"If you trust it, check again with --setup {shell_word(opt_in)}",
+        trusting,
     ]
     title = f"{group.who} cannot find {group.what}, and the only copy is open to another user"
     return _to_install(group, title, evidence)
@@ -378,9 +440,11 @@ def _preloaded(group: Group) -> Origin | None:
 def _near_misses(group: Group) -> list[str]:
     """Attempts that look right to the eye and do nothing, and other ways out."""
     entries = [entry for entry in group.case.kernel["library_path"] if entry["unexpanded"]]
+    if names.is_dll(group.libraries[0]["name"]):
+        entries = [entry for entry in entries if _may_be_meant(group.case, entry["text"])]
     said = [f"The kernel's {LIBRARY_PATH} has {it['text']}, but {it['dead']}." for it in entries]
     call = group.subject.framework and packages.named(group.subject.name).wheel_loader
-    if call and any("/nvidia/" in folder for folder in group.folders):
+    if call and any(f"{os.sep}nvidia{os.sep}" in folder for folder in group.folders):
         said.append(f"Calling {call}, or importing torch first, loads them too.")
     for library in group.libraries:
         copy = good_copy(group.case, group.subject, library)
@@ -389,9 +453,7 @@ def _near_misses(group: Group) -> list[str]:
                 f"{copy['path']} is really {copy['soname']}, so ldconfig does not list it. "
                 "As another version, it may crash or miscompute."
             )
-    for skipped in (item for library in group.libraries for item in library["skipped"]):
-        said.append(f"The loader skips {skipped['path']}, which is {skipped['reason']}.")
-    return said
+    return said + _skipped(group)
 
 
 @rule(Code.RESTART_NEEDED)
