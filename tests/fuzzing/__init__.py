@@ -16,6 +16,7 @@ class Harness(NamedTuple):
 HARNESSES = {
     "elf": Harness(binaries.elf_seeds, binaries.check_elf),
     "native": Harness(binaries.native_seeds, binaries.check_native),
+    "pe": Harness(binaries.pe_seeds, binaries.check_pe),
     "cell": Harness(texts.cell_seeds, texts.check_cell),
     "ldcache": Harness(binaries.cache_seeds, binaries.check_cache),
     "ldconf": Harness(texts.configuration_seeds, texts.check_configuration),

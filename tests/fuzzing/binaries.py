@@ -1,4 +1,4 @@
-"""ELF files and ld.so.cache."""
+"""ELF and PE files, and ld.so.cache."""
 
 import io
 import os
@@ -7,9 +7,12 @@ import struct
 import sys
 import zlib
 
+from support import dlls
 from support.device_code import fatbin
 
 from jupyter_gpu_doctor.probe.loaders.glibc import contents, elf, ldcache
+from jupyter_gpu_doctor.probe.loaders.windows import contents as dll_contents
+from jupyter_gpu_doctor.probe.loaders.windows import pe
 from jupyter_gpu_doctor.probe.runtime import files
 from jupyter_gpu_doctor.probe.vendors import nvidia
 
@@ -41,6 +44,26 @@ def check_elf(data, folder):
     names = [found.interpreter, found.soname, found.rpath, found.runpath, *found.needed]
     assert all(os.fsencode(name) in data and "\0" not in name for name in names if name)
     assert sum(map(len, found.needed)) <= elf.MAX_TABLE
+    return True
+
+
+def pe_seeds():
+    parts = {"delays": ["nvcuda.dll"], "text": b"cudnn64_9.dll\0", "code": fatbin("sm_75")}
+    needs = {"cublas64_12.dll": ["start", 2]}
+    return [dlls.image(needs, **parts), dlls.image(needs, machine=dlls.X86)]
+
+
+def check_pe(data, folder):
+    path = folder / f"{zlib.crc32(data)}.dll"  # a reading is remembered by the file's name
+    path.write_bytes(data)
+    try:
+        found = dll_contents.read(str(path), nvidia.VENDOR)
+        pe.lacking(str(path), dict.fromkeys(found.linked, str(path)))
+    except files.DamagedFile:
+        return False
+    finally:
+        path.unlink()
+    assert all(name.encode("latin-1")[:3] in data.lower() for name in found.linked)
     return True
 
 
