@@ -9,7 +9,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from ..probe.runtime import files
 from . import userfiles
@@ -19,12 +19,12 @@ OWN_PYTHON = [sys.executable, "-I", "-S"]
 MAX_OUTPUT = 16 << 20
 _GLANCE = 0.05  # seconds between two looks at a running child
 _TIME_TO_TIDY_UP = 0.8
-_TIME_TO_DIE = 0.2
+_TIME_TO_DIE = 2.0 if sys.platform == "win32" else 0.2
 # Its input ends when the doctor does. The last line names a process that could make the files anew.
 _WATCHER = """import os, shutil, sys
 for pid in sys.stdin.read().split('\\n')[-2:-1]:
-    try: getattr(os, 'killpg', os.kill)(int(pid), 9)
-    except (OSError, ValueError): pass
+    try: os.killpg(int(pid), 9)
+    except (OSError, ValueError, AttributeError): pass
 shutil.rmtree(sys.argv[1], ignore_errors=True)"""
 
 
@@ -38,10 +38,11 @@ class FinishedChild(NamedTuple):
 class Scratch(NamedTuple):
     file: IO[bytes]
     path: str  # by which a descendant can open it
+    reader: IO[bytes]
 
     def read(self) -> bytes:
-        self.file.seek(0)
-        return files.read_at_most(self.file, MAX_OUTPUT)
+        self.reader.seek(0)
+        return files.read_at_most(self.reader, MAX_OUTPUT)
 
 
 @contextmanager
@@ -52,14 +53,18 @@ def scratch(content: bytes = b"", opened_by_path: bool = False) -> Iterator[Scra
     """
     descriptors = f"/proc/{os.getpid()}/fd"
     nameless = sys.platform == "linux" and (not opened_by_path or os.path.isdir(descriptors))
-    with _new_file(nameless) as file:
-        if sys.platform != "win32":
+    with _new_file(nameless) as file, ExitStack() as stack:
+        reader = file
+        if sys.platform == "win32":  # all who write share one place in it, which reading would move
+            descriptor = os.open(file.name, os.O_RDONLY | os.O_BINARY | os.O_TEMPORARY)
+            reader = stack.enter_context(open(descriptor, "rb"))
+        else:
             import fcntl
 
             fcntl.fcntl(file, fcntl.F_SETFL, os.O_APPEND)  # several processes write at once
         file.write(content)
         file.seek(0)
-        yield Scratch(file, f"{descriptors}/{file.fileno()}" if nameless else file.name)
+        yield Scratch(file, f"{descriptors}/{file.fileno()}" if nameless else file.name, reader)
 
 
 @contextmanager
@@ -77,6 +82,25 @@ def _new_file(nameless: bool) -> IO[bytes]:
         return open(descriptor, "a+b")
     make = tempfile.TemporaryFile if nameless else tempfile.NamedTemporaryFile
     return make("a+b", dir=userfiles.temporary_folder())
+
+
+@contextmanager
+def _started(
+    argv: Sequence[str], env: Mapping[str, str], **options: Any
+) -> Iterator[subprocess.Popen[bytes]]:
+    """Leaving the `with` block kills it, and all that it has started."""
+    if sys.platform == "win32":
+        from .windows import jobs
+
+        with jobs.started(argv, env, **options) as child:
+            yield child
+    else:
+        child = subprocess.Popen(argv, env=env, start_new_session=True, **options)
+        try:
+            yield child
+        finally:
+            with suppress(OSError):
+                os.killpg(child.pid, signal.SIGKILL)
 
 
 class Children(Deadline):
@@ -112,46 +136,35 @@ class Children(Deadline):
             return FinishedChild(None, b"", b"")
         enterable = cwd and self.answers(cwd) and os.access(cwd, os.X_OK)
         with scratch(given) as stdin, scratch() as stdout, scratch() as stderr:
-            child = subprocess.Popen(
-                argv,
-                env=env,
-                cwd=cwd if enterable else os.sep,
-                stdin=stdin.file,
-                stdout=stdout.file,
-                stderr=stderr.file,
-                start_new_session=True,
-                pass_fds=inherited,
-            )
+            streams = {"stdin": stdin.file, "stdout": stdout.file, "stderr": stderr.file}
 
             def flooded() -> bool:
                 return any(os.fstat(s.file.fileno()).st_size > MAX_OUTPUT for s in (stdout, stderr))
 
+            place = cwd if enterable else os.sep
+            with _started(argv, env, cwd=place, pass_fds=inherited, **streams) as child:
+                try:
+                    ended = self.meanwhile(child.wait)
+                    while not self._ends(ended, _GLANCE) and time.monotonic() < end:
+                        if self.cancelled.is_set() or flooded():
+                            break
+                        if listen:
+                            listen(stdout.read())
+                    status = child.returncode
+                finally:
+                    _ask_to_end(child)
             try:
-                ended, output = self.meanwhile(child.wait), stdout.file.fileno()
-                while not self._ends(ended, _GLANCE) and time.monotonic() < end:
-                    if self.cancelled.is_set() or flooded():
-                        break
-                    if listen:
-                        listen(os.pread(output, os.fstat(output).st_size, 0))
-                status = child.returncode
-            finally:
-                self._end(child)
+                child.wait(_TIME_TO_DIE)
+            except subprocess.TimeoutExpired:
+                self.stuck.append(child.pid)
             return FinishedChild(status, stdout.read(), stderr.read(), flooded())
 
-    def _end(self, child: subprocess.Popen[bytes]) -> None:
-        if child.poll() is None:
-            child.terminate()  # the probe then ends its own descendants
-            with suppress(subprocess.TimeoutExpired):
-                child.wait(_TIME_TO_TIDY_UP)
-        with suppress(OSError):
-            if sys.platform == "win32":
-                child.kill()
-            else:
-                os.killpg(child.pid, signal.SIGKILL)
-        try:
-            child.wait(_TIME_TO_DIE)
-        except subprocess.TimeoutExpired:
-            self.stuck.append(child.pid)
+
+def _ask_to_end(child: subprocess.Popen[bytes]) -> None:
+    if child.poll() is None:
+        child.terminate()  # the probe then ends its own descendants
+        with suppress(subprocess.TimeoutExpired):
+            child.wait(_TIME_TO_TIDY_UP)
 
 
 class ScratchFolder(NamedTuple):
@@ -171,6 +184,7 @@ def scratch_folder() -> Iterator[ScratchFolder]:
         stderr=subprocess.DEVNULL,
         text=True,
         start_new_session=True,
+        creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),  # nor does Ctrl+C reach it then
     ) as watcher:
         try:
             os.mkdir(path, 0o700)
@@ -190,25 +204,14 @@ def run_to_its_end(
 
     `listen` hears all that it has said so far, about once a second.
     """
-    with scratch() as stdout, scratch() as stderr:
-        child = subprocess.Popen(
-            argv,
-            env=env,
-            cwd=folder.path,
-            stdin=subprocess.DEVNULL,
-            stdout=stdout.file,
-            stderr=stderr.file,
-            start_new_session=True,
-        )
-        try:
+    with scratch() as stdout, scratch() as stderr, ExitStack() as last:
+        streams = {"stdin": subprocess.DEVNULL, "stdout": stdout.file, "stderr": stderr.file}
+        with _started(argv, env, cwd=folder.path, **streams) as child:
+            last.callback(folder.used_by, None)
+            last.callback(child.wait)
             folder.used_by(child.pid)
             while child.returncode is None:
                 with suppress(subprocess.TimeoutExpired):
                     child.wait(1)
                 listen(stdout.read() + stderr.read())
-        finally:
-            with suppress(OSError):
-                os.killpg(child.pid, signal.SIGKILL)
-            child.wait()
-            folder.used_by(None)
         return FinishedChild(child.returncode, stdout.read(), stderr.read())

@@ -19,7 +19,7 @@ from ..model import variables
 from ..model.redaction import last_words
 from ..probe.runtime.bootstrap import PACKAGE
 from ..probe.runtime.steps import WAITING, Action
-from ..probe.runtime.workers import MAIN_WORKER, MARK, identity
+from ..probe.runtime.workers import ACCESS_VIOLATION, MAIN_WORKER, MARK, identity
 from .children import MAX_OUTPUT, Children, FinishedChild
 
 if TYPE_CHECKING:
@@ -71,8 +71,10 @@ def run_task(
         if hear:
             hear([value for kind, _, value in _events(output) if kind == "step"])
 
+    command = [*python, "-B", "-c", STARTER]
     job: Job = {
         "task": task,
+        "command": command,
         "seconds": seconds,
         "patience": children.patience,
         "silent": children.silent[:],
@@ -83,7 +85,6 @@ def run_task(
     given = _for_child(python[0], job, request)
     inherited = cast(Sequence[int], request.get("load_cache", ()))[:1]
     try:
-        command = [*python, "-B", "-c", STARTER]
         # Python 3.13 imports linecache for -c, before the starter can drop the working directory.
         safe = {**env, "PYTHONSAFEPATH": "1"}
         finished = children.run(command, safe, cwd, given, seconds, hear and listen, inherited)
@@ -133,13 +134,14 @@ def _read_events(
                 failed(subject, "failure", step, value)
     if not heard:
         unfinished["interpreter"] = {"action": Action.START, "subject": "Python"}
+    is_unsupervised = heard and sys.platform == "win32"  # no process there outlives a crash to tell
     for worker, step in unfinished.items():
         if worker == MAIN_WORKER and step == WAITING:
             continue
         if finished.flooded:
             detail = f"it was stopped after over {MAX_OUTPUT >> 20} MB of output"
             failed(worker, "failure", step, detail)
-        elif finished.status is not None and finished.status < 0:
+        elif finished.status is not None and (finished.status < 0 or is_unsupervised):
             failed(worker, "crash", step, _end(finished.status))
         elif finished.status is not None and not heard:
             said = last_words(finished.errors.decode(errors="replace"), variables.secrets(env))
@@ -149,6 +151,8 @@ def _read_events(
 
 
 def _end(status: int) -> str:
+    if status > 255:  # Windows' own, which is known by its number
+        return "an access violation" if status == ACCESS_VIOLATION else f"error 0x{status:08X}"
     try:
         return signal.Signals(-status).name
     except ValueError:

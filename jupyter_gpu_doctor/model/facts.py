@@ -366,7 +366,11 @@ class Framework(_OfAnAddOn):
     toolkits: list[Toolkit]
 
 
-class Inside(TypedDict):
+class _InsideOnWindows(TypedDict, total=False):
+    first_environ: dict[str, str]  # as it was when Python started
+
+
+class Inside(_InsideOnWindows):
     """What only code running in the kernel can know."""
 
     executable: str
@@ -450,7 +454,15 @@ class Deep(TypedDict):
     limits: dict[str, str]
 
 
+class WindowsCard(TypedDict):
+    maker: str
+    name: str
+    service: str  # its driver, or nothing
+    problem: int  # Device Manager's code, or 0
+
+
 class _OnRequest(TypedDict, total=False):
+    windows_cards: list[WindowsCard] | None  # None where Windows does not say
     programs: list[Program]
     deep: Deep
     image: bool  # the driver was not called, and its libraries need not be there
@@ -479,6 +491,7 @@ class Job(TypedDict):
     """What every task runs under."""
 
     task: str  # a module of `probe.tasks`, and after a dot any other function than `run`
+    command: list[str]  # what starts the probe
     seconds: float
     patience: float  # with one folder
     silent: list[str]  # folders that an earlier probe has waited for in vain

@@ -65,13 +65,14 @@ class Wanted(TypedDict):
     holders: bool  # of the GPU's memory, however much of it is free
 
 
-CopyEnding = Literal["answered", "crashed", "hung", "refused"]
+CopyEnding = Literal["answered", "crashed", "hung", "refused", "impossible"]
 
 
 class _FromACopy(TypedDict, total=False):
     ending: CopyEnding
     gave_up: list[str]  # the packages that say so themselves
     runtimes: dict[str, int]  # the status that each of these files repeats
+    has_loaded_driver: bool  # and has no GPU from it, where no copy could be made
     copy_rejected: bool  # by the driver, as it does only after it has failed in the kernel
 
 

@@ -92,5 +92,7 @@ def start(payload: dict[str, Any]) -> None:
     search_path = sys.path[:]
     standard = os.path.dirname(os.__file__)
     if standard in search_path:
-        del sys.path[: search_path.index(standard)]
+        ahead = search_path[: search_path.index(standard)]
+        compiled = os.path.join(os.path.dirname(standard), "DLLs")  # on Windows that comes first
+        sys.path[: len(ahead)] = [compiled] if compiled in ahead else []
     call(payload, "probe.runtime.main", "main", payload["job"], payload["request"], search_path)

@@ -81,7 +81,7 @@ def matches(pattern: str) -> list[str]:
     """In the shell's order. A pattern that is past the limits, or is no pattern, has none."""
     from glob import iglob
 
-    parts = pattern.split("/")
+    parts = pattern.replace(os.sep, "/").split("/")
     wild = sum(any(sign in part for sign in "*?[") for part in parts)
     if wild > MAX_WILD_PARTS or len(parts) > _MAX_PARTS or max(map(len, parts)) > 255:
         return []
@@ -117,3 +117,10 @@ def in_memory() -> int:
     """A new file's descriptor, or -1. conda's Pythons are built without os.memfd_create."""
     create, close_on_exec = getattr(ctypes.CDLL(None), "memfd_create", None), 1
     return int(create(b"gpudoctor", close_on_exec)) if create else -1
+
+
+def prefix_of(python: str) -> str:
+    """The environment's folder. On Windows only a virtual one keeps its Python further down."""
+    folder = os.path.dirname(python)
+    is_on_top = python.lower().endswith(".exe") and os.path.basename(folder).lower() != "scripts"
+    return folder if is_on_top else os.path.dirname(folder)

@@ -40,6 +40,8 @@ def in_fork(work: Callable[[], int], seconds: float) -> int | None:
 
 def answers_of_fork(work: Callable[[], Iterable[object]], seconds: float) -> Outcome:
     """What `work` yields, which must suit JSON. A crash costs only the answers that come later."""
+    if not hasattr(os, "fork"):
+        return Outcome([], "impossible")
     answers: list[Any] = []
     endings: list[CopyEnding] = []
     over = threading.Event()

@@ -17,6 +17,13 @@ def main(job: Job, request: dict[str, Any], own_path: list[str]) -> None:
     request["path"] = request.get("path") or own_path
     workers.readers_encoding = job["encoding"]
     timeouts.configure(min(job["patience"], job["seconds"] / 4), job["silent"])
+    if sys.platform == "win32":
+        from . import spawning
+
+        spawning.command = job["command"]
+        if not sys.argv[1:]:
+            sys.stdin.buffer.seek(0)
+            spawning.given = sys.stdin.buffer.read()
     module, _, function = job["task"].partition(".")
     task = getattr(import_module("..tasks." + module, __package__), function or "run")
     workers.supervise(lambda: task(request), job["seconds"], job["starter"], job["gently"])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import os
 import stat
+import sys
 from contextlib import suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING, Collection, Iterable, Iterator
@@ -14,6 +15,7 @@ from . import files
 if TYPE_CHECKING:
     from ...model.facts import Outsider
 
+OURS_ON_WINDOWS, OTHERS_ON_WINDOWS = 1, -1
 _MAX_STEPS = 200
 _FIRST_ORDINARY_GID = 1000  # a directory service need not list who is in a group from here on
 
@@ -33,6 +35,10 @@ def outsider(path: str, users: Collection[int], lasting: bool = False) -> Outsid
 
 def outsider_in(folder: str, names: Iterable[str], users: Collection[int]) -> Outsider | None:
     """For a folder that is searched for code: anyone who can add a file, or change one of these."""
+    if sys.platform == "win32":
+        from .windows_owners import outsider_among
+
+        return outsider_among(folder, names)
     other = outsider(folder, users)
     if other:
         return other
@@ -51,7 +57,13 @@ def outsider_in(folder: str, names: Iterable[str], users: Collection[int]) -> Ou
 
 
 def outsider_among_all(folder: str, users: Collection[int]) -> Outsider | None:
-    return outsider(folder, users) or outsider_in(folder, files.names_in(folder), users)
+    on_the_way = None if sys.platform == "win32" else outsider(folder, users)
+    return on_the_way or outsider_in(folder, files.names_in(folder), users)
+
+
+def own_uid() -> int:
+    """Windows has no such numbers, and there they only tell this user from all others."""
+    return OURS_ON_WINDOWS if sys.platform == "win32" else os.geteuid()
 
 
 def is_vouched_for(path: str, trees: Iterable[str]) -> bool:
@@ -66,6 +78,8 @@ def is_vouched_for(path: str, trees: Iterable[str]) -> bool:
 
 
 def user_name(uid: int, nameless: str = "uid {}") -> str:
+    if sys.platform == "win32":
+        return os.getlogin() if uid == OURS_ON_WINDOWS else "another user"
     import pwd
 
     with suppress(KeyError):

@@ -1,6 +1,7 @@
-"""Runs risky work in forked workers, so that a crash or a hang loses one worker and names its step.
+"""Runs risky work in workers, so that a crash or a hang loses one worker and names its step.
 
 Events go out as JSON lines to a file opened for appending, each as soon as it is known.
+A worker is a fork. For Windows, see `spawning`.
 """
 
 from __future__ import annotations
@@ -18,12 +19,14 @@ from .steps import Action
 
 MARK = "\x1egpudoctor "  # sets events apart from whatever a sitecustomize has printed
 MAIN_WORKER = "probe"
+ACCESS_VIOLATION = 0xC0000005
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 # Seconds from the start of the clean-up. Whoever started the probe waits only a little longer.
 _ALL_ASKED, _GRACE = 0.25, 0.5
 _PATIENCE, _PATIENCE_AFTER_GRACE = 0.5, 0.7
 
 readers_encoding = sys.getfilesystemencoding()
+is_muted = False
 _output = 1
 _worker = MAIN_WORKER
 _forked: dict[int, str] = {}
@@ -34,18 +37,19 @@ class _Stopped(BaseException):
     pass
 
 
-def _emit(*event: object) -> None:
-    event = recoded(event, sys.getfilesystemencoding(), readers_encoding)
-    os.write(_output, f"\n{MARK}{json.dumps(event)}\n".encode())
+def emit(*event: object) -> None:
+    if not is_muted:
+        event = recoded(event, sys.getfilesystemencoding(), readers_encoding)
+        os.write(_output, f"\n{MARK}{json.dumps(event)}\n".encode())
 
 
 def fact(value: object, *keys: str | int) -> None:
-    _emit("fact", keys, value)
+    emit("fact", keys, value)
 
 
 def step(action: Action, subject: str = "") -> None:
     """Say what comes next, in case nothing comes after it."""
-    _emit("step", _worker, {"action": action, "subject": subject})
+    emit("step", _worker, {"action": action, "subject": subject})
 
 
 def driver_call(name: str) -> None:
@@ -56,38 +60,53 @@ def silent(folders: list[str]) -> None:
     """Threads of this worker wait on these, and may keep it from ever ending."""
     global _has_stuck_threads
     _has_stuck_threads = True
-    _emit("silent", _worker, folders)
+    emit("silent", _worker, folders)
 
 
-def _attempt(name: str, work: Callable[[], object]) -> None:
+def attempt(name: str, work: Callable[[], object]) -> None:
+    """Makes this process the worker of that name."""
+    global _worker
+    _worker = name
     try:
         work()
     except Exception as error:
-        _emit("failed", name, f"{type(error).__name__}: {error}")
+        status = _crash_behind(error)
+        if status:
+            emit("ended", name, status)
+        else:
+            emit("failed", name, f"{type(error).__name__}: {error}")
     else:
-        _emit("done", name, None)
+        emit("done", name, None)
+
+
+def _crash_behind(error: Exception) -> int | None:
+    """On Windows, ctypes catches a crash in the function that it calls, and raises an OSError."""
+    if type(error) is OSError and str(error).startswith("exception: access violation"):
+        return ACCESS_VIOLATION
+    status = (getattr(error, "winerror", None) or 0) & 0xFFFFFFFF
+    return status if status >> 28 in (0xC, 0xE) else None
 
 
 def run(work: Mapping[str, Callable[[], object]]) -> None:
     """Run each function in a process of its own, all at once, and wait for them."""
-    global _worker, _has_stuck_threads
-    if not hasattr(os, "fork"):
-        for name, function in work.items():
-            _emit("step", name, {"action": Action.START, "subject": ""})
-            _attempt(name, function)
+    global _has_stuck_threads
+    if sys.platform == "win32":
+        from . import spawning
+
+        spawning.run(work, _output)
         return
     leavers, farewell = _hear_farewells()
     parent = os.getpid()
     for name, function in work.items():
-        _emit("step", name, {"action": Action.START, "subject": ""})
+        emit("step", name, {"action": Action.START, "subject": ""})
         pid = os.fork()
         if pid == 0:
             try:
-                _worker, _has_stuck_threads = name, False
+                _has_stuck_threads = False
                 _forked.clear()
                 for number in (signal.SIGTERM, signal.SIGALRM, signal.SIGUSR1):
                     signal.signal(number, signal.SIG_DFL)
-                _attempt(name, function)
+                attempt(name, function)
                 if _has_stuck_threads and os.getppid() == parent:
                     os.write(farewell, b"%d " % os.getpid())
                     os.kill(parent, signal.SIGUSR1)
@@ -99,7 +118,7 @@ def run(work: Mapping[str, Callable[[], object]]) -> None:
         if pid in _forked:
             killed = os.WIFSIGNALED(status)
             code = -os.WTERMSIG(status) if killed else os.WEXITSTATUS(status)
-            _emit("ended", _forked.pop(pid), code)
+            emit("ended", _forked.pop(pid), code)
 
 
 def _hear_farewells() -> tuple[set[int], int]:
@@ -129,8 +148,9 @@ def supervise(task: Callable[[], None], seconds: float, starter: str | None, gen
     for descriptor in (0, 1, 2):
         os.dup2(silence, descriptor)
     if sys.platform == "win32":
-        run({MAIN_WORKER: task})
-        return
+        from . import spawning
+
+        spawning.begin(task)
     try:
         _take_charge(seconds)
         if not _has_ended(starter):  # it may have been killed before we asked to be told
@@ -139,7 +159,7 @@ def supervise(task: Callable[[], None], seconds: float, starter: str | None, gen
     except _Stopped:
         pass
     finally:
-        _emit("stuck", MAIN_WORKER, _end_descendants(gently))
+        emit("stuck", MAIN_WORKER, _end_descendants(gently))
         os._exit(0)
 
 

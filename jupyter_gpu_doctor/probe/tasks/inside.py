@@ -27,9 +27,9 @@ _ASSIGNMENT = (
 
 
 def describe() -> Inside:
-    linux = sys.platform == SYSTEM.platform
-    environ = _environment() if linux else dict(os.environ)
-    kernel = KernelView(dict(_packages()), environ, _cells(), linux and bool(mapped_driver()))
+    native = sys.platform == SYSTEM.platform
+    environ = _environment() if native else dict(os.environ)
+    kernel = KernelView(dict(_packages()), environ, _cells(), native and bool(mapped_driver()))
     imported = [packages.named(name) for name in kernel.modules if packages.is_known(name)]
     bystanders = [package.name for package in imported if _came_along(package, kernel)]
     modules = {name: folder for name, folder in kernel.modules.items() if name not in bystanders}
@@ -37,18 +37,25 @@ def describe() -> Inside:
     for package in imported:
         with suppress(Exception):  # private state, which any release may change
             states[package.name] = package.kernel_state(kernel._replace(modules=modules))
-    return {
+    found: Inside = {
         "executable": sys.executable,
         "environ": environ,
         "path": [folder for folder in sys.path if isinstance(folder, str)],
         "modules": modules,
-        "live_search": SYSTEM.search_list() if linux else [],
-        "compute": _started_gpus() if linux else None,
+        "live_search": SYSTEM.search_list() if native else [],
+        "compute": _started_gpus() if native else None,
         "gave_up": [name for name, state in states.items() if state.gave_up],
         "switched_off": {n: s.switched_off_by for n, s in states.items() if s.switched_off_by},
         "cells": _cells_that_set_variables(),
         "work": work.describe(kernel._replace(modules=modules), bystanders, ipython()),
     }
+    if sys.platform == "win32":
+        import nt
+
+        # os.environ is a copy of this, and Windows itself keeps only the present values.
+        first = reversed([*nt.environ.items()])
+        found["first_environ"] = {name.upper(): value for name, value in first}
+    return found
 
 
 def sources() -> list[str]:
@@ -64,6 +71,10 @@ def code_that_ran() -> tuple[list[str], list[str]]:
 
 def _environment() -> dict[str, str]:
     """The C library's copy, which the driver reads. os.environ misses putenv."""
+    if sys.platform == "win32":
+        from ..runtime import win32
+
+        return win32.environment()
     entries = ctypes.POINTER(ctypes.c_char_p).in_dll(ctypes.CDLL(None), "environ")
     found: dict[str, str] = {}
     index = 0

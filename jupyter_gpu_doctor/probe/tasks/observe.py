@@ -65,6 +65,8 @@ def run(request: ObserveRequest) -> None:
     work["folders"] = partial(_folders, loader, [vendor.driver, *needed], request)
     if request["needs"]:
         work["programs"] = partial(_programs, loader, request)
+    if sys.platform == "win32" and request["is_kernel"]:
+        work["cards"] = _windows_cards
     work.update(inspection.begin())
     workers.step(Action.OTHER)
     workers.run(work)
@@ -107,6 +109,13 @@ def _folders(loader: Loader, needed: Sequence[str], request: ObserveRequest) -> 
         workers.fact(next(runnable, None), "python_on_path")
     workers.fact(loader.path_entries(), "library_path")
     workers.fact(loader.unlinked(needed) if request["is_kernel"] else [], "unlinked")
+
+
+def _windows_cards() -> None:
+    from ..vendors import windows_cards
+
+    workers.step(Action.LOOK_AT, "the devices")
+    workers.fact(windows_cards.describe(), "windows_cards")
 
 
 def _programs(loader: Loader, request: ObserveRequest) -> None:

@@ -46,6 +46,8 @@ def recheck(on_the_path: Sequence[str], has_started: bool, seconds: float) -> Re
         for answer in outcome.answers:
             found.update(answer)
         found["ending"] = outcome.ending
+        if outcome.ending == "impossible" and mapped:
+            found["has_loaded_driver"] = True
     return found
 
 

@@ -6,14 +6,13 @@ import ctypes
 import gc
 import os
 import re
-import resource
 import signal
 import sys
 import threading
 import traceback
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Sequence
 
 from .. import packages, vendors
 from ..loaders.system import SYSTEM
@@ -24,12 +23,9 @@ from ..vendors.vendor import Vendor
 if TYPE_CHECKING:
     from ...model.facts import SmokeTestRequest
 
-_FATAL = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGABRT)
 _BYSTANDERS = re.compile(
     r"libc[.-]|libpthread|libffi|_ctypes|(lib)?python|libstdc|libgcc|linux-vdso"
 )
-_LIMITS = {"stack": resource.RLIMIT_STACK, "locked memory": resource.RLIMIT_MEMLOCK}
-_LIMITS["address space"] = resource.RLIMIT_AS
 _ENDS = 1 << 15  # of an error. The doctor shortens it further, once its secrets are hidden.
 _kept_alive: list[object] = []
 
@@ -39,11 +35,9 @@ class _SymbolInfo(ctypes.Structure):
 
 
 def run(request: SmokeTestRequest) -> None:
-    for which, soft in request["limits"]:
-        with suppress(OSError, ValueError):
-            resource.setrlimit(which, (soft, resource.getrlimit(which)[1]))
-    workers.fact(_limits(), "limits")
-    _report_crashes()
+    if sys.platform != "win32":
+        workers.fact(_with_limits(request["limits"]), "limits")
+        _report_crashes()
     SYSTEM.loader().restore(request["mapped"])
     if request["name"]:
         _use_framework(request["name"], request["path"])
@@ -52,13 +46,24 @@ def run(request: SmokeTestRequest) -> None:
 
 
 def _size(number: int) -> str:
-    if number == resource.RLIM_INFINITY:
-        return "unlimited"
     return f"{number >> 20} MB" if number >= 1 << 20 else f"{number >> 10} kB"
 
 
-def _limits() -> dict[str, str]:
-    found = {name: _size(resource.getrlimit(which)[0]) for name, which in _LIMITS.items()}
+def _with_limits(limits: Sequence[Sequence[int]]) -> dict[str, str]:
+    """Sets these, and words those that matter."""
+    import resource
+
+    for which, soft in limits:
+        with suppress(OSError, ValueError):
+            resource.setrlimit(which, (soft, resource.getrlimit(which)[1]))
+    found = {}
+    for name, which in (
+        ("stack", resource.RLIMIT_STACK),
+        ("locked memory", resource.RLIMIT_MEMLOCK),
+        ("address space", resource.RLIMIT_AS),
+    ):
+        soft = resource.getrlimit(which)[0]
+        found[name] = "unlimited" if soft == resource.RLIM_INFINITY else _size(soft)
     with suppress(OSError):
         shared = os.statvfs("/dev/shm")
         found["/dev/shm"] = _size(shared.f_blocks * shared.f_frsize)
@@ -129,5 +134,5 @@ def _report_crashes() -> None:
 
     handler = ctypes.CFUNCTYPE(None, ctypes.c_int)(handle)
     _kept_alive.append(handler)
-    for number in _FATAL:
+    for number in (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGABRT):
         libc.signal(number, handler)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from typing import TYPE_CHECKING
 
-from ..vendor import DeviceCode, Family, Folders, Monitor, Status, Vendor
+from ..vendor import DeviceCode, Family, Folders, HostInspection, Monitor, Status, Vendor
 from . import builds, cuda, host
 
 if TYPE_CHECKING:
@@ -166,9 +166,9 @@ VENDOR = Vendor(
     card_nodes=r"nvidia\d+",
     control_node="/dev/nvidiactl",
     context_node="/dev/nvidia-uvm",
-    log_commands=("timeout 30 nvidia-smi", READ_THE_LOG),
+    log_commands=("nvidia-smi",) if _ON_WINDOWS else ("timeout 30 nvidia-smi", READ_THE_LOG),
     monitor=Monitor("NVML", "nvidia-smi", NVML, _NVML_STATUSES, _nvml_listing),
-    inspect_host=host.NvidiaInspection,
+    inspect_host=(lambda request: HostInspection()) if _ON_WINDOWS else host.NvidiaInspection,
     find_toolkits=builds.selected_toolkits,
     driver_is_too_old=builds.driver_is_too_old,
     lacks_code_for=lambda build, gpu: builds.code_for(build, gpu) == "none",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import sys
 from typing import TYPE_CHECKING, Callable
 
 from ..vendor import Driver
@@ -33,7 +34,7 @@ def runtime_failure(handle: int) -> int | None:
 
 class CudaDriver(Driver):
     def __init__(self, handle: int, announce: Callable[[str], None]) -> None:
-        self._library = ctypes.CDLL(None)
+        self._library = ctypes.CDLL("kernel32" if sys.platform == "win32" else None)
         self._library._handle = handle
         self._announce = announce
 

@@ -1,0 +1,1 @@
+"""What takes the place of process groups, /proc and the login shell on Windows."""
