@@ -17,7 +17,8 @@ from ..model.redaction import home_shortener
 from ..model.report import Report
 from ..model.target import Process
 from ..model.text import printable
-from ..probe.runtime.ownership import user_name
+from ..model.variables import ON_WINDOWS
+from ..probe.runtime.ownership import own_uid, user_name
 from . import Sweep, delegated, received, unchecked
 from .rounds import AFTER_A_HANG, HUNG_FOR, Round
 
@@ -30,8 +31,8 @@ Batches = dict[Confinement, list[int]]
 
 def check_running(sweep: Sweep, options: Options) -> None:
     handed_over = delegated.portable(options)  # a bad snapshot is said once, and first
-    is_root = os.geteuid() == 0
-    kernels, unreadable = processes.running_kernels(None if is_root else os.geteuid())
+    is_root = trust.is_root()
+    kernels, unreadable = processes.running_kernels(None if is_root else own_uid())
     if unreadable:
         sweep.complete = False
         pids = ", ".join(map(str, unreadable))
@@ -40,13 +41,14 @@ def check_running(sweep: Sweep, options: Options) -> None:
         sweep.limits.append("Kernels were seen from outside: what a cell changed is not known.")
     if not is_root:
         sweep.where = "under your account"
-        sweep.limits.append("Only your own kernels were looked for. Root sees everyone's.")
+        others = "On Windows no others can be checked." if ON_WINDOWS else "Root sees everyone's."
+        sweep.limits.append(f"Only your own kernels were looked for. {others}")
     users: dict[int, Batches] = {}
     for kernel in kernels:
         if held := confinement.of_process(kernel.pid):
             users.setdefault(held.uid, {}).setdefault(held, []).append(kernel.pid)
     host = _Host(sweep, options, handed_over, kernels)
-    own = users.pop(os.geteuid(), {})
+    own = users.pop(own_uid(), {})
     for held in [held for held in own if held.is_ours or not is_root]:
         host.check_here(held, own.pop(held))
     host.check_as_owners([batches for batches in (own, *users.values()) if batches])

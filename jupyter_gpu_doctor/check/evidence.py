@@ -42,7 +42,7 @@ def case_from(
     witness, session = Witness("snapshot", saved, live=False) if saved else None, None
     if shell_run:
         silent = (Witness(SHELL, unavailable="one of its files gives no answer"), None)
-        witness, session = children.result_of(shell_run, "the login shell's files", silent)
+        witness, session = children.result_of(shell_run, f"the {SHELL}'s files", silent)
     if lacking := _loaded_only_by(witness and witness.side, kernel):
         observer.wanted["libraries"] = [*observer.wanted["libraries"], *lacking]
         case = replace(case, kernel=(kernel := observer.kernel()))
@@ -102,12 +102,18 @@ def recheck(case: Case, children: Children) -> Recheck | None:
     started, seconds = target.inside["compute"] is not None, children.left()
     for_copy = 0.9 * seconds  # so that there is time to say that it hung
     result: Recheck | None = target.ask("recheck", on_the_path, started, for_copy, seconds=seconds)
+    mask = target.vendor.mask
+    was_changed = mask in target.inside["cells"] or target.env.get(mask) != target.exec_env.get(
+        mask
+    )
+    if result and not was_changed:  # an import may load the driver, and never start it
+        result.pop("has_loaded_driver", None)
     return result
 
 
 def with_smoke_tests(case: Case, session: Login | None, progress: Progress) -> Case:
     """For --deep, which has time of its own."""
-    if case.kernel["platform"] != "linux" or case.lead.failures:
+    if not assess.is_native(case.kernel) or case.lead.failures:
         return case
     children, witness = Children(case.options.deep_seconds), case.witness
 

@@ -129,7 +129,10 @@ class Lab:
     def _activated(self, start: Side) -> Option | None:
         """Tried first: an environment's own hooks know best where its libraries are."""
         interpreter = self.kernel["interpreter"]
-        if interpreter:
+        if interpreter and variables.ON_WINDOWS:
+            prefix = interpreter["prefix"]
+            self.activation = trace.find_activation_on_windows(self.children, prefix, self.env)
+        elif interpreter:
             find = partial(trace.find_activation, interpreter["prefix"], self.env)
             self.activation = self.children.read_in_time("the activation hooks", None, find)
         if self.activation is None:
@@ -365,7 +368,7 @@ def next_steps(
 
 
 def _can_go_on_the_path(folder: str) -> bool:
-    return os.path.isabs(folder) and not {":", ";"} & set(folder)
+    return os.path.isabs(folder) and variables.entries(LIBRARY_PATH, folder) == [folder]
 
 
 def _for_missing(missing: list[str], survey: Survey | None, late: list[str]) -> list[Option]:

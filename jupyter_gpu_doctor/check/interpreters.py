@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from string import Template
 
 from .. import DoctorError
 from ..host import kernelspecs, processes, trust
@@ -105,7 +104,7 @@ def _registered(
 
     def attempt(spec: KernelSpec) -> Alternative | None:
         base = target.inherited_env
-        env = base | {name: Template(text).safe_substitute(base) for name, text in spec.env.items()}
+        env = base | kernelspecs.variables_of(spec, base)
         side = _through(observer, case, spec.argv[0]).fresh(env)
         if not (found := _working(case, side)):
             return None

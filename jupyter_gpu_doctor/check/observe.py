@@ -13,7 +13,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from .. import DoctorError
-from ..host import login, targets, trust
+from ..host import login, shells, targets, trust
 from ..host.children import OWN_PYTHON, Children, Scratch
 from ..host.login import LogIn, Login
 from ..host.tasks import PythonTooOld, run_task
@@ -23,6 +23,7 @@ from ..model.target import Target, Witness
 from ..probe import vendors
 from ..probe.loaders import load_cache
 from ..probe.loaders.searching import ADDED_FOLDERS
+from ..probe.runtime import files
 from ..probe.runtime.steps import Action
 from . import intent
 
@@ -41,7 +42,7 @@ if TYPE_CHECKING:
 # have been observed. The rest is for experiments.
 _SHELL_STARTED, _OBSERVED = 0.6, 0.8
 _BUSY_STARTING = 0.15  # seconds in which any other work would take a core from the probes
-SHELL = "login shell"
+SHELL = variables.TERMINAL
 
 
 class Observer:
@@ -172,6 +173,8 @@ class Observer:
             "trusted": self.options.settings.get("trusted", []),
         }
         env = {"HOME": self.target.home, "PATH": os.defpath}
+        if variables.ON_WINDOWS:  # where variables name the well-known folders
+            env = shells.bare_environment(env)
         seconds = min(children.left(), children.seconds / 4)
         answer = run_task(children, OWN_PYTHON, env, None, "survey", request, seconds)
         return answer.facts.get("survey")
@@ -244,6 +247,8 @@ def of_shell(observer: Observer, log_in: LogIn) -> tuple[Witness, Login | None]:
         return Witness(SHELL, unavailable=getattr(error, "strerror", None) or str(error)), None
     granted = {} if target.grant is None else {target.vendor.mask: target.grant}
     session = replace(session, env=session.env | granted)
+    if variables.ON_WINDOWS:
+        return _of_a_new_terminal(observer, session)
     side = observer.fresh(session.env, _OBSERVED, find_python=True)
     python = cast(dict[str, Any], side).pop("python_on_path", "")
     if python == "":  # the probe did not get that far
@@ -254,10 +259,28 @@ def of_shell(observer: Observer, log_in: LogIn) -> tuple[Witness, Login | None]:
     if python and (typed := login.through_python(children, session, python)):
         session = replace(typed, env=typed.env | granted)
         side = observer.fresh(session.env, _OBSERVED)
+    return _witness(observer, session, side, python), session
+
+
+def _of_a_new_terminal(observer: Observer, session: Login) -> tuple[Witness, Login]:
+    """Nobody uses a conda environment there without activating it, as its shortcut does."""
+    from ..host import trace
+
+    children, prefix = observer.children, files.prefix_of(observer.target.python[0])
+    paths = (os.path.join(entry, "python.exe") for entry in variables.library_path(session.env))
+    # The Store's folder holds a link that only offers to install Python.
+    found = (path for path in paths if "WindowsApps" not in path and os.path.isfile(path))
+    python = children.read_in_time("the terminal's PATH", None, lambda: next(found, None))
+    if not session.setup:
+        session = replace(session, env=trace.activated_on_windows(children, prefix, session.env))
+    return _witness(observer, session, observer.fresh(session.env, _OBSERVED), python), session
+
+
+def _witness(observer: Observer, session: Login, side: Side, python: str | None) -> Witness:
     status = session.setup_status
     whose = "--setup" if observer.options.setup else "site's setup"
     remark = f"The {whose} command failed with status {status}." if status else None
-    return Witness(SHELL, side, python=python, remark=remark), session
+    return Witness(SHELL, side, python=python, remark=remark)
 
 
 def _of_server(observer: Observer) -> Side | None:

@@ -60,6 +60,7 @@ def concluded(case: Case) -> Diagnosis:
     found["reason"] = why_unknown(case) if verdict == "unknown" else None
     found["driver_hung"] = case.driver_hung
     found["kernel"] = kernel = _side(case.kernel, case.subjects, case.lead)
+    kernel["library_path"]["at_exec"] = variables.library_path(target.exec_env)
     kernel["library_path"]["now"] = variables.library_path(target.env)
     if case.shell:
         theirs = assess.subjects(case.shell)
@@ -167,7 +168,7 @@ def _side(side: Side, subjects: Sequence[Subject], lead: Subject) -> SideJson:
 def _comparison(case: Case) -> dict[str, list[Row]]:
     sides = [side for side in (case.kernel, case.server, case.shell) if side]
     found = {"Python": _interpreters(case, sides)}
-    if case.kernel["platform"] == "linux":
+    if assess.is_native(case.kernel):
         found |= {
             variables.LIBRARY_PATH: _library_path(case, sides),
             "Loader search order": _search_order(case, sides),
@@ -209,6 +210,8 @@ def _library_path(case: Case, sides: list[Side]) -> list[Row]:
     ]
     now = variables.library_path(case.target.env)
     then = list(reversed(places[0]))
+    if variables.ON_WINDOWS:  # where a change takes effect, and the probe has seen its result
+        now = then
     for text in then:
         places[0][text] += "" if text in now else "  removed since, to no effect"
     late = {text: "added since the start, to no effect" for text in now if text not in then}
@@ -310,7 +313,7 @@ def _variables(sides: list[Side], mask: str) -> list[Row]:
     rows = []
     for name in variables.SHOWN:
         values = [side["variables"].get(name) for side in sides]
-        has_a_section = name == variables.LIBRARY_PATH and sides[0]["platform"] == "linux"
+        has_a_section = name == variables.LIBRARY_PATH and assess.is_native(sides[0])
         if not has_a_section and (name == mask or values != [None] * len(values)):
             cells = ["not set" if value is None else value or "(empty)" for value in values]
             rows.append(Row.comparing(name, cells))

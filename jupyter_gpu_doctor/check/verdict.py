@@ -97,7 +97,7 @@ def ruled_out(case: Case) -> list[str]:
         "device access": case.gpu_within_reach,
         "GPU build": lead.framework and lead.framework["build"] == "gpu",
         "missing libraries": lead.libraries and not lead.failed and not lead.failures,
-        mask: mask_cleared and case.kernel["platform"] == "linux",
+        mask: mask_cleared and assess.is_native(case.kernel),
     }
     return [name for name, cleared in checks.items() if cleared]
 
@@ -106,6 +106,8 @@ def limits_of(case: Case) -> list[str]:
     target, said = case.target, []
     if target.started_with:
         said.append(f"It was started for this check, with {target.started_with}.")
+    if target.across_wsl:
+        said.append(target.across_wsl)
     if target.kind == "pid":
         because = f", since {target.unasked}" if target.unasked else ""
         said.append(f"It was seen from outside{because}, so changes made in a cell are not known.")

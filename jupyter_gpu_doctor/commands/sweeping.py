@@ -17,7 +17,7 @@ def kernels(parsed: Namespace, front: FrontEnd) -> int:
     if parsed.as_service and not parsed.specs:
         raise DoctorError("--as-service starts kernels afresh, so it needs --specs.")
     options = arguments.options_of(Namespace(**vars(parsed) | {"as_service": False, "env": ()}))
-    if not parsed.specs and sys.platform != "linux":
+    if not parsed.specs and sys.platform not in ("linux", "win32"):
         raise DoctorError("Running kernels are found through Linux's /proc; try --specs.")
     from ..admin.kernels import check_installed, check_running
 

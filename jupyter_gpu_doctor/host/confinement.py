@@ -3,6 +3,7 @@
 import os
 import re
 import struct
+import sys
 from contextlib import suppress
 from glob import escape, glob
 from typing import NamedTuple
@@ -42,7 +43,7 @@ class Confinement(NamedTuple):
     def is_ours(self) -> bool:
         """Whether this very process will do."""
         apart = self.namespaces or self.cgroups or self.root != "/"
-        return self.uid == os.geteuid() and not apart and not self.barrier
+        return self.uid == ownership.own_uid() and not apart and not self.barrier
 
     @property
     def has_our_files(self) -> bool:
@@ -56,6 +57,9 @@ class Confinement(NamedTuple):
 
 def of_process(pid: int) -> Confinement | None:
     """None where the process has ended."""
+    if sys.platform == "win32":  # nothing there is taken on, and only our own kernels are checked
+        uid = processes.read(pid) and processes.owner(pid)
+        return Confinement(uid, uid, (), (), "/", (), 0, False, "", None) if uid else None
     status, ours = processes.status(pid), processes.status(os.getpid())
     if status.get("State", "Z")[0] in "ZX":  # its server may not have noticed yet
         return None

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from string import Template
 from typing import Any, NamedTuple
 
 from .. import DoctorError
@@ -43,6 +44,8 @@ def read(file: str) -> KernelSpec:
         if not reason:
             name = os.path.basename(os.path.dirname(file)).lower()
             others = {key: value for key, value in content.items() if key not in ("argv", "env")}
+            if sys.platform == "win32":  # "Path" is PATH
+                env = {variable.upper(): value for variable, value in env.items()}
             return KernelSpec(name, file, argv, env, others)
     raise DoctorError(f"The kernelspec {file} is damaged: {reason}.")
 
@@ -73,7 +76,7 @@ def user_folder(env: Mapping[str, str]) -> str:
 
 
 def prefix_of(python: str) -> str:
-    return sys.prefix if python == sys.executable else os.path.dirname(os.path.dirname(python))
+    return sys.prefix if python == sys.executable else files.prefix_of(python)
 
 
 def _folders(env: Mapping[str, str], python: str) -> list[str]:
@@ -201,6 +204,11 @@ def _could_have_started(spec: KernelSpec, chain: Sequence[Process], server_pytho
         return all(wanted == actual or "{" in wanted for wanted, actual in pairs)
 
     return any(map(ends_alike, chain))
+
+
+def variables_of(spec: KernelSpec, server_env: Mapping[str, str]) -> dict[str, str]:
+    """Its "env", as Jupyter fills that in."""
+    return {name: Template(text).safe_substitute(server_env) for name, text in spec.env.items()}
 
 
 def as_started(argv: Sequence[str], server_python: str) -> list[str]:

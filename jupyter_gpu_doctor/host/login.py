@@ -123,7 +123,7 @@ def log_in(
 ) -> Login:
     """With `once`, a shell that ends without a report is not started again."""
     if sys.platform == "win32":
-        return Login(shells.new_windows_console(kernel_env), [], None)
+        return _in_a_new_terminal(children, setup, share, once)
     stages = [_first_stage(children, kernel_env)]
     while len(stages) <= _MAX_HANDOVERS:
         stage = stages[-1]
@@ -153,6 +153,18 @@ def log_in(
     raise ShellUnavailable(
         f"{stages[-1].shell.name} ended before it could report; {culprit} may call exit or exec"
     )
+
+
+def _in_a_new_terminal(children: Children, setup: str | None, share: float, once: bool) -> Login:
+    from .windows import terminal
+
+    result = terminal.after(
+        children, terminal.stored_variables(), setup or "", share, as_typed=True
+    )
+    if result is None:
+        culprit = "its AutoRun command or --setup" if setup else "its AutoRun command"
+        raise ShellUnavailable(f"cmd did not get to the end; {culprit} may hang or call exit")
+    return Login(result[1], [], setup, result[0], once=once)
 
 
 def _first_stage(children: Children, kernel_env: Mapping[str, str]) -> Stage:

@@ -1,4 +1,4 @@
-"""What /proc tells of processes, and which of them are kernels. Reading it disturbs nothing."""
+"""The running processes, and which of them are kernels. Looking at them disturbs nothing."""
 
 import os
 import re
@@ -9,9 +9,19 @@ from functools import partial
 from itertools import pairwise
 
 from .. import DoctorError
-from ..model.target import Process, connection_file
-from ..probe.runtime import files, workers
-from . import deadline
+from ..model.target import Process, connection_file, is_wsl
+from ..probe.runtime import files
+from . import deadline, procfs
+
+if sys.platform == "win32":
+    from .windows import process_table as _table
+else:
+    _table = procfs
+
+can_be_read, pids, read = _table.can_be_read, _table.pids, _table.read
+owner, started, link = _table.owner, _table.started, _table.link
+mapped_libraries, environment_is_intact = _table.mapped_libraries, _table.environment_is_intact
+status, open_files = procfs.status, procfs.open_files  # empty where there is no /proc
 
 _MAX_ANCESTORS = 64
 _SESSION_UNITS = r"user@\d+|sshd?|.*terminal.*|.*konsole.*|app-.*|docker|containerd"
@@ -19,66 +29,11 @@ _PATIENCE = 2.0  # a process that is stuck in the driver can block whoever reads
 _CHANNELS = 5  # a kernel listens on this many sockets
 
 
-def _text(pid: int, name: str) -> str:
-    return os.fsdecode(files.content(f"/proc/{pid}/{name}", 32 << 20) or b"")
-
-
-def link(pid: int, name: str) -> str | None:
-    return files.link(f"/proc/{pid}/{name}")
-
-
-def status(pid: int) -> dict[str, str]:
-    return files.fields(f"/proc/{pid}/status")
-
-
-def pids() -> list[int]:
-    return [int(name) for name in os.listdir("/proc") if name.isdigit()]
-
-
-def owner(pid: int) -> int | None:
-    uids = status(pid).get("Uid")
-    return int(uids.split()[1]) if uids else None
-
-
-def started(pid: int) -> int:
-    """In ticks since the boot."""
-    return int("".join(_text(pid, "stat").rpartition(")")[2].split()[19:20]) or 0)
-
-
-def open_files(pid: int) -> list[str]:
-    return [link(pid, f"fd/{name}") or "" for name in files.names_in(f"/proc/{pid}/fd")]
-
-
-def read(pid: int) -> Process | None:
-    """None where there is no such living process."""
-    fields = status(pid)
-    if fields.get("State", "Z")[0] in "ZX":
-        return None
-    pairs = (word.partition("=") for word in files.words(f"/proc/{pid}/environ"))
-    env = {name: value for name, equals, value in reversed(list(pairs)) if name and equals}
-    argv = files.words(f"/proc/{pid}/cmdline")
-    uid = int(fields["Uid"].split()[1])
-    return Process(pid, fields["Name"], argv, env or None, int(fields["PPid"]), uid)
-
-
-def environment_is_intact(pid: int) -> bool:
-    """A process that renames itself, as with setproctitle, writes over its first environment."""
-    data = files.content(f"/proc/{pid}/environ", 32 << 20)
-    return data is not None and all(b"=" in word for word in data.split(b"\0")[:-1])
-
-
 def ancestors(process: Process) -> list[Process]:
     found: list[Process] = []
     while len(found) < _MAX_ANCESTORS and (parent := read(process.parent)):
         found.append(process := parent)
     return found
-
-
-def mapped_libraries(pid: int) -> list[str]:
-    """Without those that have been deleted or replaced since."""
-    lines = _text(pid, "maps").split("\n")
-    paths = (line[line.index("/") :] for line in lines if ".so" in line and "/" in line)
-    return [path for path in dict.fromkeys(paths) if not path.endswith(" (deleted)")]
 
 
 def speaks_to_jupyter(process: Process) -> bool:
@@ -91,7 +46,7 @@ def kernels_behind(process: Process) -> list[Process]:
     if own and speaks_to_jupyter(process):
         return [process]
     chains: dict[str, list[Process]] = {}
-    for other in filter(None, map(read, workers.descendants(process.pid))):
+    for other in filter(None, map(read, _table.descendants(process.pid))):
         file = connection_file(other.argv)
         if file and own in (None, file):
             chains.setdefault(file, []).append(other)
@@ -105,14 +60,7 @@ def python_command(process: Process) -> list[str] | None:
     program = (link(process.pid, "exe") or "").removesuffix(" (deleted)")
     if not re.match("python|pypy|platform-python", os.path.basename(program)):
         return None
-    # argv[0] keeps a virtual environment's link, which /proc/PID/exe resolves.
-    named, env = process.argv[0] if process.argv else "", process.env or {}
-    if "/" not in named:
-        named = shutil.which(named, path=env.get("PATH", os.defpath)) or ""
-    named = os.path.normpath(os.path.join(link(process.pid, "cwd") or "/", named))
-    with suppress(OSError):
-        if os.path.samefile(named, program):
-            program = named
+    program = _as_it_was_named(process, program)
     flags: list[str] = []
     words = iter(process.argv[1:])
     for word in words:
@@ -125,13 +73,30 @@ def python_command(process: Process) -> list[str] | None:
     return [program, *flags]
 
 
+def _as_it_was_named(process: Process, program: str) -> str:
+    """A virtual environment's Python is a link to the real one, or on Windows its parent."""
+    if sys.platform == "win32":
+        parent = read(process.parent)
+        is_launcher = parent and parent.argv[1:] == process.argv[1:]
+        launcher = (link(process.parent, "exe") or "") if is_launcher else ""
+        return launcher if os.path.basename(launcher).startswith("python") else program
+    named, env = process.argv[0] if process.argv else "", process.env or {}
+    if "/" not in named:
+        named = shutil.which(named, path=env.get("PATH", os.defpath)) or ""
+    named = os.path.normpath(os.path.join(link(process.pid, "cwd") or "/", named))
+    with suppress(OSError):
+        if os.path.samefile(named, program):
+            return named
+    return program
+
+
 def python_of(server: Process | None, otherwise: str = sys.executable) -> str:
     """What a bare "python" in a kernelspec means to this server."""
     return ((server and python_command(server)) or [otherwise])[0]
 
 
 def service_unit(pid: int) -> str | None:
-    for line in _text(pid, "cgroup").splitlines():
+    for line in procfs.text(pid, "cgroup").splitlines():
         if line.startswith("0::") or ":name=systemd:" in line:
             stem, _, kind = line.rpartition("/")[2].rpartition(".")
             if kind == "service" and not re.fullmatch(_SESSION_UNITS, stem):
@@ -172,7 +137,7 @@ def _is_a_strict_snap(env: dict[str, str]) -> bool:
 
 def running_kernels(uid: int | None) -> tuple[list[Process], list[int]]:
     """One user's kernels or everyone's, and the pids that cannot be read, which may be kernels."""
-    if not os.path.isdir("/proc/self"):
+    if not can_be_read():
         raise DoctorError("Running kernels are found through Linux's /proc, which is not here.")
 
     def as_kernel(pid: int) -> list[Process]:
@@ -199,6 +164,8 @@ def _is_kernel(process: Process) -> bool:
         return False
     if link(process.pid, "exe") is None:  # closed to us, so the name has to do
         return by_module and process.name.startswith("python")
+    if sys.platform == "win32":  # it has no forks, and WSL's kernels have no other process here
+        return speaks_to_jupyter(process) or is_wsl(process.name)
     sockets = sum(path.startswith("socket:") for path in open_files(process.pid))
     named_so = by_module or os.path.basename(file or "").startswith("kernel")
     if sockets < _CHANNELS:

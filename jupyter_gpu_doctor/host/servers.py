@@ -3,7 +3,6 @@
 import json
 import os
 import socket
-import sys
 from collections.abc import Mapping
 from contextlib import closing, suppress
 from glob import escape, glob
@@ -13,6 +12,7 @@ from urllib.parse import urlsplit
 
 from .. import DoctorError
 from ..model.target import Process
+from ..probe.runtime.ownership import own_uid
 from . import confinement, kernelspecs, processes, userfiles
 
 _LOOPBACK = {"localhost": "localhost", "127.0.0.1": "127.0.0.1", "::1": "::1"}
@@ -26,7 +26,7 @@ def _server_files(env: Mapping[str, str], pid: str = "*") -> list[str]:
 def running_server() -> Process | None:
     """The newest, if there are several."""
     servers = []
-    for path in _server_files(os.environ) if sys.platform == "linux" else ():
+    for path in _server_files(os.environ) if processes.can_be_read() else ():
         with suppress(DoctorError, OSError):
             pid = userfiles.read_object(path, "server file").get("pid")
             process = processes.read(pid) if isinstance(pid, int) else None
@@ -40,7 +40,7 @@ def running_server() -> Process | None:
 def _is_ours(process: Process) -> bool:
     """Any user can start a set-user-ID program of root's, with an environment of their own."""
     held = confinement.of_process(process.pid) if process.uid == 0 else None
-    return process.uid == os.geteuid() and (process.uid != 0 or bool(held and not held.barrier))
+    return process.uid == own_uid() and (process.uid != 0 or bool(held and not held.barrier))
 
 
 def kernelspec_names(server: Process) -> list[str] | None:

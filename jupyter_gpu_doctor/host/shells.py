@@ -12,7 +12,7 @@ from ..probe.runtime import files
 
 PAM_ENVIRONMENT = "/etc/environment"
 BARE_PATH = "/usr/local/bin:/usr/bin:/bin"
-_KEPT = ("HOME", "USER", "LOGNAME", "SHELL", "LANG", "LC_ALL", "SYSTEMROOT", "USERPROFILE")
+_KEPT = ("HOME", "USER", "LOGNAME", "SHELL", "LANG", "LC_ALL")
 _FAMILIES = {"bash": "bash", "zsh": "zsh", "fish": "fish", "tcsh": "csh", "csh": "csh"}
 NAMES = (*_FAMILIES, "dash", "ash", "ksh", "mksh", "sh")
 _NAMES = re.compile(rf"({'|'.join(NAMES)})[-.\d]*")
@@ -111,7 +111,11 @@ def login_shell(env: Mapping[str, str]) -> Shell | None:
 
 
 def bare_environment(env: Mapping[str, str]) -> dict[str, str]:
-    """What systemd or a hub hands to a process."""
+    """What systemd, a hub or Windows' Start menu hands to a process."""
+    if sys.platform == "win32":
+        from .windows import terminal
+
+        return terminal.stored_variables()
     kept = {name: env[name] for name in _KEPT if name in env}
     return {**account(), **kept, "PATH": BARE_PATH}
 
@@ -122,20 +126,3 @@ def login_environment(env: Mapping[str, str], shell: Shell) -> dict[str, str]:
     pairs = re.findall(r"""(?m)^[ \t]*(?:export +)?(\w+)=(["']?)([^#\n\0]*?)\2[ \t]*$""", text)
     system = {name: value for name, _, value in pairs}
     return {**bare_environment(env), "TERM": "xterm", **system, "SHELL": shell.path}
-
-
-def new_windows_console(env: Mapping[str, str]) -> dict[str, str]:
-    """Windows has no rc files: a new console gets the machine's and the user's stored variables."""
-    found = {name: value for name, value in env.items() if name in _KEPT}
-    if sys.platform == "win32":
-        import winreg
-
-        machine = r"SYSTEM\CurrentControlSet\Control\Session Manager\Environment"
-        stores = ((winreg.HKEY_LOCAL_MACHINE, machine), (winreg.HKEY_CURRENT_USER, "Environment"))
-        for root, path in stores:
-            with suppress(OSError), winreg.OpenKey(root, path) as key:
-                for index in range(winreg.QueryInfoKey(key)[1]):
-                    name, value, _ = winreg.EnumValue(key, index)
-                    name, value = name.upper(), winreg.ExpandEnvironmentStrings(str(value))
-                    found[name] = f"{found[name]};{value}" if name == "PATH" in found else value
-    return found

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -13,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from .. import DoctorError
 from ..model import variables
 from ..model.options import Options
-from ..model.target import KernelSpec, Process, Target, connection_file
+from ..model.target import KernelSpec, Process, Target, connection_file, is_wsl
 from ..model.text import listed
 from ..probe.loaders.system import SYSTEM
 from ..probe.runtime import ownership
@@ -80,6 +81,11 @@ def _from_process(process: Process, noun: str) -> Target:
         unit=processes.service_unit(process.pid),
         container=processes.container(process.env or {}),
     )
+    if variables.ON_WINDOWS:
+        target = _with_first_variables(target)
+    elif "WSL_DISTRO_NAME" in target.exec_env:
+        in_windows = re.match(r"/mnt/[a-z]/", connection_file(process.argv) or "")
+        target = replace(target, has_its_file_in_windows=bool(in_windows))
     if reason := out_of_reach(process.pid):
         return replace(target, obstacle=reason)
     if not processes.environment_is_intact(process.pid):
@@ -87,10 +93,33 @@ def _from_process(process: Process, noun: str) -> Target:
     return target if python else with_stand_in(target, "it does not run Python")
 
 
+def _with_first_variables(target: Target) -> Target:
+    """Windows shows only the present ones. Jupyter gave it its own, and those of kernel.json."""
+    now, given = target.exec_env, target.ancestors[0].env if target.under_a_server else None
+    if not given:
+        return target
+    if target.spec and target.ancestors[0] is target.server:
+        given = given | kernelspecs.variables_of(target.spec, given)
+    return replace(target, exec_env=variables.with_shown(now, given), present_env=now)
+
+
+def _beyond_wsl(process: Process) -> str | None:
+    """This side has only a go-between, which knows nothing of the kernel's packages."""
+    if variables.ON_WINDOWS:
+        return "it runs inside WSL, and Jupyter runs in Windows" if is_wsl(process.name) else None
+    # WSL's /init starts a Windows program, whose own name then comes first or second.
+    of_windows = any(word.lower().endswith(".exe") for word in process.argv[:2])
+    if of_windows and "WSL_DISTRO_NAME" in (process.env or {}):
+        return "it runs Windows' Python, and Jupyter runs inside WSL"
+    return None
+
+
 def out_of_reach(pid: int) -> str | None:
     """Why a child of ours would not see the machine as this process does."""
     if pid == os.getpid():
         return None
+    if (process := processes.read(pid)) and (reason := _beyond_wsl(process)):
+        return reason
     if not processes.shares_our_files(pid):
         return "it has other mounts than this process, as in a container"
     return "its control group limits its devices" if confinement.limits_devices(pid) else None
@@ -98,7 +127,9 @@ def out_of_reach(pid: int) -> str | None:
 
 def seen_from_inside(target: Target, inside: Inside) -> Target:
     exec_env = target.exec_env
-    if target.obstacle or target.pid is None:
+    if "first_environ" in inside:
+        exec_env = inside["first_environ"]
+    elif target.obstacle or target.pid is None:
         # /proc cannot tell, but the loader still knows which of today's entries it was given.
         exec_env = dict(inside["environ"])
         now = variables.entries(variables.LIBRARY_PATH, exec_env.pop(variables.LIBRARY_PATH, None))
@@ -134,12 +165,12 @@ def running(pid: int) -> Target:
 
 def kernel_process(pid: int) -> Process:
     """The process, or the one kernel that it wraps."""
-    if not os.path.isdir("/proc/self"):
+    if not processes.can_be_read():
         raise DoctorError("--pid needs Linux's /proc; run %gpudoctor in the notebook instead.")
     process = processes.read(pid)
     if process is None:
         raise DoctorError(f"No running process has the pid {pid}.")
-    if os.geteuid() != 0:
+    if not trust.is_root():
         _require_ours(process)
     kernels = processes.kernels_behind(process)
     if len(kernels) > 1:
@@ -152,7 +183,7 @@ def kernel_process(pid: int) -> Process:
 
 def _require_ours(process: Process) -> None:
     """Probing runs the owner's interpreter and rc files, which no one else may do."""
-    if process.uid != os.geteuid():
+    if process.uid != ownership.own_uid():
         owner = ownership.user_name(process.uid)
         raise DoctorError(f"Process {process.pid} belongs to {owner}; run the check as that user.")
     if processes.link(process.pid, "exe") is None:

@@ -76,7 +76,11 @@ def all_settings(children: Children, case: Case, session: Login | None) -> list[
     from . import kernel_code  # a healthy check does without these
 
     found += kernel_code.settings(children, case)
-    if session and variables.shown(session.env).keys() - {"PATH"}:  # every shell has that one
+    if variables.ON_WINDOWS:
+        from .windows import terminal
+
+        found += terminal.settings(session.env if session else case.target.exec_env)
+    elif session and variables.shown(session.env).keys() - {"PATH"}:  # every shell has that one
         found += _shell_settings(children, session)
     return found
 
@@ -181,6 +185,28 @@ def _launch_settings(target: Target, sites: Sequence[str]) -> list[Setting]:
     return found + rcfiles.settings([*hooks, *startup_files(target)], {}, "startup")
 
 
+def activated_on_windows(children: Children, prefix: str, env: dict[str, str]) -> dict[str, str]:
+    """Unchanged, unless it is a conda environment that is not active."""
+    from .windows import terminal
+
+    is_active = os.path.normcase(env.get(CONDA_PREFIX, "")) == os.path.normcase(prefix)
+    if is_active or not os.path.isdir(os.path.join(prefix, "conda-meta")):
+        return env
+    return terminal.activated(children, env, prefix, _stored_variables(prefix))
+
+
+def find_activation_on_windows(
+    children: Children, prefix: str, env: dict[str, str]
+) -> Activation | None:
+    """It comes as plain changes, since no script can run before a kernel there."""
+    from .windows import terminal
+
+    changes = terminal.changes_between(env, activated_on_windows(children, prefix, env))
+    settings = _stored_variables(prefix)
+    files = list(dict.fromkeys([*terminal.hooks_of(prefix), *(it.file for it in settings)]))
+    return Activation(prefix, tuple(changes), files, settings) if changes else None
+
+
 def find_activation(prefix: str, env: Mapping[str, str]) -> Activation | None:
     changes, settings = [], []
     if os.path.isdir(os.path.join(prefix, "conda-meta")):
@@ -239,7 +265,7 @@ def _path_settings(target: Target, env: Mapping[str, str]) -> Iterator[tuple[str
         value = spec.env.get(LIBRARY_PATH)
         quote = f'"{LIBRARY_PATH}": "{value}"'
         yield "kernelspec", Setting("shell", LIBRARY_PATH, None, value, spec.file, None, quote)
-    if shell := shells.login_shell(target.exec_env):
+    if not variables.ON_WINDOWS and (shell := shells.login_shell(target.exec_env)):
         paths = [*shell.startup_files(env, login=True), *shell.startup_files(env, login=False)]
         yield from (("alias", found) for found in rcfiles.in_aliases(paths, env, LIBRARY_PATH))
         settings = rcfiles.settings(paths, env, "shell")

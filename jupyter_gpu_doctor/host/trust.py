@@ -36,7 +36,7 @@ def is_root() -> bool:
 
 def users() -> list[int]:
     """Those whose libraries may be loaded. A check always runs as its target's user."""
-    return [0, os.geteuid()]
+    return [0, ownership.own_uid()]
 
 
 def _users_and_our_owner() -> list[int]:
@@ -104,7 +104,7 @@ def without_outsiders(
         entries = variables.entries(name, value)
         allowed = [entry for entry in entries if may_stay(name, entry)]
         if allowed or not entries:
-            kept[name] = value if allowed == entries else ":".join(allowed)
+            kept[name] = value if allowed == entries else os.pathsep.join(allowed)
     return kept
 
 

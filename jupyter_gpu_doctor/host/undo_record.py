@@ -3,6 +3,8 @@
 import base64
 import json
 import os
+import sys
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Literal, NamedTuple, TypedDict
@@ -15,6 +17,7 @@ from . import deadline, userfiles
 FORMAT = "jupyter-gpu-doctor undo record"
 VERSION = 2  # it adds installs. A record without any is written as version 1.
 _WHAT = "undo record"
+_GLANCE = 0.05
 _PATIENCE = 8.0  # seconds, outside a check
 
 
@@ -49,7 +52,8 @@ Entry = UndoEntry | InstallEntry
 
 def path() -> str:
     """It hangs on the home alone, since a kernel and a terminal often differ in the rest."""
-    return os.path.expanduser("~/.local/state/jupyter-gpu-doctor/undo.json")
+    state = ("AppData", "Local") if sys.platform == "win32" else (".local", "state")
+    return os.path.join(os.path.expanduser("~"), *state, "jupyter-gpu-doctor", "undo.json")
 
 
 def read() -> list[Entry]:
@@ -111,8 +115,6 @@ def installs() -> list[InstallEntry]:
 @contextmanager
 def locked(progress: Callable[[str], None]) -> Iterator[None]:
     """One fix or undo at a time. The system frees the lock however its holder ends."""
-    import fcntl
-
     folder = os.path.dirname(path())
     if not os.path.isabs(folder):
         raise DoctorError(f"Cannot write the {_WHAT}: this user has no home folder; set HOME.")
@@ -124,13 +126,30 @@ def locked(progress: Callable[[str], None]) -> Iterator[None]:
         raise DoctorError(f"Cannot write the {_WHAT} in {folder}: {error.strerror}.") from None
     with open(descriptor, "rb"):
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            progress("Waiting for another fix to finish ...")
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            if not _take_the_lock(descriptor):
+                progress("Waiting for another fix to finish ...")
+                while not _take_the_lock(descriptor):
+                    time.sleep(_GLANCE)
         except OSError as error:
             raise DoctorError(f"Cannot lock the {_WHAT} in {folder}: {error.strerror}.") from None
         yield
+
+
+def _take_the_lock(descriptor: int) -> bool:
+    """False where another process has it."""
+    if sys.platform == "win32":
+        import msvcrt
+
+        with suppress(PermissionError):
+            msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+            return True
+    else:
+        import fcntl
+
+        with suppress(BlockingIOError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return True
+    return False
 
 
 def in_force(spec_file: str) -> UndoEntry | None:

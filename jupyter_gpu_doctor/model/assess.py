@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 from ..probe import packages, vendors
 from ..probe.loaders import names
+from ..probe.loaders.system import SYSTEM
 from ..probe.runtime.steps import worded
 from ..probe.vendors.vendor import CARD_ERRORS, Vendor
 from . import facts, variables
@@ -250,6 +251,11 @@ def _after_smoke_tests(subject: Subject, smoke_tests: list[SmokeTest]) -> Subjec
     return replace(subject, symptoms=subject.symptoms | {Symptom(Kind.SMOKE_TEST, last["name"])})
 
 
+def is_native(side: Side) -> bool:
+    """Whether its libraries and devices were looked at, by the rules of this system's loader."""
+    return side["platform"] == SYSTEM.platform
+
+
 def _why_unknown(
     side: Side, framework: Framework | None, failures: list[WorkerFailure], compute: Listing | None
 ) -> str | None:
@@ -260,8 +266,8 @@ def _why_unknown(
             return f"the probe failed while {worded(failure['step'])} ({failure['detail']})"
     if side["platform"] == names.MUSL:
         return "its Python uses musl, and libraries and devices are checked with glibc only"
-    if side["platform"] != "linux":
-        return "libraries and devices are checked on Linux only"
+    if not is_native(side):
+        return "libraries and devices are checked on Linux and Windows only"
     if framework and framework["build"] == "other":
         maker = vendors.named(side["vendor"]).maker
         return f"it is built for {framework['detail']}, and only {maker}'s GPUs are checked"

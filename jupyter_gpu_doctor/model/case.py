@@ -7,9 +7,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ..probe.packages.distributions import runner_of
+from ..probe.runtime.files import prefix_of
 from ..probe.runtime.steps import Action
 from ..probe.vendors.vendor import Status, Vendor
-from . import assess, preloads, staleness
+from . import assess, preloads, staleness, variables
 from .assess import Kind, Subject, Symptom
 from .changes import Activation, Change
 from .codes import Code
@@ -48,12 +49,12 @@ class Alternative(NamedTuple):
     changes: tuple[Change, ...] | None  # what else a kernel of it needs; None where not proven
     has_ipykernel: bool
     kernel: str | None = None  # the name shown for a registered kernel that works as it is
-    terminal: str = "your login shell"  # whose Python it is, otherwise
+    terminal: str = Witness(variables.TERMINAL).where  # whose Python it is, otherwise
 
     @property
     def environment(self) -> str:
         """The name of its folder."""
-        prefix = os.path.dirname(os.path.dirname(self.python))
+        prefix = prefix_of(self.python)
         return os.path.basename(prefix).strip(".") or "python"
 
 

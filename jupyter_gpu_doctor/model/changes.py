@@ -43,6 +43,10 @@ class Change(NamedTuple):
         return wording[self.action].format(variable=self.variable, value=value)
 
 
+def _plain(entry: str) -> str:
+    return os.path.normcase(entry).rstrip(os.sep)
+
+
 def applied(env: Mapping[str, str], changes: Iterable[Change]) -> dict[str, str]:
     """A "link" or an "activate" must have been turned into plainer changes by now."""
     result = dict(env)
@@ -54,11 +58,11 @@ def applied(env: Mapping[str, str], changes: Iterable[Change]) -> dict[str, str]
         if action == "unset":
             entries = []
         elif action == "remove":
-            entries = [entry for entry in entries if entry.rstrip("/") != value.rstrip("/")]
+            entries = [entry for entry in entries if _plain(entry) != _plain(value)]
         else:
             entries.insert(0 if action == "prepend" else len(entries), value)
         if entries:
-            result[variable] = ":".join(entries)
+            result[variable] = os.pathsep.join(entries)
         else:
             result.pop(variable, None)
     return result

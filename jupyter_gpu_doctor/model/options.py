@@ -8,7 +8,8 @@ from typing import Any, TypedDict
 
 from .. import DoctorError
 
-DEFAULT_TIMEOUT = 13.0  # with start-up and clean-up, every check answers within 15 s
+# With start-up and clean-up, a check answers within 15 s. Windows starts each worker anew.
+DEFAULT_TIMEOUT = 60.0 if os.name == "nt" else 13.0
 DEEP_TIMEOUT = 240.0  # both sides import a framework
 NO_FRAMEWORK = "none"
 INSTALL_SWITCH = "GPUDOCTOR_ALLOW_INSTALL"
@@ -60,7 +61,9 @@ class Options:
             raise DoctorError("--deep uses the GPU, and --image does without one. Give only one.")
         if self.setup is not None and not self.logs_in:
             other = "--against" if self.shell else "--no-shell"
-            raise DoctorError(f"--setup runs in the login shell, and {other} starts none.")
+            raise DoctorError(
+                f"--setup runs in the shell that is compared, and {other} starts none."
+            )
         if self.framework is not None and not self.framework.isidentifier():
             raise DoctorError(
                 "--framework takes a package by the name that is imported, such as torch, "

@@ -121,6 +121,8 @@ def hider(secrets: Iterable[str]) -> Callable[[str], str]:
 
 def home_shortener(*homes: str) -> Callable[[str], str]:
     """A function that writes these spellings of the home folder as ~. It reads no disk."""
+    if os.name == "nt":  # cmd and Explorer do not know that sign
+        return lambda text: text
     longest_first = sorted({home.rstrip("/") for home in homes} - {""}, key=len, reverse=True)
     either = "|".join(map(re.escape, longest_first)) or "(?!)"
     at_home = re.compile(rf"(?<![\w./~-])(?:{either})(?![\w-]|\.\w)")

@@ -11,6 +11,7 @@ from ..probe.vendors import nvidia
 from .changes import Change
 from .facts import Manager
 from .text import shell_word
+from .variables import ON_WINDOWS
 
 Values = Mapping[str, str | None]  # of variables; None unsets
 
@@ -43,6 +44,7 @@ class Command(Enum):
     KERNEL_LOG = nvidia.READ_THE_LOG
     BUG_REPORT = "sudo nvidia-bug-report.sh"
     NETWORK_MOUNTS = "grep -E 'nfs|fuse|cifs|lustre|gpfs' /proc/mounts"
+    NETWORK_DRIVES = "net use"
     HOSTNAME = "hostname"
     LIST_CARDS = "lspci -d 10de:"
     SMI = "nvidia-smi"
@@ -112,6 +114,7 @@ class Command(Enum):
         r"""'\n[[tool.uv.index]]\nname = "%s"\nurl = "%s"\nexplicit = true\n' """
         "<name> <url> >> <path>"
     )
+    UV_INDEX_TABLE = '[[tool.uv.index]]\nname = "<name>"\nurl = "<url>"\nexplicit = true'
     PIXI = "pixi <action> --manifest-path <path> <packages>"
     PIXI_CUDA = 'cuda = "<number>"'  # only in the reports of older servers
     PIXI_NEEDS_CUDA = "pixi workspace --manifest-path <path> system-requirements add cuda <number>"
@@ -250,7 +253,9 @@ class Call(NamedTuple):
             if alone := PLACEHOLDER.fullmatch(line):
                 yield from filled(alone[1])
             else:
-                yield PLACEHOLDER.sub(lambda found: " ".join(filled(found[1])), line).rstrip()
+                whole = PLACEHOLDER.sub(lambda found: " ".join(filled(found[1])), line).rstrip()
+                # PowerShell takes a line that starts with a quote for a piece of text.
+                yield f"cmd /c call {whole}" if ON_WINDOWS and whole.startswith('"') else whole
 
 
 def lines_of(calls: Sequence[Call], home: str = "") -> list[str]:

@@ -7,6 +7,7 @@ from .notebook import Recheck
 _UNASKED = {
     "hung": "a copy of it gave no answer in time",
     "refused": "the system would not make a copy of it",
+    "impossible": "Windows cannot make a copy of a running kernel",
 }
 
 
@@ -37,6 +38,8 @@ def doubt(recheck: Recheck | None) -> str | None:
         return "a copy of this kernel crashed when it asked for the GPU"
     if recheck and recheck.get("copy_rejected"):
         return "the driver refused a copy of this kernel"
+    if recheck and recheck.get("has_loaded_driver"):
+        return "this kernel has changed which GPUs it may see, and its driver has given it none"
     return None
 
 

@@ -80,7 +80,8 @@ class Witness(NamedTuple):
 
     @property
     def where(self) -> str:
-        return f"{'your' if self.live else 'the'} {self.label}"
+        own = "a" if variables.ON_WINDOWS else "your"
+        return f"{own if self.live else 'the'} {self.label}"
 
 
 class Asker(Protocol):
@@ -98,8 +99,10 @@ class Target:
     pid: int | None = None
     inside: "Inside | None" = None
     ask: Asker | None = None
+    present_env: dict[str, str] | None = None  # Windows also shows that from outside
     mapped: list[str] = field(default_factory=list)
     spec: KernelSpec | None = None
+    has_its_file_in_windows: bool = False  # its connection file, as WSL names Windows' disks
     ancestors: list[Process] = field(default_factory=list)  # the nearest first
     unit: str | None = None  # the systemd service that it runs in
     container: str | None = None
@@ -119,7 +122,7 @@ class Target:
     @property
     def env(self) -> dict[str, str]:
         """As it is now, as far as we can see."""
-        return self.inside["environ"] if self.inside else self.exec_env
+        return self.inside["environ"] if self.inside else self.present_env or self.exec_env
 
     @property
     def effective_env(self) -> dict[str, str]:
@@ -139,7 +142,8 @@ class Target:
 
     @property
     def home(self) -> str:
-        return self.exec_env.get("HOME") or os.path.expanduser("~")
+        name = "USERPROFILE" if variables.ON_WINDOWS else "HOME"
+        return self.exec_env.get(name) or os.path.expanduser("~")
 
     @property
     def scheduler(self) -> str | None:
@@ -167,6 +171,17 @@ class Target:
         """A Jupyter server or gateway, and not some program that merely starts a kernel."""
         words = " ".join(self.server.argv[:3]) if self.server else ""
         return bool(re.search(_SERVERS, words))
+
+    @property
+    def across_wsl(self) -> str | None:
+        """A sentence, where Jupyter is on one side of WSL and the kernel's Python on the other."""
+        if variables.ON_WINDOWS:
+            in_wsl = (self.cwd or "").lower().startswith(("\\\\wsl$", "\\\\wsl.localhost"))
+            if in_wsl or any(is_wsl(process.name) for process in self.ancestors[:3]):
+                return "This kernel was started from WSL, but it runs Windows' Python."
+        elif self.has_its_file_in_windows and not self.under_a_server:
+            return "Jupyter runs in Windows, but this kernel runs a Linux Python in WSL."
+        return None
 
     @property
     def starts_through_a_python_script(self) -> bool:
@@ -221,6 +236,11 @@ class Target:
         if self.scheduler_mask is None and self.job_has_gpus is False:
             return self.env.get(self.vendor.mask)  # lifting it would reach other jobs' GPUs
         return self.scheduler_mask
+
+
+def is_wsl(program: str) -> bool:
+    """Whether it is Windows' way into WSL."""
+    return bool(re.fullmatch(r"(?i)(wsl(host)?|ubuntu[\d.]*|debian)(\.exe)?", program))
 
 
 def is_installed(file: str) -> bool:

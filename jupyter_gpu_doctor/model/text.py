@@ -8,6 +8,8 @@ from typing import Any
 
 # Controls, direction overrides, and the stand-ins for bytes that are not UTF-8.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# By PowerShell, by cmd or by IPython. Before a backslash, as in a share's name, a $ is only itself.
+_EXPANDED_IN_QUOTES = r'["`\u201c-\u201e^]|\$(?!\\|$)|%.*%|\{.*\(.*\}|^[^ ]*[&|][^ ]*$'
 
 
 def printable(text: str) -> str:
@@ -32,6 +34,8 @@ def map_strings(value: Any, change: Callable[[str], str]) -> Any:
 
 def shell_word(text: str, home: str = "") -> str:
     """Quoted for a suggested command, so that it still works after redaction."""
+    if os.name == "nt":
+        return windows_word(text)
     if home.strip("/") and text.startswith(home.rstrip("/") + "/"):
         return "~/" + shell_word(text[len(home.rstrip("/")) + 1 :])
     if _UNPRINTABLE.search(text):
@@ -41,6 +45,17 @@ def shell_word(text: str, home: str = "") -> str:
         )
         return f"$'{''.join(plain)}'"
     return shlex.quote(text)
+
+
+def windows_word(text: str) -> str:
+    """Quoted alike for cmd, for PowerShell and for a cell. Only double quotes suit them all."""
+    if _UNPRINTABLE.search(text) or re.search(_EXPANDED_IN_QUOTES, text):
+        return '"(write the path yourself, since no quoting of it suits every terminal)"'
+    if re.fullmatch(r"[\w+=:./\\~-]+", text) and not re.match(r"-\w[\w-]*\.", text):
+        return text
+    # PowerShell hands the quotes on to cmd only around a space, which a requirement may have.
+    text = re.sub(r"^([\w.\[\],-]+)(?=[<>])", r"\1 ", text)
+    return '"' + re.sub(r"\\+$", r"\g<0>\g<0>", text) + '"'
 
 
 def kernelspec_name(text: str) -> str:

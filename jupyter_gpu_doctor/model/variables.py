@@ -10,6 +10,8 @@ from ..probe.packages import ON_DEMAND, PACKAGES
 from ..probe.vendors import VENDORS
 from .redaction import credentials_in, names_a_secret
 
+ON_WINDOWS = SYSTEM.platform == "win32"
+TERMINAL = "new terminal" if ON_WINDOWS else "login shell"  # what a kernel is compared with
 LIBRARY_PATH = SYSTEM.path_variable
 PRELOAD = "LD_PRELOAD"
 SYSTEM_PRELOADS = "/etc/ld.so.preload"
@@ -57,6 +59,11 @@ def entries(variable: str, value: str | None) -> list[str]:
 
 def library_path(env: Mapping[str, str]) -> list[str]:
     return entries(LIBRARY_PATH, env.get(LIBRARY_PATH))
+
+
+def one_spelling(path: str) -> str:
+    """For comparing."""
+    return os.path.normcase(os.path.normpath(path))
 
 
 def library_folders(env: Mapping[str, str]) -> list[str]:

@@ -52,7 +52,7 @@ def _pid(kernel: Any) -> int | None:
 
 def _is_running(kernel: Any, pid: int | None) -> bool:
     """After a crash the server starts another process under the same id."""
-    alive = pid is not None and (not os.path.isdir("/proc/self") or processes.read(pid))
+    alive = pid is not None and (not processes.can_be_read() or processes.read(pid))
     return bool(alive) and _pid(kernel) == pid
 
 
