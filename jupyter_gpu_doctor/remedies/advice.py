@@ -11,10 +11,10 @@ from ..model.remedy import Call, Command, Remedy, Values, by_admin
 from ..model.report import Finding
 from ..model.target import Setting, Target
 from ..model.text import agree, count, listed
-from ..model.variables import LIBRARY_PATH, PRELOAD, SHOWN, SYSTEM_PRELOADS
+from ..model.variables import LIBRARY_PATH, ON_WINDOWS, PRELOAD, SHOWN, SYSTEM_PRELOADS
 from ..probe.loaders.searching import ADDED_FOLDERS
 from ..probe.packages.distributions import runner_of
-from . import dlls, fixability, launchers, origins
+from . import dlls, fixability, launchers, origins, windows
 
 NEW_KERNEL = "shut the kernel down and select it again (Restart does not re-read kernel.json)"
 _RELOAD_VS_CODE = 'run "Developer: Reload Window" from the Command Palette of VS Code'
@@ -71,7 +71,9 @@ def fix(case: Case, changes: Sequence[Change], proven: bool = True) -> Remedy:
         remedy = _by_hand(case, changes)
         if proven and not obstacle and not case.options.image:  # `fix` needs a GPU to try it
             by_fix = automatic(case, "changes this kernel's kernel.json")
-            remedy = by_fix._replace(lasting=remedy.lasting)
+            if ON_WINDOWS and not remedy.file:
+                by_fix = by_fix._replace(lasting=remedy.after("There is a cure for every kernel."))
+            remedy = by_fix._replace(lasting=by_fix.lasting or remedy.lasting)
     return remedy._replace(changes=changes, obstacle=obstacle)
 
 
@@ -208,6 +210,10 @@ def _in_script(case: Case, line: Setting, changes: Sequence[Change]) -> Remedy:
 def _by_hand(case: Case, changes: Sequence[Change]) -> Remedy:
     target = case.target
     in_vs_code = fixability.is_for_vs_code(target)
+    if ON_WINDOWS:
+        if target.spec and any(change.variable in target.spec.env for change in changes):
+            return _in_kernelspec(target, target.spec.file, changes)
+        return windows.at_the_source(case, changes)
     if changes[0].action == "activate" and not in_vs_code:
         return _with_activation(case, changes)
     preparation, plain = _with_links(case, changes)
@@ -294,7 +300,7 @@ def _in_kernelspec(target: Target, file: str, changes: Sequence[Change]) -> Reme
         if value is not None or (name in inherited and name in (LIBRARY_PATH, PRELOAD)):
             home = target.home.rstrip("/") + "/"
             values[name] = (value or "").replace(home, "${HOME}/") if home != "/" else value or ""
-        elif name in inherited and not fixability.is_for_vs_code(target):
+        elif name in inherited and not (ON_WINDOWS or fixability.is_for_vs_code(target)):
             steps.append(f'put "env", "-u", "{name}" at the start of "argv"')
         elif name in own:
             steps.append(f'delete "{name}" from "env"')

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 
 from ..model import variables
-from ..model.changes import Change
+from ..model.changes import Change, applied
 from ..model.target import Setting, Target
 from ..probe.packages.distributions import runner_of
 
@@ -125,12 +125,21 @@ def hides_on_purpose(mask: str) -> bool:
     return not mask.strip() or mask.strip().startswith("-")
 
 
+def needs_a_script(target: Target, change: Change) -> bool:
+    """The "env" of a kernel.json can add to what the kernel inherits, but take nothing from it."""
+    inherited = target.inherited_env
+    return change.action in ("remove", "unset") and applied(inherited, [change]) != inherited
+
+
 def _against_writing(target: Target, change: Change) -> str | None:
     name = change.variable
     if set_by_code(target, change):
         return f"{name} is set by code that runs in the kernel, after kernel.json has been read"
     if change.action == "set" and (name not in variables.SHOWN or name == "PATH"):
         return f"it would have to copy your shell's {name} into a file"
+    can_run_our_lines = target.spec and "-m" in target.spec.argv and is_python(target.spec.argv[0])
+    if variables.ON_WINDOWS and needs_a_script(target, change) and not can_run_our_lines:
+        return f"this kernel's kernel.json cannot take away the {name} that the kernel inherits"
     if not name.isidentifier():
         return f"a shell cannot name the variable {name}"
     if any("\udc80" <= letter <= "\udcff" for letter in change.value):

@@ -9,7 +9,7 @@ from ..model.codes import Code
 from ..model.remedy import Call, Command, Remedy, Values, by_admin
 from ..model.target import Process, Target
 from ..model.text import listed
-from ..model.variables import LIBRARY_PATH, MASKS, entries
+from ..model.variables import LIBRARY_PATH, MASKS, ON_WINDOWS, entries
 from . import fixability
 
 
@@ -254,6 +254,11 @@ VS_CODE = Launcher(
     ),
     "the workspace's .env file, or the shell that opens VS Code",
 )
+_WINDOWS = Launcher(
+    "Windows",
+    "Jupyter keeps the variables that it was started with, and hands those to its kernels.",
+    Remedy(""),  # see `windows`
+)
 _ONDEMAND = Launcher(
     "Open OnDemand",
     "Open OnDemand started Jupyter from its app's script, which chooses its own modules.",
@@ -301,6 +306,8 @@ def recognise(target: Target) -> Launcher | None:
 
 def _nearest(target: Target) -> Launcher | None:
     env, ancestors = target.exec_env, [process.name for process in target.ancestors]
+    if ON_WINDOWS:
+        return VS_CODE if fixability.is_for_vs_code(target) else _WINDOWS
     if target.as_service:
         return _SERVICE
     if name := _hosted(env):

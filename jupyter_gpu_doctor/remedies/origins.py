@@ -19,7 +19,7 @@ def _holds(variable: str, value: str | None, wanted: str) -> bool:
     if variable not in (LIBRARY_PATH, PRELOAD, "PATH"):
         return value == wanted
     entries = variables.entries(variable, value)
-    return os.path.normpath(wanted) in map(os.path.normpath, entries)
+    return variables.one_spelling(wanted) in map(variables.one_spelling, entries)
 
 
 def _made_by(case: Case, source: str, variable: str, wanted: str, text: str) -> Origin | None:
@@ -167,7 +167,8 @@ def how_lost(case: Case, folder: str) -> tuple[Origin | None, list[str]]:
         for setting in reversed(case.settings):
             if setting.source in _WRAPPERS and setting.variable == LIBRARY_PATH:
                 return Origin(setting.file, setting.line, text, setting.quote), []
-    origin = in_shell(case, LIBRARY_PATH, folder, "adds that folder, for your shell only")
+    for_whom = "programs that are started anew" if variables.ON_WINDOWS else "your shell only"
+    origin = in_shell(case, LIBRARY_PATH, folder, f"adds that folder, for {for_whom}")
     added = [Change("append", LIBRARY_PATH, folder)]
     if line := fixability.overruling(target, case.settings, added):
         text = f"gives the kernel its {LIBRARY_PATH}, without that folder"

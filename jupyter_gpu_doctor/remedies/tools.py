@@ -13,6 +13,7 @@ from ..model.case import Case
 from ..model.facts import Framework
 from ..model.remedy import Call, Command, Install, Remedy
 from ..model.text import listed
+from ..model.variables import ON_WINDOWS
 from ..probe.loaders.names import numbers
 from . import advice
 
@@ -53,6 +54,8 @@ def _has_uv(case: Case) -> bool:
 
 
 def _chained(*calls: Call) -> list[Call]:
+    if ON_WINDOWS:  # its own PowerShell has no &&
+        return list(calls)
     return [link for call in calls for link in (Command.AND(), call)][1:]
 
 
@@ -60,7 +63,7 @@ def _in_project(install: Install, action: str, *words: str) -> Call:
     arguments = {"action": action, "path": install.project or os.curdir, "packages": [*words]}
     if install.manager != "pixi":
         return Command.UV(**arguments)
-    if install.cuda:
+    if install.cuda and not ON_WINDOWS:
         return Command.PIXI_FOR_CUDA(number=install.cuda, **arguments)
     return Command.PIXI(**arguments)
 
@@ -86,13 +89,11 @@ def conda(
         calls += [_in_project(install, "reinstall")] * again
     elif manager not in CONDAS or not interpreter:
         return Remedy(text, [Command.CONDA_INSTALL(conda="conda", packages=words)])
-    elif cuda:
-        words[:0] = ["-p", interpreter["prefix"]]
-        calls = [Command.CONDA_INSTALL_FOR_CUDA(number=cuda, conda=manager, packages=words)]
     else:
-        calls = [
-            Command.CONDA_INSTALL(conda=manager, packages=["-p", interpreter["prefix"], *words])
-        ]
+        words[:0] = ["-p", interpreter["prefix"]]
+        calls = [Command.CONDA_INSTALL(conda=manager, packages=words)]
+        if cuda and not ON_WINDOWS:  # which has no login nodes, and no such prefix
+            calls = [Command.CONDA_INSTALL_FOR_CUDA(number=cuda, conda=manager, packages=words)]
     return _offered(case, framework, Remedy(text, _chained(*calls)), install)
 
 
@@ -139,10 +140,14 @@ def _with_pip(case: Case, text: str, install: Install) -> Remedy:
     return Remedy(text, _chained(download, pip(case, "uninstall", *install.removed), from_folder))
 
 
+def _reinstalling(install: Install) -> list[str]:
+    return [word for name in install.removed for word in ("--reinstall-package", name)]
+
+
 def _with_uv(case: Case, text: str, install: Install) -> Remedy:
     """uv downloads before it replaces, and keeps what it downloads."""
     wanted = [*install.requirements, *(["--index", install.index_url] if install.index_url else [])]
-    anew = [word for name in install.removed for word in ("--reinstall-package", name)]
+    anew = _reinstalling(install)
     first = pip(case, "install", *wanted, *anew)
     return Remedy(
         text, _chained(first, *_without_rivals(case, install, pip(case, "install", *wanted)))
@@ -164,7 +169,7 @@ def _in_uv_project(case: Case, text: str, install: Install) -> Remedy:
             f"Another package depends on {install.overridden[0]}, so first add "
             f"{next(cited[0].lines())} under [tool.uv]. {text}"
         )
-    anew = [word for name in install.removed for word in ("--reinstall-package", name)]
+    anew = _reinstalling(install)
     before, steps = [], [_in_project(install, "add", *install.requirements, *anew)]
     if url := install.index_url:
         # Unless it is explicit, every package is taken from it, and it lacks the recent ones.
@@ -173,6 +178,9 @@ def _in_uv_project(case: Case, text: str, install: Install) -> Remedy:
             index_name(url),
         )
         before = [Command.UV_INDEX(name=name, url=url, path=manifest)]
+        if ON_WINDOWS:
+            before = [Command.UV_INDEX_TABLE(name=name, url=url)]
+            text = f"Put the first four lines at the end of {manifest}, and run the rest. {text}"
         add = _in_project(
             install, "add", "--frozen", *install.requirements, "--index", f"{name}={url}"
         )
@@ -198,9 +206,18 @@ def _offered(case: Case, framework: Framework, remedy: Remedy, install: Install)
     temporary = own.get("temporary") if own else None
     if temporary and ("temporary" in framework["installation"] or not temporary["lasting"]):
         return _in_the_command(temporary["runner"], install)
+    if ON_WINDOWS:
+        remedy = remedy._replace(text=f"{_on_windows(framework, remedy, install)}{remedy.text}")
     if framework["installation"]["place"] not in ("environment", "user") or case.target.remote:
         return remedy
     return remedy._replace(install=install, by_doctor=advice.by_install(case, framework["name"]))
+
+
+def _on_windows(framework: Framework, remedy: Remedy, install: Install) -> str:
+    said = "Run one line at a time, and stop if one fails. " if remedy.commands[1:] else ""
+    if framework["imported"] and install.removed:
+        return f"Restart the kernel first, since Windows cannot replace files in use. {said}"
+    return said
 
 
 def _in_the_command(runner: str, install: Install) -> Remedy:

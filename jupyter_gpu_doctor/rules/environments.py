@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ..model import assess, phrases
 from ..model.case import Alternative, Case, lasting_interpreter
-from ..model.changes import CONDA_PREFIX, applied, described
+from ..model.changes import VIRTUAL_ENV, applied, described
 from ..model.codes import Code
 from ..model.remedy import Command, Remedy
 from ..model.report import Finding, Origin, Row
@@ -104,6 +104,17 @@ def _without_a_temporary_python(case: Case, other: Alternative, runner: str) -> 
     return Remedy(text, obstacle=f"{other.python} lies in a temporary environment")
 
 
+@rule(Code.DIFFERENT_INTERPRETER)
+def across_wsl(case: Case) -> Iterator[Finding]:
+    if case.target.across_wsl and case.decisive_symptoms:
+        yield Finding(
+            "Jupyter and this kernel are on different sides of WSL",
+            [case.target.across_wsl, "Packages and CUDA on one side do nothing for the other."],
+            severity="note",
+            fix=Remedy("If the GPU works on Jupyter's side, choose a kernel of that side."),
+        )
+
+
 @rule(Code.ENVIRONMENT_NOT_ACTIVATED)
 def environment_not_activated(case: Case) -> Iterator[Finding]:
     cure, hooks = case.experiments.cure, case.experiments.activation
@@ -111,17 +122,20 @@ def environment_not_activated(case: Case) -> Iterator[Finding]:
         return
     before, after = case.kernel["variables"], cure.after["variables"]
     changed = {name for name in after if before.get(name) != after[name]} - {"PATH"}
-    origin = Origin(hooks.files[0], None, "is one of the files that activation reads")
+    reads = [Origin(it, None, "is one of the files that activation reads") for it in hooks.files]
+    origin = None if needed[0].adds_folder else next(iter(reads), None)
     if setters := [setting for setting in hooks.settings if setting.variable in changed]:
         setter = min(setters, key=lambda setting: setting.variable not in (LIBRARY_PATH, PRELOAD))
         origin = Origin(setter.file, setter.line, f"sets {setter.variable}", setter.quote)
     affected = [subject for subject in case.subjects if subject.symptoms & cure.symptoms]
-    is_conda = needed[0].variable == CONDA_PREFIX or needed[0].action == "set"
+    is_conda = needed[0].variable != VIRTUAL_ENV
     command = "`conda activate`" if is_conda else "Activating it"
     title = f"the kernel's environment, {hooks.prefix}, was never activated"
     evidence = [
         *(f"{subject.title} {phrases.trouble(subject)}." for subject in affected),
-        f"{command} would have read {listed(hooks.files, 3)}.",
+        f"{command} would have read {listed(hooks.files, 3)}."
+        if hooks.files and not needed[0].adds_folder
+        else f"{command} would have put {needed[0].value} on {needed[0].variable}.",
     ]
     fix = advice.fix(case, cure.changes)
     yield Finding(title, evidence, cure.symptoms, origin=origin, cure=cure, fix=fix)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ..model import phrases, preloads, smoke_tests
+from ..model import assess, phrases, preloads, smoke_tests
 from ..model.assess import MONITOR_FAILS, NO_GPU_LISTED, Kind, Symptom
 from ..model.case import Case, Cure
 from ..model.codes import Code
@@ -10,7 +10,7 @@ from ..model.facts import WorkerFailure
 from ..model.remedy import Command, Remedy, by_admin
 from ..model.report import Finding, Origin
 from ..model.text import count, listed
-from ..model.variables import PRELOAD, SYSTEM_PRELOADS
+from ..model.variables import ON_WINDOWS, PRELOAD, SYSTEM_PRELOADS
 from ..probe.loaders import names
 from ..probe.runtime.steps import Action, worded
 from ..remedies import advice, origins
@@ -108,7 +108,7 @@ def driver_hang(case: Case) -> Iterator[Finding]:
         evidence.append("An idle driver can be this slow to wake, so this alone proves no fault.")
     else:
         evidence.append("A slow or dead network mount can cause this.")
-        commands.insert(0, Command.NETWORK_MOUNTS())
+        commands.insert(0, Command.NETWORK_DRIVES() if ON_WINDOWS else Command.NETWORK_MOUNTS())
     allowed = case.options.deep_seconds if "deep" in case.kernel else case.options.seconds
     yield Finding(
         title,
@@ -126,7 +126,7 @@ def driver_hang(case: Case) -> Iterator[Finding]:
 def shell_unavailable(case: Case) -> Iterator[Finding]:
     if case.witness and case.witness.unavailable:
         yield Finding(
-            f"the login shell could not be compared: {case.witness.unavailable}",
+            f"the {case.witness.label} could not be compared: {case.witness.unavailable}",
             severity="note",
             fix=Remedy(
                 "To compare anyway, run this in a terminal, then check with --against shell.json:",
@@ -138,7 +138,7 @@ def shell_unavailable(case: Case) -> Iterator[Finding]:
 @rule(Code.UNSUPPORTED_PLATFORM)
 def unsupported_platform(case: Case) -> Iterator[Finding]:
     platform = case.kernel["platform"]
-    if platform != "linux":
+    if not assess.is_native(case.kernel):
         yield Finding(
             f"libraries and devices cannot be checked on {_PLATFORMS.get(platform, platform)}",
             ["The interpreters and the variables were compared."],
