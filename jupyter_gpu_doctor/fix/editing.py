@@ -19,11 +19,13 @@ from ..model.changes import Change, activation_script, applied
 from ..model.redaction import redactor
 from ..model.target import SCHEDULERS
 from ..remedies import fixability
+from . import editing_windows
 
 Content = dict[str, Any]
 
 MARKER = "gpudoctor-fix"  # the script's $0, by which it is recognised
-_LAST_LINE = 'exec "$@"'  # the kernel keeps the pid, so interrupts and shutdowns reach it
+# The kernel keeps the pid, so interrupts and shutdowns reach it.
+_LAST_LINE = editing_windows.LAST_LINE if variables.ON_WINDOWS else 'exec "$@"'
 _LENGTH = 4  # of the wrapper: shell, -c, script, marker
 
 
@@ -76,6 +78,8 @@ def wrapper(lines: Sequence[str]) -> list[str]:
 
 def edited(content: Content, changes: Sequence[Change], case: Case, python: str) -> Content:
     """`python` stands in for a bare "python", which Jupyter replaces only at the start of argv."""
+    if variables.ON_WINDOWS:
+        return edited_on_windows(content, changes, case)
     result = copy.deepcopy(content)
     own, inherited = result.get("env", {}), case.target.inherited_env
     lines = []
@@ -95,6 +99,18 @@ def edited(content: Content, changes: Sequence[Change], case: Case, python: str)
         del result["env"]
     if lines:
         result["argv"] = _wrapped(result["argv"], lines, python, _goes_inside(changes, case))
+    return result
+
+
+def edited_on_windows(content: Content, changes: Sequence[Change], case: Case) -> Content:
+    result, lines = editing_windows.with_variables(content, changes, case.target)
+    if lines:
+        argv, existing = result["argv"], [editing_windows.FIRST_LINE]
+        start = end = argv.index("-m")
+        if parts := _split(argv):
+            start, existing = len(parts[0]) + 1, parts[1]
+        script = "\n".join([*dict.fromkeys([*existing, *lines]), _LAST_LINE])
+        argv[start:end] = ["-c", script, MARKER]
     return result
 
 
@@ -142,7 +158,9 @@ def serialised(content: Content, like: bytes) -> bytes:
 
 _SECRET_FLAG = re.compile(r"(?i)^-.*(token|secret|pass|key)")
 # What starts a kernel: paths, placeholders, flags, and the usual programs. Others may be passwords.
-_HARMLESS = re.compile(rf"[/{{].*|-\w|--[\w-]+|python[\d.]*|(?:ba)?sh|env|ipykernel\w*|{MARKER}")
+_HARMLESS = re.compile(
+    rf"(?:[/{{]|\w:[\\/]).*|-\w|--[\w-]+|python[\d.]*|(?:ba)?sh|env|ipykernel\w*|{MARKER}"
+)
 
 
 def diff(old: Content, new: Content) -> list[str]:

@@ -1,7 +1,7 @@
 """`fix --live`: repair the running kernel, keeping its variables."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from ..model import assess, variables
 from ..model.assess import Subject
@@ -17,6 +17,11 @@ from . import Dialogue, Proposal, Result, by_hand, refused
 
 _SECONDS = 120.0
 _INSTEAD = "Run %gpudoctor fix without --live, which works for a new kernel."
+_TOO_LATE = "it is too late: this kernel has already looked for CUDA, and remembers"
+_UNREHEARSED = (
+    "Windows cannot try this in a copy of the kernel first, so save your work. In this running "
+    "kernel, before the package is imported and asked for the GPU:"
+)
 
 
 def failing(case: Case) -> list[Subject]:
@@ -37,17 +42,21 @@ def fix(case: Case, finding: Finding, dialogue: Dialogue) -> Result:
     lines = [f"+ load {path}" for path in paths]
     for name, value in settings.items():
         shown = value if name in variables.SHOWN else "…"
-        lines.append(f"- {name}" if value is None else f"+ {name}={shown}")
+        if name == variables.LIBRARY_PATH:
+            lines += [f"+ {change}" for change in cure.changes if change.variable == name]
+        else:
+            lines.append(f"- {name}" if value is None else f"+ {name}={shown}")
 
     def repair() -> None:
-        for name, value in settings.items():
-            os.environ.pop(name, None) if value is None else os.environ.update({name: value})
+        _set(settings)
         _load(paths)
 
     def rehearsal() -> int:
         repair()
         return min(_count(subject, case.vendor) for subject in subjects)
 
+    if variables.ON_WINDOWS:
+        return _without_a_copy(Proposal(_UNREHEARSED, lines), rehearsal, settings, dialogue)
     dialogue.progress("Trying it in a copy of this kernel ...")
     gpus = forking.in_fork(rehearsal, case.options.timeout or _SECONDS)
     if gpus is None:
@@ -56,12 +65,34 @@ def fix(case: Case, finding: Finding, dialogue: Dialogue) -> Result:
         reason = "in a copy of this kernel it did not help"
         loaded = any(map(vendors.is_gpu_library, case.target.mapped))
         if loaded or any(subject.imported for subject in subjects):
-            reason = "it is too late: this kernel has already looked for CUDA, and remembers"
+            reason = _TOO_LATE
         return refused(reason, [_INSTEAD])
     proposal = Proposal("In this running kernel:", lines)
     if objection := dialogue.objection(proposal):
         return objection
     repair()
+    return _fixed(proposal)
+
+
+def _without_a_copy(
+    proposal: Proposal, attempt: Callable[[], int], names: Iterable[str], dialogue: Dialogue
+) -> Result:
+    if objection := dialogue.objection(proposal):
+        return objection
+    before = {name: os.environ.get(name) for name in names}
+    if attempt():
+        return _fixed(proposal)
+    _set(before)
+    summary = f"The variables were put back, because {_TOO_LATE}."
+    return Result("rolled-back", summary, [_INSTEAD], proposal)
+
+
+def _set(values: Mapping[str, str | None]) -> None:
+    for name, value in values.items():
+        os.environ.pop(name, None) if value is None else os.environ.update({name: value})
+
+
+def _fixed(proposal: Proposal) -> Result:
     notes = [
         "It lasts until this kernel ends or restarts.",
         "To make it last, run %gpudoctor fix in a new kernel.",
@@ -102,6 +133,8 @@ def _variables(case: Case, cure: Cure) -> dict[str, str | None]:
     for action, name, value in cure.changes:
         if action in ("set", "unset"):
             found[name] = value if action == "set" else None
+        elif name == variables.LIBRARY_PATH:
+            found[name] = cure.after["variables"].get(name)
     return {name: value for name, value in found.items() if not variables.is_read_at_exec(name)}
 
 

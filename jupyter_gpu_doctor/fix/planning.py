@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Sequence
 from functools import partial
 from glob import escape, glob
+from pathlib import Path
 from typing import NamedTuple
 
 from .. import DoctorError
@@ -15,6 +16,7 @@ from ..model.case import Alternative, Case
 from ..model.changes import Change, described, with_link_folders
 from ..model.target import KernelSpec, Target
 from ..model.text import kernelspec_name
+from ..model.variables import ON_WINDOWS
 from ..probe.packages.distributions import runner_of
 from ..probe.runtime import files
 from . import Proposal, editing
@@ -43,14 +45,18 @@ def _why_not_ours(spec: KernelSpec) -> str | None:
     status = os.stat(real)
     if runner_of(real):
         return "lies in a temporary environment"
-    if real.startswith(_SYSTEM_WIDE) or status.st_uid != os.geteuid():
+    if ON_WINDOWS:  # Program Files and ProgramData, and any share
+        if not Path(real).is_relative_to(os.path.realpath(os.path.expanduser("~"))):
+            return "lies outside your own folders, and may be shared"
+    elif real.startswith(_SYSTEM_WIDE) or status.st_uid != os.geteuid():
         return "is shared with other users"
     if not os.access(os.path.dirname(real), os.W_OK):
         return "lies in a folder that you cannot write to"
     if status.st_nlink > 1:  # it could not be replaced in one step without breaking the link
         return "is hard-linked to another file"
-    prefix, found, inner = spec.file.rpartition("/share/jupyter/kernels/")
-    patterns = ("lib/python*/site-packages/*.dist-info/RECORD", "conda-meta/*kernel*.json")
+    prefix, found, inner = Path(spec.file).as_posix().rpartition("/share/jupyter/kernels/")
+    site = "Lib/site-packages" if ON_WINDOWS else "lib/python*/site-packages"
+    patterns = (f"{site}/*.dist-info/RECORD", "conda-meta/*kernel*.json")
     for pattern in patterns if found else ():
         for listing in glob(f"{escape(prefix)}/{pattern}"):
             if f"share/jupyter/kernels/{inner}" in (files.text(listing, 16 << 20) or ""):
@@ -128,10 +134,12 @@ def for_interpreter(case: Case, spec: KernelSpec, other: Alternative) -> Plan:
     python, environment, changes = other.python, other.environment, other.changes or ()
     plain, links = with_link_folders(changes, case.survey, partial(_link_folder, case, spec))
     argv = [python, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
-    if lines := [editing.script_line(c, case.target.exec_env.get(c.variable)) for c in plain]:
-        argv = editing.wrapper(lines) + argv
     label = f"Python ({environment}, GPU)"
-    new = {"argv": argv, "display_name": label, "language": "python"}
+    new: editing.Content = {"argv": argv, "display_name": label, "language": "python"}
+    if ON_WINDOWS:
+        new = editing.edited_on_windows(new, plain, case)
+    elif lines := [editing.script_line(c, case.target.exec_env.get(c.variable)) for c in plain]:
+        new["argv"] = editing.wrapper(lines) + argv
     name, file = _free_place(case.target, environment)
     title = f"Add your shell's Python as the kernel '{name}', in {file}:"
     proposal, after = Proposal(title, editing.diff({}, new)), editing.serialised(new, b"")
