@@ -142,7 +142,7 @@ def _doubt_a_missing_driver(groups: list[GroupJson], reports: list[Report]) -> N
     sides = (side for found in reports for side in (found["kernel"], found["shell"]) if side)
     if not any(side["gpus"] for side in sides):
         return
-    drivers = [[vendor.driver] for vendor in VENDORS]
+    drivers = [vendor.driver_libraries[:1] for vendor in VENDORS if vendor.driver_libraries]
     for group in groups:
         cause = _cause(reports[group["reports"][0]])
         missing = cause and cause["code"] == Code.LIBRARY_MISSING and cause["rows"]

@@ -40,7 +40,7 @@ _ARGUMENTS = {
     "conda": ("conda|mamba|micromamba", ""),
     "folder": (_PATH, "{} holds GPU libraries, and nothing private"),
     "folders": (_PATH, "the kernel's owner runs it, in their own session"),
-    "gid": (r"\d{1,10}", "the group {} owns /dev/nvidiactl and grants nothing else"),
+    "gid": (r"\d{1,10}", "the group {} owns the GPU's device nodes and grants nothing else"),
     "gpu": (r"\w[\w:.-]{0,79}", ""),
     "group": ("video|render|vglusers", ""),
     "library": (_LIBRARY, "{} is a GPU library, and no link to something else"),
@@ -48,7 +48,7 @@ _ARGUMENTS = {
     "major": (r"\d{1,4}", "{} is the major number of a GPU's device nodes"),
     "modules": (r"\w[\w@+./-]*( \w[\w@+./-]*)*", "you trust the modules {}"),
     "name": (_NAME, ""),
-    "node": (r"nvidia[\w-]*", ""),
+    "node": (r"nvidia[\w-]*|kfd|dri/renderD\d+", ""),
     "number": (r"\d{1,4}", ""),
     # No option that names a program or a file: an admin may well run it as root.
     "options": (rf"((--as-service|--(pid|kernel|framework) {_NAME})( |$))*", ""),
@@ -62,7 +62,7 @@ _ARGUMENTS = {
     "prefix": (_PATH, "the kernel's owner runs it, and root does not"),
     "python": (rf"({_PATH})?python[\d.]*", "the kernel's owner runs it, and root does not"),
     "spawner": ("[A-Za-z]*Spawner", ""),
-    "url": (re.escape(torch.INDEX) + r"/\w+", ""),
+    "url": (re.escape(torch.INDEX) + r"/\w+(\.\d+)?", ""),
     "vendor": ("|".join(vendor.name for vendor in VENDORS), ""),
 }
 

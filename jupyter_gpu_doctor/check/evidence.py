@@ -13,6 +13,7 @@ from ..host.deadline import Overdue
 from ..host.login import LogIn, Login
 from ..host.tasks import run_task
 from ..model import assess, facts, variables
+from ..model.assess import Kind
 from ..model.case import Case
 from ..model.changes import Change, applied
 from ..model.facts import Deep, Side, SmokeTest, Step
@@ -22,7 +23,7 @@ from ..model.target import Setting, Witness
 from ..probe import packages
 from ..probe.runtime.steps import Action, worded
 from ..remedies.fixability import hides_on_purpose
-from .observe import SHELL, Observer, Runs, of_shell
+from .observe import SHELL, Observer, Runs, of_shell, start
 
 Progress = Callable[[str], None]
 
@@ -51,6 +52,19 @@ def case_from(
     return replace(case, witness=witness, server=server, shell_secrets=secrets), session
 
 
+def for_its_maker(
+    observer: Observer, case: Case, session: Login | None, saved: Side | None, login: LogIn | None
+) -> tuple[Observer, Case, Login | None]:
+    """A second look, where the work is built for another maker's GPUs that may be here too."""
+    if (vendor := assess.vendor_to_try(case.kernel)) is None:
+        return observer, case, session
+    other = observer.for_vendor(vendor)
+    second, its_session = case_from(other, start(other, login is not None), saved, login)
+    works = any(it and it.usable for it in (second.lead, second.in_shell(second.lead)))
+    has_better = any(symptom.kind is Kind.WRONG_VENDOR for symptom in case.decisive_symptoms)
+    return (observer, case, session) if has_better and not works else (other, second, its_session)
+
+
 def _loaded_only_by(shell: Side | None, kernel: Side) -> list[str]:
     """A library that seemed optional counts as needed where the shell provides it."""
     found = []
@@ -72,7 +86,7 @@ def _with_unseen_mask(observer: Observer, kernel: Side) -> tuple[Side, str | Non
     sign = observer.children.read_in_time("IPython's start-up files", None, look, target.home)
     if sign is None or sign.mask == target.env.get(mask):
         return kernel, None
-    if target.grant is not None and (sign.mask is None or not hides_on_purpose(sign.mask)):
+    if target.grants and (sign.mask is None or not hides_on_purpose(sign.mask)):
         return kernel, None  # any other mask could reach the GPUs of other jobs
     other = observer.fresh(applied(target.env, [Change.to(mask, sign.mask)]))["compute"]
     if not other or bool(other["gpus"]) == bool(kernel["compute"]["gpus"]):
@@ -113,7 +127,7 @@ def recheck(case: Case, children: Children) -> Recheck | None:
 
 def with_smoke_tests(case: Case, session: Login | None, progress: Progress) -> Case:
     """For --deep, which has time of its own."""
-    if not assess.is_native(case.kernel) or case.lead.failures:
+    if not assess.is_native(case.kernel) or case.lead.failures or not case.vendor.driver:
         return case
     children, witness = Children(case.options.deep_seconds), case.witness
 
@@ -149,7 +163,9 @@ def _smoke_tests(
                 progress(worded(step))
         steps[:] = so_far
 
-    for name in ["", *(subject.name for subject in case.deciding if subject.name in installed)]:
+    tested = [subject.name for subject in case.deciding if subject.name in installed]
+    has_its_own = case.vendor.driver_versions and case.lead.framework
+    for name in tested if has_its_own else ["", *tested]:
         progress(f"trying {name}" if name else "creating a context through the driver")
         steps.clear()
         request: facts.SmokeTestRequest = {

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack
 from functools import partial
+from itertools import product
 
 from ..host import login, trace, trust
 from ..host.children import scratch_folder
@@ -65,7 +66,9 @@ class Lab:
             repeat = self.observer.kernel()
             if self.works(repeat):
                 return Experiments(repeat=repeat)
-        if not changes or any(change.variable != self.target.vendor.mask for change in changes):
+        if not changes or any(
+            change.variable not in self.target.vendor.masks for change in changes
+        ):
             self.look_for(curable)  # where a mask is the whole cause, no library is a suspect
         cured = frozenset[Symptom]().union(*map(self.open_symptoms, self.wanted))
         return Experiments(
@@ -333,8 +336,8 @@ def suspects(subject: Subject, vendor: Vendor) -> list[Library]:
         wanted += [item["name"] for item in subject.libraries if item["name"] in at_fault]
     by_driver = any(it.kind in (Kind.NO_GPU, Kind.OLD_DRIVER) for it in subject.symptoms)
     if by_driver or any(failure["worker"] == "compute" for failure in subject.failures):
-        wanted.append(vendor.driver)
-    if MONITOR_FAILS in subject.symptoms and vendor.monitor:
+        wanted += vendor.driver_names
+    if MONITOR_FAILS in subject.symptoms and vendor.monitor and vendor.monitor.library:
         wanted.append(vendor.monitor.library)
     found = filter(None, map(subject.library, dict.fromkeys(wanted)))
     return [library for library in found if library["path"]]
@@ -375,9 +378,9 @@ def _for_missing(missing: list[str], survey: Survey | None, late: list[str]) -> 
     """Few folders that between them hold a copy of each; then again without the first choice."""
     holds: dict[str, set[str]] = {}
     configured = set()
-    for copy in survey["copies"] if survey else ():
-        name, folder = os.path.basename(copy["path"]), folder_of(copy)
-        if name in missing and copy in usable_copies(survey, name) and _can_go_on_the_path(folder):
+    usable = {name: usable_copies(survey, name) for name in missing}
+    for copy, name in product(survey["copies"] if survey else (), missing):
+        if copy in usable[name] and _can_go_on_the_path(folder := folder_of(copy)):
             holds.setdefault(folder, set()).add(name)
             configured |= {folder} if copy["configured"] else set()
     options: list[Option] = []
@@ -412,12 +415,18 @@ def _for_suspect(library: Library, survey: Survey | None) -> list[Option]:
 
 
 def _for_mask(subject: Subject, env: Mapping[str, str], target: Target) -> list[Option]:
-    listing, mask, grant = subject.compute, target.vendor.mask, target.grant
-    if assess.NO_GPU_LISTED not in subject.symptoms or env.get(mask) in (None, grant):
+    """Each mask or override alone, then all at once. A mask goes back to the job's grant."""
+    listing, vendor, grants = subject.compute, target.vendor, target.grants
+    if assess.NO_GPU_LISTED not in subject.symptoms:
         return []
-    if listing and target.vendor.status(listing["code"]) not in (None, Status.NO_DEVICE):
-        return []
-    return [(Change.to(mask, grant),)]
+    is_masked = vendor.status(listing["code"] if listing else None) in (None, Status.NO_DEVICE)
+    candidates = [*(reversed(vendor.masks) if is_masked else ()), *vendor.overrides]
+    lifts = [
+        Change.to(it, grants.get(it))
+        for it in candidates
+        if env.get(it) not in (None, grants.get(it))
+    ]
+    return [(change,) for change in lifts] + ([tuple(lifts)] if lifts[1:] else [])
 
 
 def towards(
@@ -426,7 +435,7 @@ def towards(
     """Every single difference between two environments, as a change of its own."""
     fixed = {*_SESSION_VARIABLES, LIBRARY_PATH}
     if target.scheduler:
-        fixed.add(target.vendor.mask)
+        fixed.update(target.vendor.masks)
     differing = (name for name in sorted({*env, *goal} - fixed) if env.get(name) != goal.get(name))
     changes = [Change.to(name, goal.get(name)) for name in differing]
     ours, theirs = map(variables.library_path, (env, goal))

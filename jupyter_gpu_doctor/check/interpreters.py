@@ -45,7 +45,9 @@ def _could_help(case: Case) -> bool:
 def _through(observer: Observer, case: Case, python: str) -> Observer:
     target = replace(case.target, python=[python], inside=None, mapped=[])
     options = Options(framework=case.lead.name, image=case.options.image, site=case.options.site)
-    return Observer(observer.children, target, options)
+    return Observer(
+        observer.children, target, options, None, target.vendor_name, observer.in_a_sweep
+    )
 
 
 def _working(case: Case, side: Side) -> Interpreter | None:

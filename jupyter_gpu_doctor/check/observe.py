@@ -49,14 +49,24 @@ class Observer:
     """All that lies between a check and the probe."""
 
     def __init__(
-        self, children: Children, target: Target, options: Options, cache: Scratch | None = None
+        self,
+        children: Children,
+        target: Target,
+        options: Options,
+        cache: Scratch | None = None,
+        vendor: str | None = None,
+        in_a_sweep: bool = False,
     ) -> None:
         """`cache` is for `probe.loaders.load_cache`."""
         self.children, self.options, self._cache = children, options, cache
-        self.target = replace(target, vendor_name=vendors.of_this_machine().name)
+        # An image will run elsewhere, so only its builds tell which maker it is for.
+        vendor = vendor or (vendors.DEFAULT if options.image else vendors.of_this_machine()).name
+        self.target = replace(target, vendor_name=vendor)
+        self.in_a_sweep = in_a_sweep
         self._needs = [self._program(name) for name in options.needs]
         self.last_error = intent.last_error(self.target)
         self.wanted = intent.wanted(self.target, self.last_error)
+        self.wanted["holders"] |= in_a_sweep
 
     def _program(self, name: str) -> str:
         def look() -> str:
@@ -72,6 +82,9 @@ class Observer:
             reason = "a folder gives no answer"
         raise DoctorError(f"--needs cannot find {name}: {reason}.")
 
+    def for_vendor(self, name: str) -> Observer:
+        return Observer(self.children, self.target, self.options, None, name, self.in_a_sweep)
+
     def kernel(self, share: float = 1.0) -> Side:
         """As the running kernel stands, with what it has loaded."""
         try:
@@ -85,6 +98,9 @@ class Observer:
         if inside and inside["compute"]:
             # Once CUDA has started, the kernel keeps its GPUs, whatever becomes of the mask.
             side["compute"] = inside["compute"]
+            for framework in side["frameworks"] if self.target.vendor.driver_versions else ():
+                if framework["imported"] and framework["compute"]:
+                    framework["compute"] = inside["compute"]
             side["failures"] = [failure for failure in failures if failure["worker"] != "compute"]
         return side
 
@@ -108,6 +124,7 @@ class Observer:
             "same_modules": same_path,
             "mapped": target.mapped,
             "is_kernel": is_kernel,
+            "may_import": not (self.in_a_sweep or self.options.image),
             "kernel_pid": target.pid,
             "needs": self._needs,
             "find_python": find_python,
@@ -245,7 +262,7 @@ def of_shell(observer: Observer, log_in: LogIn) -> tuple[Witness, Login | None]:
         session = log_in(children, env, observer.options.shell_setup, _SHELL_STARTED)
     except (login.ShellUnavailable, OSError) as error:
         return Witness(SHELL, unavailable=getattr(error, "strerror", None) or str(error)), None
-    granted = {} if target.grant is None else {target.vendor.mask: target.grant}
+    granted = target.grants
     session = replace(session, env=session.env | granted)
     if variables.ON_WINDOWS:
         return _of_a_new_terminal(observer, session)

@@ -55,13 +55,15 @@ def run_check(
                 target = intent.for_a_sweep(target)
 
             # 1. Observe the kernel, the login shell and the server.
-            observer = Observer(children, target, options, load_cache)
-            observer.wanted["holders"] |= shared_login is not None
+            observer = Observer(children, target, options, load_cache, None, bool(shared_login))
             runs = observe.start(observer, kernel_only=shared_login is not None)
             from ..host import trace  # all but this step is imported while its probes run
             from . import evidence, interpreters, reporting  # noqa: F401
 
             case, session = evidence.case_from(observer, runs, saved, shared_login)
+            observer, case, session = evidence.for_its_maker(
+                observer, case, session, saved, shared_login
+            )
             # 2. Assess what works on each side. A healthy kernel needs nothing more.
             if case.needs_explaining:
                 tracing = children.meanwhile(trace.all_settings, children, case, session)
@@ -95,6 +97,7 @@ def run_check(
 
 def take_snapshot(options: Options, opener: targets.Opener = targets.opened) -> str:
     from ..host import snapshot
+    from ..model import assess
 
     children = Children(options.seconds)
 
@@ -102,7 +105,9 @@ def take_snapshot(options: Options, opener: targets.Opener = targets.opened) -> 
         with opener(options, children) as target:
             if target.obstacle:
                 raise DoctorError(f"No snapshot of {target.noun} can be taken: {target.obstacle}.")
-            side = observe.of_kernel(Observer(children, target, options))
+            side = observe.of_kernel(observer := Observer(children, target, options))
+            if vendor := assess.vendor_to_try(side):
+                side = observe.of_kernel(observer.for_vendor(vendor))
         return snapshot.dumps(side, target.home, target.secrets)
 
     try:

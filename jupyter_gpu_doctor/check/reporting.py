@@ -18,6 +18,7 @@ from ..model.remedy import Remedy
 from ..model.report import Finding, LibraryJson, Report, Row, SideJson, TargetJson, Verdict
 from ..model.target import Target
 from ..model.text import map_strings
+from ..probe import vendors
 from ..probe.runtime.steps import worded
 from ..remedies import launchers
 from .verdict import limits_of, reason, ruled_out, summary_of, verdict_of, why_unknown
@@ -175,6 +176,8 @@ def _comparison(case: Case) -> dict[str, list[Row]]:
             "Libraries": _libraries(sides),
             "GPUs": [] if case.options.image else _gpus(case, sides),
         }
+    if not case.vendor.driver:
+        found = {"Python": found["Python"], "GPUs": _gpus(case, sides) if case.lead.compute else []}
     found["Variables"] = _variables(sides, case.vendor.mask)
     found["Real use and limits"] = _deep(sides)
     return {title: rows for title, rows in found.items() if rows}
@@ -296,7 +299,7 @@ def _gpus(case: Case, sides: list[Side]) -> list[Row]:
             parts.append(f"{api} #{gpu['index']}{error}" if gpu else f"not in {api}")
         return ", ".join(parts)
 
-    newest = f"runs {vendor.api} up to {{}}".format
+    newest = ("version {}" if vendor.driver_versions else f"runs {vendor.api} up to {{}}").format
     rows = [Row.comparing(vendor.api, [overall(listing, newest) for listing in computed])]
     if monitor:
         cells = [overall(listing, "driver {}".format) for listing in monitored]
@@ -306,6 +309,10 @@ def _gpus(case: Case, sides: list[Side]) -> list[Row]:
         label = "  ".join(filter(None, (gpu["name"], gpu["pci"], identity[:12])))
         pairs = zip(computed, monitored, strict=True)
         rows.append(Row.comparing(label, [numbers(identity, pair) for pair in pairs]))
+    for card in case.kernel.get("cards", ()):
+        if card["vendor"] != vendor.name:
+            label = f"{vendors.named(card['vendor']).maker} {card['device']}  {card['address']}"
+            rows.append(Row.comparing(label, ["not checked"] * len(sides)))
     return rows
 
 

@@ -41,7 +41,8 @@ def _what_works(case: Case) -> str:
         loaded = {item["name"] for subject in case.deciding for item in subject.libraries}
         loads = f"all {len(loaded)} libraries load" if len(loaded) > 1 else "its library loads"
         said = f"{titles} can use the GPU in {noun} ({models}): "
-        said += f"the driver lists {gpus}, and {loads}."
+        asked = f"asked in a new process, it lists {gpus}."
+        said += f"the driver lists {gpus}, and {loads}." if case.vendor.driver else asked
     else:
         said = f"{capitalised(noun)} sees {gpus} ({models}); "
         said += "only the driver was checked, not a framework."
@@ -88,16 +89,16 @@ def _what_fails(case: Case) -> str:
 
 
 def ruled_out(case: Case) -> list[str]:
-    lead, cure, mask = case.lead, case.experiments.cure, case.vendor.mask
-    cured_otherwise = cure and all(change.variable != mask for change in cure.changes)
-    mask_cleared = mask not in case.kernel["variables"] or lead.gpus or cured_otherwise
+    lead, cure, masks = case.lead, case.experiments.cure, case.vendor.masks
+    cured_otherwise = cure and all(change.variable not in masks for change in cure.changes)
+    mask_cleared = case.kernel["variables"].keys().isdisjoint(masks) or lead.gpus or cured_otherwise
     checks = {
         "hardware": case.gpu_within_reach,
         "driver installation": case.gpu_within_reach,
         "device access": case.gpu_within_reach,
         "GPU build": lead.framework and lead.framework["build"] == "gpu",
         "missing libraries": lead.libraries and not lead.failed and not lead.failures,
-        mask: mask_cleared and assess.is_native(case.kernel),
+        **dict.fromkeys(masks, mask_cleared and assess.is_native(case.kernel)),
     }
     return [name for name, cleared in checks.items() if cleared]
 
@@ -115,6 +116,8 @@ def limits_of(case: Case) -> list[str]:
         said.append(f"The kernelspec {target.spec.file} is damaged, so no new kernel will start.")
     if target.stand_in:
         said.append(f"The doctor's own Python stood in, since {target.stand_in}.")
+    if case.options.deep and not case.vendor.driver:
+        said.append(f"--deep runs no operation on {case.vendor.maker}'s GPUs.")
     if case.witness and case.witness.remark:
         said.append(case.witness.remark)
     for subject in case.subjects:

@@ -85,10 +85,10 @@ def edited(content: Content, changes: Sequence[Change], case: Case, python: str)
     lines = []
     for change in changes:
         name, current = change.variable, case.target.exec_env.get(change.variable)
-        if name in own and (change.action == "unset" or name == case.vendor.mask):
+        if name in own and (change.action == "unset" or name in case.vendor.masks):
             del own[name]
             current = inherited.get(name)
-            if current is None or (name == case.vendor.mask and not _is_invalid(current, case)):
+            if current is None or (name in case.vendor.masks and not _is_invalid(current, case)):
                 continue
         elif name in own and change.action == "remove":
             _remove_entry(own, change)

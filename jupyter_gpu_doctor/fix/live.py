@@ -153,7 +153,9 @@ def counting_code(subject: Subject) -> str | None:
 def _count(subject: Subject, vendor: Vendor) -> int:
     code = counting_code(subject)
     if code is None:
-        handle, _ = SYSTEM.load(vendor.driver)
+        handle, _ = SYSTEM.load(
+            next(filter(SYSTEM.can_find, vendor.driver_versions), vendor.driver)
+        )
         return len(vendor.open_driver(handle, lambda call: None).listing()["gpus"]) if handle else 0
     scope: dict[str, int] = {}
     try:

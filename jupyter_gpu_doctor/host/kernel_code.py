@@ -35,7 +35,7 @@ def settings(children: Children, case: Case) -> list[Setting]:
     """The likeliest last, and only where the kernel can be asked."""
     target, seconds = case.target, children.left(0.9)
     wanted = {name for name, _ in variables.shown(target.env).items() - target.exec_env.items()}
-    wanted = wanted - {"PATH"} if case.symptoms else wanted & {case.vendor.mask}
+    wanted = wanted - {"PATH"} if case.symptoms else wanted & {*case.vendor.masks}
     is_of_use = wanted or any(subject.failed for subject in case.subjects)
     if not (is_of_use and seconds and target.ask):
         return []

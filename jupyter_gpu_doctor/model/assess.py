@@ -39,6 +39,8 @@ class Kind(str, Enum):
     CONFLICT = "conflict"
     CPU_BUILD = "build"
     HIDDEN_BUILD = "hidden-build"
+    WRONG_VENDOR = "vendor"
+    WRONG_DEVICE = "device-name"  # the notebook's code asks for another maker's
     FORCED = "forced"
     OLD_DRIVER = "old-driver"
     ARCHITECTURE = "architecture"
@@ -58,7 +60,10 @@ NO_GPU_LISTED = Symptom(Kind.NO_GPU)
 MONITOR_FAILS = Symptom(Kind.MONITOR)
 STALE = (Kind.STALE_FRAMEWORK, Kind.STALE_PATH, Kind.STALE_RUNTIME, Kind.STALE_DRIVER)
 # No environment cures these, unless the shell shows that one does.
-PERMANENT = (Kind.CPU_BUILD, Kind.INCOMPLETE, Kind.MISSING, Kind.CONFLICT, Kind.ARCHITECTURE)
+PERMANENT = (
+    *(Kind.CPU_BUILD, Kind.WRONG_VENDOR, Kind.INCOMPLETE),
+    *(Kind.MISSING, Kind.CONFLICT, Kind.ARCHITECTURE),
+)
 
 
 def without_gpu(vendor: Vendor) -> frozenset[Symptom]:
@@ -157,7 +162,7 @@ def _in_use(candidates: list[Subject]) -> list[Subject]:
             asked.append(subject)
         elif not framework or not framework["imported"]:
             continue
-        elif framework["build"] in ("cpu", "missing"):
+        elif framework["build"] in ("cpu", "missing") or "made_for" in framework:
             (others if framework["indirect"] else unable).append(subject)
         elif packages.named(subject.name).usually_cpu:
             usual.append(subject)
@@ -188,9 +193,11 @@ def _subject(side: Side, framework: Framework | None) -> Subject:
         libraries = _whatever_the_driver(libraries or [], vendor)
     own_driver = framework["compute"] if framework else None
     compute = own_driver or side["compute"]
+    if framework and vendor.driver_versions:  # the machine's copy is nothing to it
+        libraries, compute = own_libraries, own_driver
     needs_monitor = bool(framework and framework["needs_monitor"])
     workers = {*_COMMON_WORKERS, name}
-    if not own_driver:
+    if not own_driver and not (framework and vendor.driver_versions):
         workers.add("compute")
     if needs_monitor:
         workers.add("monitor")
@@ -213,7 +220,12 @@ def _subject(side: Side, framework: Framework | None) -> Subject:
     title = " ".join(filter(None, (framework["title"], framework["version"]))) if framework else ""
     unknown = _why_unknown(side, framework, failures, compute)
     if framework and framework["build"] == "other":
-        symptoms.clear()  # this vendor's driver is nothing to it
+        symptoms, obstacles = set(), {}  # this vendor's driver is nothing to it
+        if is_for_another_maker(side, framework):
+            obstacles = {Symptom(Kind.WRONG_VENDOR, name): f"is built for {framework['detail']}"}
+            symptoms, unknown = set(obstacles), None
+    if compute is None and side.get("leaves_no_gpu"):
+        symptoms.add(NO_GPU_LISTED)
     seen = (name, title or vendor.api, framework, libraries or [], compute, failures)
     subject = Subject(*seen, frozenset(symptoms), unknown, tuple(obstacles.values()))
     return _after_smoke_tests(subject, smoke_tests_of(side))
@@ -231,6 +243,33 @@ def _would_list_none(side: Side, libraries: list[Library], vendor: Vendor) -> bo
     mask = side["variables"].get(vendor.mask)
     has_stub = any(it["stub"] for it in libraries if it["name"] == vendor.driver)
     return has_stub or (mask is not None and vendor.mask_starts_with_no_gpu(mask))
+
+
+def cards_of(side: Side, vendor: str) -> list[facts.AnyCard]:
+    return [card for card in side.get("cards", ()) if card["vendor"] == vendor]
+
+
+def _has_hardware(side: Side) -> bool:
+    """Of the vendor that is checked."""
+    is_listed = gpus_of(side["compute"]) or gpus_of(side["monitor"]) or "mac" in side
+    return bool(is_listed) or any(card["computes"] for card in cards_of(side, side["vendor"]))
+
+
+def is_for_another_maker(side: Side, framework: Framework) -> bool:
+    """There is a GPU here, and none for this build. Only Linux and macOS show all of them."""
+    if "made_for" not in framework or side["platform"] not in ("linux", "darwin"):
+        return False
+    has_its_own = any(card["computes"] for card in cards_of(side, framework["made_for"]))
+    return _has_hardware(side) and not has_its_own
+
+
+def vendor_to_try(side: Side) -> str | None:
+    """The one that the work is built for, if its GPUs are here too, or if nobody's are."""
+    frameworks = [subject.framework for subject in deciding(subjects(side), None)]
+    name = frameworks[0].get("made_for") if frameworks[0] else None
+    if name is None or side["platform"] not in vendors.named(name).platforms:
+        return None
+    return name if cards_of(side, name) or not _has_hardware(side) else None
 
 
 def _after_smoke_tests(subject: Subject, smoke_tests: list[SmokeTest]) -> Subject:
@@ -264,13 +303,18 @@ def _why_unknown(
             return f"no answer came in time from {worded(failure['step'])}"
         if failure["kind"] == "failure":
             return f"the probe failed while {worded(failure['step'])} ({failure['detail']})"
+    vendor = vendors.named(side["vendor"])
+    if not vendor.driver and not (framework and framework["build"] in ("other", "unreadable")):
+        asked = f"{vendor.maker}'s GPUs are checked only by asking PyTorch, TensorFlow or JAX"
+        return None if compute else f"{asked}, and none was asked"
     if side["platform"] == names.MUSL:
         return "its Python uses musl, and libraries and devices are checked with glibc only"
-    if not is_native(side):
+    if not is_native(side) and vendor.driver:
         return "libraries and devices are checked on Linux and Windows only"
     if framework and framework["build"] == "other":
-        maker = vendors.named(side["vendor"]).maker
-        return f"it is built for {framework['detail']}, and only {maker}'s GPUs are checked"
+        if "made_for" not in framework:
+            return f"it is built for {framework['detail']}, which is not checked"
+        return f"it is built for {framework['detail']}, and {vendor.maker}'s GPUs were checked"
     if framework and framework["build"] == "unreadable":
         return framework["detail"]
     unloaded = framework and framework["build"] == "gpu" and not framework["libraries"]

@@ -167,9 +167,19 @@ class Case:
             subject = replace(subject, symptoms=subject.symptoms - ours)
         if not subject.usable:
             return subject
+        if self._asks_for_another_device(subject):
+            held.add(Symptom(Kind.WRONG_DEVICE, subject.name))
         from_a_copy = None if subject.is_program else staleness.doubt(recheck)
         unknown = self.doubt or from_a_copy or self._doubt_from_the_last_error(subject)
         return replace(subject, symptoms=frozenset(held), unknown=unknown)
+
+    def _asks_for_another_device(self, subject: Subject) -> bool:
+        """The cells name "cuda" and never this maker's device, and no model has got there."""
+        work = self.target.inside["work"] if self.target.inside else None
+        if not work or subject.name != "torch" or any(not it["on_cpu"] for it in work["models"]):
+            return False
+        named = work.get("devices", {})
+        return "cuda" in named and self.vendor.device not in named
 
     def _doubt_from_the_last_error(self, subject: Subject) -> str | None:
         """For a subject in which no fault was found."""
@@ -218,8 +228,9 @@ class Case:
     def needs_explaining(self) -> bool:
         """Something fails, or the masks differ. A CPU build that is a bystander does not count."""
         sides = filter(None, (self.kernel, self.shell))
-        masks = {side["variables"].get(self.vendor.mask) for side in sides}
-        mild = (Kind.CPU_BUILD, Kind.MISSING)
+        names = (*self.vendor.masks, *self.vendor.overrides)
+        masks = {tuple(map(side["variables"].get, names)) for side in sides}
+        mild = (Kind.CPU_BUILD, Kind.WRONG_VENDOR, Kind.MISSING)
         faulty = self.decisive_symptoms or any(s.kind not in mild for s in self.symptoms)
         return bool(faulty) or len(masks) > 1 or preloads.any_hang(self.lead.failures)
 

@@ -166,6 +166,7 @@ class _FromOneSource(TypedDict, total=False):
     code: int  # NVML's, where it gave no handle
     usage: Usage  # NVML's
     has_context: bool  # CUDA's, asked inside the kernel
+    real_capability: str  # HIP's, where an override has the card pass for another
 
 
 class Gpu(_FromOneSource):
@@ -191,6 +192,16 @@ class Card(TypedDict):
     address: str
     device: str
     driver: str | None
+
+
+class AnyCard(Card):
+    vendor: str
+    computes: bool  # its maker's usual builds can use it, unlike most integrated graphics
+
+
+class Mac(TypedDict):
+    version: str | None  # of macOS
+    translated: bool  # an Intel Python on Apple silicon
 
 
 class Adapter(TypedDict):
@@ -340,7 +351,12 @@ class _OfAnAddOn(TypedDict, total=False):
     engine: str  # the framework that it adds to, and that its conflict or mismatch is with
 
 
-class Framework(_OfAnAddOn):
+class _OfAnotherMaker(TypedDict, total=False):
+    made_for: str  # the vendor, of a build that is "other"
+    oldest_system: str  # the release of macOS that its GPU code needs
+
+
+class Framework(_OfAnAddOn, _OfAnotherMaker):
     name: str
     title: str
     version: str | None
@@ -468,7 +484,13 @@ class _OnRequest(TypedDict, total=False):
     image: bool  # the driver was not called, and its libraries need not be there
 
 
-class Side(_OnRequest):
+class _OnSomeMachines(TypedDict, total=False):
+    cards: list[AnyCard]  # of every maker
+    mac: Mac
+    leaves_no_gpu: bool  # the nodes and masks show that, with no library to ask
+
+
+class Side(_OnRequest, _OnSomeMachines):
     """Everything seen from one environment."""
 
     platform: str
@@ -509,6 +531,7 @@ class _InTheKernelsPython(TypedDict):
 class ObserveRequest(_InTheKernelsPython):
     framework: str | None
     is_kernel: bool  # as the running kernel stands, with what it has loaded
+    may_import: bool  # a package, where the vendor has no other way; never in a sweep
     kernel_pid: int | None
     modules: dict[str, str] | None  # as in `Inside`
     wanted: Wanted

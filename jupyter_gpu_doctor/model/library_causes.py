@@ -9,6 +9,7 @@ from ..probe import vendors
 from ..probe.loaders import names
 from ..probe.loaders.searching import ADDED_FOLDERS
 from ..probe.packages import FRAMEWORKS
+from ..probe.vendors import VENDORS
 from . import phrases, variables
 from .assess import Kind, Subject, Symptom, subject_named
 from .case import Case, Cure
@@ -239,7 +240,8 @@ def folder_of(copy: Copy | ForeignCopy | Library) -> str:
 def usable_copies(survey: Survey | None, name: str) -> list[Copy]:
     """The most trusted first."""
     sound = (c for c in (survey["copies"] if survey else ()) if not c["problem"] and not c["stub"])
-    return [copy for copy in sound if os.path.basename(copy["path"]) == name]
+    wanted = next((it.driver_names for it in VENDORS if it.driver == name), [name])
+    return [copy for copy in sound if os.path.basename(copy["path"]) in wanted]
 
 
 def foreign_copies(survey: Survey | None, name: str) -> list[ForeignCopy]:

@@ -47,7 +47,11 @@ class LastError(NamedTuple):
         return "an earlier cell" if self.cell is None else f"cell {self.cell}"
 
 
-class Work(TypedDict):
+class _WithoutCuda(TypedDict, total=False):
+    devices: dict[str, CellLine]  # those of PyTorch's that the cells name
+
+
+class Work(_WithoutCuda):
     imports: list[str]  # top-level names, by the cells and by the user's own modules
     asked: dict[str, CellLine]  # by top-level name, where a cell last asked it for the GPU
     models: list[Model]

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from ..probe import vendors
 from ..probe.runtime.steps import worded
+from ..probe.vendors.vendor import ASKED_IN_VAIN
 from .assess import Subject
 from .facts import Gpu, Holder, Library, Listing, Outsider
 from .text import listed
@@ -35,6 +36,8 @@ def holder_name(holder: Holder) -> str:
 def failed_call(listing: Listing) -> str:
     if listing["code"] is None:
         return "no GPU is listed"
+    if listing["code"] == ASKED_IN_VAIN:
+        return f"{listing['call']} says: {listing['error']}"
     return f"{listing['call']} returns {listing['code']} ({listing['error']})"
 
 

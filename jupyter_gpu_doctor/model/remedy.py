@@ -92,6 +92,20 @@ class Command(Enum):
     WSL_UPDATE = "wsl --update"
     WSL_SHUTDOWN = "wsl --shutdown"
 
+    # AMD's and Intel's GPUs
+    RENDER_NODES = "ls -lZ /dev/kfd /dev/dri\nid"
+    LOAD_AMDGPU = "sudo modprobe amdgpu\nsudo dmesg -T | grep -E 'amdgpu|kfd'"
+    NODES_FOR_RENDER = 'KERNEL=="kfd|renderD*", GROUP="render", MODE="0660"'
+    DOCKER_AMD_GPUS = "docker run --device /dev/kfd --device /dev/dri ..."
+    PODMAN_AMD_GPUS = "podman run --device /dev/kfd --device /dev/dri --group-add keep-groups ..."
+    POD_AMD_GPU = "resources:\n  limits:\n    amd.com/gpu: 1"
+    APPTAINER_ROCM = "apptainer exec --rocm IMAGE jupyter lab"
+    SINGULARITY_ROCM = "singularity exec --rocm IMAGE jupyter lab"
+    KUBE_SPAWNER_AMD_GPU = "c.KubeSpawner.extra_resource_limits.update({'amd.com/gpu': '1'})"
+    DOCKER_SPAWNER_AMD_GPUS = (
+        "c.DockerSpawner.extra_host_config.update({'devices': ['/dev/kfd', '/dev/dri']})"
+    )
+
     # Libraries
     LDCONFIG = "sudo ldconfig"
     LDCONFIG_IN_CELL = "!ldconfig <folders>"

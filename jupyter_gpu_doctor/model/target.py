@@ -207,12 +207,18 @@ class Target:
         return kept | {name: server[name] for name in overridden if name in server}
 
     @property
-    def scheduler_mask(self) -> str | None:
-        """The mask with which the job reached the kernel, before kernel.json had its say."""
+    def scheduler_masks(self) -> dict[str, str]:
+        """The masks with which the job reached the kernel, before kernel.json had its say."""
         if not self.scheduler or self.is_adopted:
-            return None
-        overridden = self.spec and self.vendor.mask in self.spec.env
-        return (self.inherited_env if overridden else self.exec_env).get(self.vendor.mask)
+            return {}
+        own = self.spec.env if self.spec else {}
+        envs = {it: self.inherited_env if it in own else self.exec_env for it in self.vendor.masks}
+        return {name: env[name] for name, env in envs.items() if name in env}
+
+    @property
+    def scheduler_mask(self) -> str | None:
+        """The one of those that confines the others."""
+        return next(iter(self.scheduler_masks.values()), None)
 
     @property
     def job_has_gpus(self) -> bool | None:
@@ -231,11 +237,14 @@ class Target:
         return None if mask is None else True
 
     @property
-    def grant(self) -> str | None:
-        """The mask that is never ours to change: a scheduler's, or any in a job without GPUs."""
-        if self.scheduler_mask is None and self.job_has_gpus is False:
-            return self.env.get(self.vendor.mask)  # lifting it would reach other jobs' GPUs
-        return self.scheduler_mask
+    def grants(self) -> dict[str, str]:
+        """The masks that are never ours to change: a scheduler's, or any in a job without GPUs."""
+        given, names = self.scheduler_masks, self.vendor.masks
+        if self.job_has_gpus is False:  # lifting one would reach other jobs' GPUs
+            return {name: self.env[name] for name in names if name in self.env} | given
+        # A copy of the outermost can go, since that still confines the job.
+        outer = given.get(names[0]) if names else None
+        return {name: mask for name, mask in given.items() if name == names[0] or mask != outer}
 
 
 def is_wsl(program: str) -> bool:

@@ -16,7 +16,7 @@ LIBRARY_PATH = SYSTEM.path_variable
 PRELOAD = "LD_PRELOAD"
 SYSTEM_PRELOADS = "/etc/ld.so.preload"
 SYSTEM_CACHE = "/etc/ld.so.cache"
-MASKS = tuple(vendor.mask for vendor in VENDORS)
+MASKS = tuple(name for vendor in VENDORS for name in vendor.masks)
 TOOLKIT_HOMES = (*(name for vendor in VENDORS for name in vendor.toolkit_homes), "CONDA_PREFIX")
 
 # The allow-list: no other variable's value enters a report or a snapshot.
@@ -24,7 +24,7 @@ SHOWN = tuple(
     dict.fromkeys(
         [
             *(LIBRARY_PATH, PRELOAD, "DYLD_LIBRARY_PATH"),
-            *(name for vendor in VENDORS for name in (vendor.mask, *vendor.variables)),
+            *(name for vendor in VENDORS for name in (*vendor.masks, *vendor.variables)),
             *(name for package in PACKAGES for name in package.cpu_settings),
             *(name for package in PACKAGES for name in package.variables),
             *(name for own in ON_DEMAND.values() for name in own),

@@ -98,8 +98,8 @@ def set_by_code(target: Target, change: Change) -> bool:
 
 def against_changing(target: Target, change: Change) -> str | None:
     """What holds for the running kernel too."""
-    name, grant = target.vendor.mask, target.grant
-    if change.variable != name:
+    name, grant = change.variable, target.grants.get(change.variable)
+    if name not in target.vendor.masks:
         return None
     if target.scheduler and grant is not None and (change.action, change.value) != ("set", grant):
         return f"{name} is what {target.scheduler} granted this job"

@@ -12,7 +12,15 @@ from ..probe import packages, vendors
 from ..probe.loaders import names
 from ..probe.loaders.names import numbers
 from ..probe.packages import torch
-from ..probe.packages.package import ARM, JETSON, X86, BuildRequirements, cudnn_for
+from ..probe.packages.package import (
+    ARM,
+    JETSON,
+    X86,
+    BuildRequirements,
+    Recipe,
+    cudnn_for,
+    for_another_python,
+)
 from ..probe.vendors import nvidia
 from ..probe.vendors.nvidia.builds import OLDEST_GPU, is_jetson
 from ..probe.vendors.vendor import Family
@@ -78,7 +86,11 @@ def replace_build(
 ) -> Remedy | None:
     """Replace all that claim the framework's folder. None where no build suits this machine."""
     framework = subject.framework
-    if framework is None or case.kernel["platform"] == "darwin":
+    if framework is None:
+        return None
+    if case.vendor is not vendors.DEFAULT:
+        return _for_another_vendor(case, subject, framework, opening)
+    if case.kernel["platform"] == "darwin":
         return None
     if not packages.is_known(subject.name):
         return Remedy(f"{opening}, as the instructions of {framework['title']} say.")
@@ -104,14 +116,55 @@ def replace_build(
         return tools.conda(case, framework, text(), specs, again=spoilt, cuda=major)
     if recipe.pip is None:
         return Remedy(recipe.remark)
-    companions = installation["companions"]
-    removed = [package["name"] for package in installation["packages"]] + companions
+    said = text(recipe.remark, "" if recipe.options else recipe.pip)
+    return _from_pypi(case, framework, said, recipe.pip, recipe)
+
+
+def _from_pypi(case: Case, framework: Framework, text: str, main: str, recipe: Recipe) -> Remedy:
+    companions = framework["installation"]["companions"]
+    removed = [package["name"] for package in framework["installation"]["packages"]] + companions
     if recipe.options:
-        return tools.source_build(case, text(recipe.remark), recipe.pip, recipe.options, removed)
+        return tools.source_build(case, text, main, recipe.options, removed)
     # Those from a special index have to come back from it. The others are its dependencies.
-    wanted = [recipe.pip, *recipe.beside, *(companions if recipe.index_url else ())]
-    said = text(recipe.remark, recipe.pip)
-    return tools.pypi(case, framework, said, wanted, removed, recipe.index_url)
+    wanted = [main, *recipe.beside, *(companions if recipe.index_url else ())]
+    return tools.pypi(case, framework, text, wanted, removed, recipe.index_url)
+
+
+def _for_another_vendor(
+    case: Case, subject: Subject, framework: Framework, opening: str
+) -> Remedy | None:
+    recipe = packages.named(subject.name).other_recipes.get(case.vendor.name)
+    if recipe is None or recipe.pip is None:
+        return recipe and Remedy(recipe.remark)
+    interpreter = case.kernel["interpreter"]
+    python = numbers(interpreter["version"] if interpreter else "3.12")[:2]
+    if (interpreter.get("machine", X86) if interpreter else X86) not in recipe.hosts:
+        return None
+    if not recipe.pythons[0] <= python <= recipe.pythons[1]:
+        said = for_another_python(
+            f"{case.vendor.api} build of {framework['title']}", python, [recipe]
+        )
+        return Remedy(f"{recipe.remark} {said}".lstrip())
+    remarks = filter(
+        None, [recipe.remark, _ABOUT_ITS_PLACE.get(framework["installation"]["place"])]
+    )
+    text = " ".join([*remarks, f"{opening}, then restart the kernel:"])
+    return _from_pypi(case, framework, text, recipe.pip, recipe)
+
+
+def no_build(case: Case, subject: Subject) -> Remedy:
+    """Where `replace_build` has none to offer."""
+    title, vendor = subject.framework["title"] if subject.framework else subject.title, case.vendor
+    if vendor is not vendors.DEFAULT:
+        return Remedy(
+            f"See whether the instructions of {title} offer a build for {vendor.maker}'s GPUs "
+            f"({vendor.api}). Without one, it can use only the CPU here."
+        )
+    without = {
+        "darwin": "macOS has no CUDA. Use a Linux machine with an NVIDIA GPU.",
+        "win32": f"{title} has no CUDA build for Windows. Run it under WSL2.",
+    }.get(case.kernel["platform"])
+    return Remedy(without or f"No current {vendor.api} build of {title} suits this driver and GPU.")
 
 
 def suit_engine(case: Case, subject: Subject, add_on: Framework, engine: Framework) -> Remedy:
@@ -150,9 +203,31 @@ def _driver(case: Case, verb: str) -> Remedy:
     )
 
 
+def _toolkit(case: Case, subject: Subject, libraries: Sequence[Library]) -> Remedy:
+    """For a vendor whose libraries come with a build, or else all together for the machine."""
+    framework, api = subject.framework, case.vendor.api
+    # A build's own copies have no version in their names.
+    is_its_own = not all(names.version(library["name"]) for library in libraries)
+    is_its_own = is_its_own and packages.named(subject.name).brings_wheels
+    if is_its_own and (again := replace_build(case, subject, f"Install its {api} build again")):
+        return again
+    release = (
+        f"{api} {framework['toolkit_version']}"
+        if framework and framework["toolkit_version"]
+        else api
+    )
+    own = "" if framework else f" PyTorch's {api} build needs none, since it brings its own."
+    return by_admin(
+        f"Load the module for {release} before Jupyter starts, if this machine has one. Otherwise "
+        f"an admin installs {release} with {case.vendor.maker}'s packages. Then check again.{own}"
+    )
+
+
 def install_missing(case: Case, subject: Subject, libraries: Sequence[Library]) -> Remedy:
     wanted = [library["name"] for library in libraries]
     framework, vendor = subject.framework, case.vendor
+    if vendor.driver_versions and any(map(vendor.owns, wanted)):
+        return _toolkit(case, subject, libraries)
     is_the_driver = framework is None and not subject.is_program
     if is_the_driver or vendor.driver in wanted or set(wanted) <= set(vendor.driver_libraries):
         return _driver(case, "installs")
@@ -277,6 +352,8 @@ def put_back(
 
 def install_again(case: Case, subject: Subject, libraries: Sequence[Library]) -> Remedy:
     """For files that a package should have provided."""
+    if case.vendor.driver_versions and any(case.vendor.owns(it["name"]) for it in libraries):
+        return _toolkit(case, subject, libraries)
     framework, is_the_driver = subject.framework, not (subject.framework or subject.is_program)
     if is_the_driver or any(item["name"] in case.vendor.driver_libraries for item in libraries):
         return _driver(case, "reinstalls")

@@ -131,7 +131,7 @@ CONTAINERS = {
         ),
         "DockerSpawner",
         Remedy(
-            "On the host, join the group that owns /dev/nvidiactl, and start a new container that "
+            "On the host, join the group that owns the nodes, and start a new container that "
             "keeps your groups:",
             [Command.PODMAN_GROUPS],
         ),
@@ -528,6 +528,10 @@ def gpu_for_job(target: Target) -> Remedy:
     )
 
 
+def gpu_on_a_hub(target: Target, commands: Sequence[Command], opening: str = "The") -> Remedy:
+    return Remedy(_ON_THE_HUB, lasting=in_hub(_hub_config(target), commands, opening))
+
+
 def gpu_for_container(target: Target, assigned: bool = False) -> Remedy:
     """`assigned`: Kubernetes has set a GPU aside, and only the runtime failed to bring it in."""
     spawner, file = spawner_of(target), _hub_config(target)
@@ -540,10 +544,10 @@ def gpu_for_container(target: Target, assigned: bool = False) -> Remedy:
     if spawner == "KubeSpawner":
         opening = "The last line is for clusters with that runtime class. The"
         commands = [Command.KUBE_SPAWNER_GPU, Command.KUBE_SPAWNER_RUNTIME]
-        return Remedy(_ON_THE_HUB, lasting=in_hub(file, commands, opening))
+        return gpu_on_a_hub(target, commands, opening)
     if spawner == "DockerSpawner":
         opening = "For what `--gpus all` does, and with your old container removed, the"
-        return Remedy(_ON_THE_HUB, lasting=in_hub(file, [Command.DOCKER_SPAWNER_GPUS], opening))
+        return gpu_on_a_hub(target, [Command.DOCKER_SPAWNER_GPUS], opening)
     if assigned:
         return Remedy("Add this to the pod's spec, and create the pod anew:", [Command.POD_RUNTIME])
     return CONTAINERS[target.container or "Docker"].gpus
@@ -601,7 +605,7 @@ def show_devices(target: Target) -> Remedy:
         return _in_unit(target, [Command.UNIT_SHOW_DEVICES])
     sandboxes = listed(it.name for it in target.ancestors if it.name in ("bwrap", "firejail"))
     return Remedy(
-        f"Start Jupyter outside {sandboxes or 'its sandbox'}, or have that pass on /dev/nvidia*. "
+        f"Start Jupyter outside {sandboxes or 'its sandbox'}, or have that pass on the nodes. "
         "For a systemd service, the setting is:",
         [Command.UNIT_SHOW_DEVICES],
     )

@@ -45,7 +45,9 @@ def all_rules(vendor: str) -> list[Rule]:
         modules = pkgutil.iter_modules([folder], package + ".")
         found += [import_module(module.name).__name__ for module in modules if not module.ispkg]
     rules = (entry for entry in _RULES.values() if entry.check.__module__ in found)
-    return sorted(rules, key=lambda entry: entry.code.rank)
+    from .limits import unexplained  # it takes whatever the others leave
+
+    return sorted(rules, key=lambda entry: (entry.code.rank, entry.check is unexplained))
 
 
 def judge(case: Case, only: Container[Code] | None = None) -> tuple[list[Finding], list[str]]:

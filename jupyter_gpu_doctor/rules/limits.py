@@ -138,7 +138,7 @@ def shell_unavailable(case: Case) -> Iterator[Finding]:
 @rule(Code.UNSUPPORTED_PLATFORM)
 def unsupported_platform(case: Case) -> Iterator[Finding]:
     platform = case.kernel["platform"]
-    if not assess.is_native(case.kernel):
+    if not assess.is_native(case.kernel) and (case.vendor.driver or not case.lead.framework):
         yield Finding(
             f"libraries and devices cannot be checked on {_PLATFORMS.get(platform, platform)}",
             ["The interpreters and the variables were compared."],
@@ -146,11 +146,13 @@ def unsupported_platform(case: Case) -> Iterator[Finding]:
             fix=Remedy("Look for a difference in the comparison, above all in the interpreter."),
         )
     for subject in case.subjects:
-        if subject.framework and subject.framework["build"] == "other":
+        if subject.framework and subject.framework["build"] == "other" and subject.unknown:
             yield Finding(
                 f"{subject.title} is built for {subject.framework['detail']}, which is not checked",
                 severity="note",
-                fix=Remedy("For an NVIDIA GPU, install its CUDA build."),
+                fix=Remedy(f"To check it, name it with --framework {subject.name}.")
+                if "made_for" in subject.framework
+                else Remedy("Ask the package itself whether it finds the GPU."),
             )
 
 

@@ -49,52 +49,70 @@ def variable_row(case: Case, name: str) -> Row:
 @rule(Code.DEVICES_MASKED)
 def devices_masked(case: Case) -> Iterator[Finding]:
     vendor, hidden = case.vendor, without_gpu(case.vendor)
-    mask = case.kernel["variables"].get(vendor.mask)
-    if mask is None or not hidden & case.symptoms:
+    values, monitored = case.kernel["variables"], gpus_of(case.kernel["monitor"])
+    if values.keys().isdisjoint(vendor.masks) or not hidden & case.symptoms:
         return
     cure = case.cure_for(hidden)
-    if cure and not any(change.variable == vendor.mask for change in cure.changes):
-        cure = None
-    monitored = gpus_of(case.kernel["monitor"])
-    reason = why_it_leaves_nothing(vendor, mask, monitored)
+    lifted = [it.variable for it in cure.changes if it.variable in vendor.masks] if cure else []
+    cure, at_fault = cure if lifted else None, vendor.mask_at_fault(values, monitored)
+    if vendor.layered_masks and not (cure or at_fault):
+        return
+    name, offered = at_fault or (vendor.mask, monitored)
+    if lifted and name not in lifted:
+        name, offered = lifted[0], []
+    if (mask := values.get(name)) is None:
+        return
+    reason = why_it_leaves_nothing(vendor, mask, offered)
+    if at_fault and not reason:
+        reason = "Its first entry names no GPU, and the list ends there."
     statuses = {vendor.status(s.compute["code"]) for s in case.deciding if s.compute}
     if not cure and (not reason or statuses - {None, Status.NO_DEVICE}):
         return
     if not reason and len(set(entries := mask.split(","))) < len(entries):
         reason = "It names one GPU twice."
     evidence = [reason] if reason else []
+    if (outer := vendor.masks[0]) != name and outer in values:
+        evidence.append(
+            f"{outer}='{values[outer]}' is applied first, and {name} counts only the GPUs that "
+            "it leaves, from 0."
+        )
     if monitored and vendor.monitor:
         shown = phrases.gpu_names(monitored)
         evidence.append(f"{vendor.monitor.tool} ignores it, and still shows {shown}.")
-    origin, more, fix = _source_of(case, mask, cure)
+    origin, more, fix = _source_of(case, name, mask, cure)
     if renumbering := _renumbering(case, mask):
         evidence.append(renumbering)
-    title = f"{vendor.mask}='{mask}' hides every GPU from the kernel"
-    rows, explains = [variable_row(case, vendor.mask)], frozenset({NO_GPU_LISTED})
+    title = f"{name}='{mask}' hides every GPU from the kernel"
+    rows, explains = (
+        [variable_row(case, it) for it in vendor.masks if it in values],
+        frozenset({NO_GPU_LISTED}),
+    )
     fix = advice.reworded(case, cure, fix)
     yield Finding(title, evidence + more, explains, rows=rows, origin=origin, cure=cure, fix=fix)
 
 
-def _source_of(case: Case, mask: str, cure: Cure | None) -> tuple[Origin | None, list[str], Remedy]:
+def _source_of(
+    case: Case, name: str, mask: str, cure: Cure | None
+) -> tuple[Origin | None, list[str], Remedy]:
     """Where a mask comes from, which decides what to do about it."""
-    target, name = case.target, case.vendor.mask
+    target, grant = case.target, case.target.grants.get(name)
     in_every_python = origins.in_every_python(case, name, mask)  # so in experiments too
     origin = in_every_python or origins.in_kernel(case, name, mask, "sets it")
-    if mask == target.grant:
-        return origin, *_for_a_grant(case, mask, origin)
+    if mask == grant:
+        return origin, *_for_a_grant(case, name, mask, origin)
     if in_every_python:
         text = "Remove that line, then restart Jupyter, which may have run it too."
         return origin, [], Remedy(text)
     if target.exec_env.get(name) != mask:
-        evidence, fix = _set_in_the_kernel(case, origin, cure)
-    elif target.grant is not None and target.spec:  # the next job's grant will be another
+        evidence, fix = _set_in_the_kernel(case, name, origin, cure)
+    elif grant is not None and target.spec:  # the next job's grant will be another
         evidence = [f"It replaces the value that {target.scheduler} gave to the job."]
         fix = advice.kernelspec_edit(target.spec.file, {}, [f'delete "{name}" from "env"'])
         if cure and not fixability.obstacle(target, cure.changes):
             fix = advice.fix(case, cure.changes)
     else:
         evidence = [] if origin else origins.inherited_from(case, name, mask)
-        fix = _for_an_inherited_mask(case, origin, cure)
+        fix = _for_an_inherited_mask(case, name, origin, cure)
     if target.has_only_a_job_id:
         evidence.append(
             "Slurm has not told this session which GPUs are its job's. "
@@ -134,9 +152,11 @@ def _renumbering(case: Case, mask: str) -> str | None:
     )
 
 
-def _for_a_grant(case: Case, mask: str, origin: Origin | None) -> tuple[list[str], Remedy]:
+def _for_a_grant(
+    case: Case, name: str, mask: str, origin: Origin | None
+) -> tuple[list[str], Remedy]:
     """The mask itself is never ours to change."""
-    scheduler, name = case.target.scheduler, case.vendor.mask
+    scheduler = case.target.scheduler
     given = [f"{scheduler} gave this value to the job."]
     if not _renumbering(case, mask):
         ask = "Show" if case.target.job_has_gpus else f"Ask {scheduler} for a GPU, or show"
@@ -150,9 +170,10 @@ def _for_a_grant(case: Case, mask: str, origin: Origin | None) -> tuple[list[str
             "stands. Otherwise show this to the admin."
         )
     confine = "ConstrainDevices=yes in cgroup.conf" if scheduler == "Slurm" else "device cgroups"
+    every = "NVIDIA_VISIBLE_DEVICES=all" if case.vendor is vendors.DEFAULT else "all of /dev/dri"
     return given, Remedy(
         f"The job has its GPU, so do not ask for another. Start the container with all GPUs "
-        f"(NVIDIA_VISIBLE_DEVICES=all), and leave it to {name} to pick the job's.",
+        f"({every}), and leave it to {name} to pick the job's.",
         lasting=by_admin(
             f"For every job, the admin turns on {confine}. "
             f"{scheduler} then numbers a job's GPUs from 0, as the container does."
@@ -161,9 +182,9 @@ def _for_a_grant(case: Case, mask: str, origin: Origin | None) -> tuple[list[str
 
 
 def _set_in_the_kernel(
-    case: Case, origin: Origin | None, cure: Cure | None
+    case: Case, name: str, origin: Origin | None, cure: Cure | None
 ) -> tuple[list[str], Remedy]:
-    name, evidence = case.vendor.mask, [SET_LATER]
+    evidence = [SET_LATER]
     if not origin:
         evidence.append(
             "No line that plainly sets it was found in the cells, in what they import or in a "
@@ -186,8 +207,10 @@ def _set_in_the_kernel(
     return evidence, REMOVE_THE_LINE
 
 
-def _for_an_inherited_mask(case: Case, origin: Origin | None, cure: Cure | None) -> Remedy:
-    target, name = case.target, case.vendor.mask
+def _for_an_inherited_mask(
+    case: Case, name: str, origin: Origin | None, cure: Cure | None
+) -> Remedy:
+    target = case.target
     fix = advice.for_cure(case, cure, [Change("unset", name)])
     server = target.server.env if target.server else None
     mask, text = target.exec_env[name], origin.text if origin else ""
@@ -206,13 +229,13 @@ def _for_an_inherited_mask(case: Case, origin: Origin | None, cure: Cure | None)
 
 @rule(Code.DEVICES_DIFFER)
 def part_of_a_grant(case: Case) -> Iterator[Finding]:
-    mask, usable = case.target.grant, len(case.lead.gpus)
-    if not mask or mask != case.kernel["variables"].get(case.vendor.mask) or not usable:
+    (name, mask), usable = next(iter(case.target.grants.items()), ("", "")), len(case.lead.gpus)
+    if not mask or mask != case.kernel["variables"].get(name) or not usable:
         return
     granted, renumbering = len(mask.split(",")), _renumbering(case, mask)
     if renumbering and usable < granted == len(gpus_of(case.kernel["monitor"])):
-        evidence, fix = _for_a_grant(case, mask, None)
-        title = f"the job has {granted} GPUs, and {case.vendor.mask}='{mask}' leaves {usable}"
+        evidence, fix = _for_a_grant(case, name, mask, None)
+        title = f"the job has {granted} GPUs, and {name}='{mask}' leaves {usable}"
         yield Finding(title, [renumbering, *evidence], fix=fix)
 
 
@@ -234,9 +257,16 @@ def devices_differ(case: Case) -> Iterator[Finding]:
     here, there = ({gpu["uuid"] or gpu["pci"] for gpu in s.gpus} for s in (ours, theirs))
     monitor = case.kernel["monitor"]
     same_machine = case.witness.live or (monitor and there & {g["uuid"] for g in monitor["gpus"]})
-    if not there or here == there or case.target.scheduler or not same_machine:
+    if (
+        not there
+        or not case.vendor.masks
+        or here == there
+        or case.target.scheduler
+        or not same_machine
+    ):
         return
-    name, origin = case.vendor.mask, None
+    differing = (it for it in case.vendor.masks if variable_row(case, it).differs)
+    name, origin = next(differing, case.vendor.mask), None
     if (mask := case.kernel["variables"].get(name)) is not None:
         origin = origins.in_kernel(case, name, mask, "sets the kernel's value")
     elif case.shell and (mask := case.shell["variables"].get(name)) is not None:

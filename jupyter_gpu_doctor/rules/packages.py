@@ -105,14 +105,8 @@ def _gpu_build(case: Case, subject: Subject, framework: Framework) -> Remedy:
     opening = f"Replace it by the {case.vendor.api} build"
     if subject not in case.deciding:
         opening = f"If it should use the GPU too, replace it by the {case.vendor.api} build"
-    without = {
-        "darwin": "macOS has no CUDA. Use a Linux machine with an NVIDIA GPU.",
-        "win32": f"{framework['title']} has no CUDA build for Windows. Run it under WSL2.",
-    }.get(case.kernel["platform"])
-    return installers.replace_build(case, subject, opening, framework["version"]) or Remedy(
-        without
-        or f"No current {case.vendor.api} build of {framework['title']} suits this driver and GPU."
-    )
+    other = installers.replace_build(case, subject, opening, framework["version"])
+    return other or installers.no_build(case, subject)
 
 
 def _uncover(

@@ -38,11 +38,11 @@ def stale_kernel(case: Case) -> Iterator[Finding]:
 
 
 def _what_it_holds(case: Case, symptom: Symptom) -> tuple[str, str]:
-    api, recheck = case.vendor.api, case.recheck
+    api, call, recheck = case.vendor.api, case.vendor.first_call, case.recheck
     if recheck and symptom.kind is Kind.STALE_DRIVER:
         return (
             f"{api} failed to start earlier in this kernel, and the driver remembers that",
-            f"In a copy of this kernel, cuInit still returns {recheck['driver_code']}.",
+            f"In a copy of this kernel, {call} still returns {recheck['driver_code']}.",
         )
     if recheck and symptom.kind is Kind.STALE_PATH:
         return (

@@ -135,7 +135,7 @@ def test_the_files_alone_show_a_cpu_build(tmp_path, monkeypatch, platform):
     assert torch.read(str(roots[1]), [])[:5] == ("gpu", "2.9.0", None, "12.8", ())
     layouts.record(tmp_path, "tensorflow-metal", "1.2.0")
     distributions._distributions.cache_clear()  # a probe lists each folder once
-    assert tensorflow.read(str(roots[0]), []).build == "other"
+    assert tensorflow.read(str(roots[0]), []).vendor == "apple"
 
 
 def test_a_build_for_a_newer_major_version_than_the_drivers(gpu):

@@ -18,6 +18,11 @@ _GPU_VALUE = r"(?i)/?(device:)?(cuda|gpu)(:\d*|_hist|_predictor)?|(cuda|tensorrt
 # Notebooks call these for every framework in sight, whichever does the work.
 _HOUSEKEEPING = ("manual_seed", "manual_seed_all", "empty_cache", "ipc_collect")
 _MOVES = ("to", "cuda")  # PyTorch's methods, on an object of any package
+_DEVICES = {
+    "cuda": r"""["']cuda(:[^"']*)?["']|\.cuda\(""",
+    "torch.cuda": r"\bcuda\.is_available\b",
+    **{name: rf"\b{name}\b|\baccelerator\." for name in ("mps", "xpu")},
+}
 _PYTHON_MAGIC = r"\s*%%(time|timeit|capture|prun)\b.*"
 _LINE_MAGIC = r"(?m)^(\s*)%(?:time|prun) +"
 _MAX_SOURCE = 1 << 17
@@ -174,3 +179,14 @@ def read(cells: Sequence[str]) -> Reading:
     for number, cell in reversed(chosen):
         reading.add(cell, number)
     return reading
+
+
+def devices_named(cells: Sequence[str]) -> dict[str, CellLine]:
+    """Where each of `_DEVICES` last stands. A cell that was edited and run again counts twice."""
+    found: dict[str, CellLine] = {}
+    for number, cell in enumerate(cells):
+        for line, text in enumerate(cell[:_MAX_SOURCE].splitlines(), 1):
+            for name, pattern in _DEVICES.items():
+                if re.search(pattern, text.partition("#")[0]):
+                    found[name] = {"cell": number, "line": line}
+    return found

@@ -33,6 +33,11 @@ def describe(kernel: KernelView, bystanders: Sequence[str], shell: Any) -> Work:
         asked["torch"] = reading.asked["torch"]
     work: Work = {"imports": imports, "asked": asked, "models": [], "errors": []}
 
+    if "torch" in imports and not (
+        kernel.value("torch.version", "cuda") or kernel.value("torch.version", "hip")
+    ):
+        work["devices"] = cells.devices_named(kernel.cells)
+
     known = [packages.named(name) for name in kernel.modules if packages.is_known(name)]
     if any(package.model_classes for package in known):
         from . import models

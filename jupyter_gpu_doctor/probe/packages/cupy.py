@@ -11,7 +11,7 @@ from ..loaders import names
 from ..loaders.system import SYSTEM, gpu_needs
 from ..runtime import files
 from ..runtime.files import along, assigned, extension
-from ..vendors import nvidia
+from ..vendors import amd, nvidia
 from ..vendors.nvidia import cuda
 from . import compilers, distributions
 from .compilers import Compiling, Spot
@@ -31,7 +31,7 @@ from .package import (
 
 _PACKAGES = r"(amd-)?cupy(-cuda\d+x?|-rocm[\d-]+)?"
 _HOMES = ("CONDA_PREFIX", "CUDA_PATH", "CUDA_HOME")
-_BINDINGS = "cupy_backends/cuda/libs"
+_API, _BINDINGS = "cupy_backends/cuda/api", "cupy_backends/cuda/libs"
 _LAZY_SINCE = (13,)
 _PATHFINDER_SINCE = (14,)
 
@@ -40,8 +40,9 @@ def read(folder: str, search_path: Sequence[str]) -> PackageFiles:
     site = os.path.dirname(folder)
     version = assigned(os.path.join(folder, "_version.py"), "__version__")
     owners = [owner["name"] for owner in distributions.owners(folder, _PACKAGES) if owner["intact"]]
-    if any("rocm" in name or "amd" in name for name in owners):
-        return PackageFiles("other", version, "AMD ROCm")
+    runtime = extension(os.path.join(site, _API), "runtime")
+    if any("rocm" in name or "amd" in name for name in owners) or _links_hip(runtime):
+        return _for_rocm(version, [*runtime, *extension(os.path.join(site, _API), "driver")])
     wheel = files.text(os.path.join(folder, ".data/_wheel.json")) or ""
     toolkit_version = "".join(re.findall(r'"cuda": *"(\d+(?:\.\d+)?)', wheel)[:1]) or None
     found = PackageFiles("gpu", version, toolkit_version=toolkit_version)
@@ -50,8 +51,6 @@ def read(folder: str, search_path: Sequence[str]) -> PackageFiles:
     core = extension(os.path.join(folder, "_core"), "core")
     if not core or version is None:
         return PackageFiles("unreadable", version, "its compiled modules are not where they belong")
-    if any("amdhip" in name for name in SYSTEM.needed_by(core[0])):
-        return PackageFiles("other", version, "AMD ROCm")
 
     modules = list(core)
     startup = files.text(os.path.join(folder, "cuda/__init__.py")) or ""
@@ -66,6 +65,23 @@ def read(folder: str, search_path: Sequence[str]) -> PackageFiles:
         tools=[_nvrtc(major, finds_wheels, search_path)] if is_lazy else (),
         with_toolkit=f"cupy-cuda{major}x[ctk]=={version}" if finds_wheels else None,
     )
+
+
+def _links_hip(modules: Sequence[str]) -> bool:
+    linked = (
+        name for path in modules if sys.platform == "linux" for name in SYSTEM.needed_by(path)
+    )
+    return any(map(amd.VENDOR.owns, linked))
+
+
+def _for_rocm(version: str | None, modules: Sequence[str]) -> PackageFiles:
+    """It links the machine's ROCm, and compiles for whichever GPU that finds."""
+    found = PackageFiles("gpu", version, vendor=amd.VENDOR.name)
+    if not _links_hip(modules):
+        return found._replace(build="unreadable", detail="its compiled modules do not link HIP")
+    loads = [Load(gpu_needs(path), [path], linked=True) for path in modules if gpu_needs(path)]
+    hip = (name for load in loads for name in load.names if names.family(name) == amd.HIP)
+    return found._replace(loads=loads, toolkit_version=names.version(next(hip, "")) or None)
 
 
 def loads_of(module: str, search_path: Sequence[str]) -> list[Load]:
@@ -137,6 +153,15 @@ PACKAGE = Package(
     recipe,
     _SMOKE_TEST,
     counting="import cupy; gpus = cupy.cuda.runtime.getDeviceCount()",
+    other_recipes={
+        "amd": Recipe(
+            "cupy-rocm-7-0",
+            None,
+            remark="This build uses the machine's own ROCm 7, which must be installed.",
+            pythons=((3, 10), LATEST),
+            hosts=[X86],
+        )
+    },
     compiling=Compiling(
         "It compiles nearly every operation with {}, so the first one will fail.",
         conda="cuda-nvrtc",

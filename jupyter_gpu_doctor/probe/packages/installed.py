@@ -97,9 +97,21 @@ def described(
     package: Package, folder: str, reading: PackageFiles, request: ObserveRequest, imported: bool
 ) -> Build:
     vendor, search_path = vendors.named(request["vendor"]), request["path"]
-    if reading.build == "gpu" and reading.vendor != vendor.name:
-        other = vendors.named(reading.vendor)
-        reading = PackageFiles("other", reading.version, f"{other.maker} {other.api}")
+    made_for = vendors.named(reading.vendor)
+    is_foreign = made_for is not vendor and (
+        reading.build == "gpu" or made_for is not vendors.DEFAULT
+    )
+    is_for_any = (
+        made_for is vendors.DEFAULT and reading.cpu_settings and not reading.toolkit_version
+    )
+    if is_foreign and (reading.engine or is_for_any):  # its engine answers for it
+        bare = PackageFiles("gpu", reading.version, vendor=vendor.name, engine=reading.engine)
+        reading = bare._replace(cpu_settings=reading.cpu_settings)
+    elif is_foreign and reading.incidental and not is_known(package.name):
+        reading = PackageFiles("cpu", reading.version, incidental=True)
+    elif is_foreign:
+        other = PackageFiles("other", reading.version, made_for.label, vendor=made_for.name)
+        reading = other._replace(incidental=reading.incidental)
     fact: Framework = {
         "name": package.name,
         "title": package.title,
@@ -127,6 +139,10 @@ def described(
     }
     if reading.engine:
         fact["engine"] = reading.engine
+    if is_foreign and reading.build == "other":
+        fact["made_for"] = made_for.name
+    if reading.oldest_system:
+        fact["oldest_system"] = reading.oldest_system
     return Build(fact, reading.loads, reading.tools, reading.incidental, reading.engine)
 
 

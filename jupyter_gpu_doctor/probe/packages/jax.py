@@ -7,6 +7,7 @@ import re
 import sys
 from typing import Sequence
 
+from .. import vendors
 from ..loaders import names
 from ..runtime import files
 from ..runtime.files import along, assigned, existing, extension
@@ -26,11 +27,12 @@ from .package import (
     cudnn_for,
 )
 
-_OTHER_PLUGINS = {"rocm": "AMD ROCm", "metal": "Apple's Metal", "intel": "Intel XPU"}
+_OTHER_PLUGINS = {"rocm": "amd", "metal": "apple", "intel": "intel", "oneapi": "intel"}
 _CPU_SETTINGS = {
     "JAX_PLATFORMS": "JAX starts only the backends that this lists.",
     "JAX_PLATFORM_NAME": "JAX computes on the backend that this names.",
 }
+_PLATFORMS = {"nvidia": ["cuda"], "amd": ["rocm"], "apple": ["metal"], "intel": ["sycl", "oneapi"]}
 _BRIDGE = "jax._src.xla_bridge"
 _CUDNN_9_SINCE = (0, 4, 29)
 _CUDA_13_SINCE = (0, 7, 2)  # 0.7.1 has the extra, and no plugin was published for it
@@ -66,8 +68,18 @@ def read(folder: str, search_path: Sequence[str]) -> PackageFiles:
     for plugin in plugins:
         for number in re.findall(r"^xla_cuda(\d\d)$", os.path.basename(plugin)):
             by_major.setdefault(int(number), plugin)
+    others = {
+        v: it
+        for word, v in _OTHER_PLUGINS.items()
+        for it in plugins
+        if word in os.path.basename(it)
+    }
+    offered = [*others, *[nvidia.VENDOR.name] * bool(by_major)]
+    vendor = next((it.name for it in vendors.by_preference() if it.name in offered), None)
+    if vendor in others:
+        return _with_other_plugin(version, jaxlib[0], vendor, others[vendor])
     if not by_major:
-        return _without_cuda_plugin(version, jaxlib[0], plugins, sites)
+        return _without_cuda_plugin(version, jaxlib[0], sites)
     major, plugin = min(by_major.items())  # they register in this order, and the first one stays
     if sys.platform != "linux":
         return PackageFiles("gpu", version, toolkit_version=str(major))
@@ -106,14 +118,24 @@ def _version_in(folder: str) -> str | None:
     return assigned(path, "_version") or assigned(path, "__version__")
 
 
-def _without_cuda_plugin(
-    version: str | None, jaxlib: str, plugins: Sequence[str], sites: Sequence[str]
-) -> PackageFiles:
+def _with_other_plugin(version: str | None, jaxlib: str, vendor: str, plugin: str) -> PackageFiles:
+    settings = [name for name in _CPU_SETTINGS if _leaves_out_the_gpu(os.getenv(name), vendor)]
+    found = PackageFiles("gpu", version, cpu_settings=settings, vendor=vendor)
+    if vendor != "amd" or sys.platform != "linux":
+        return found
+    from . import native
+
+    backend = native.required(native.read_files(existing(plugin, "xla_rocm_plugin.so"), ()))
+    if backend.build != "gpu":
+        return found._replace(build="unreadable", detail="its plugin for ROCm cannot be read")
+    built = _version_in(plugin)
+    conflict = _conflict(built, _version_in(jaxlib), "ROCm")
+    return backend._replace(version=version, cpu_settings=settings, conflict=conflict)
+
+
+def _without_cuda_plugin(version: str | None, jaxlib: str, sites: Sequence[str]) -> PackageFiles:
     if extension(os.path.join(jaxlib, "cuda"), "_solver"):
         return PackageFiles("unreadable", version, "a jaxlib with CUDA built in is not supported")
-    for word, accelerator in _OTHER_PLUGINS.items():
-        if any(word in os.path.basename(plugin) for plugin in plugins):
-            return PackageFiles("other", version, accelerator)
     if along(sites, "libtpu"):
         return PackageFiles("other", version, "TPUs")
     return PackageFiles("cpu", version)
@@ -139,22 +161,30 @@ def _preloaded(startup: str, sites: Sequence[str]) -> list[str]:
     return found
 
 
-def _leaves_out_the_gpu(platforms: str | None) -> bool:
-    return bool(platforms and {"cuda", "gpu"}.isdisjoint(re.split("[, ]", platforms.lower())))
+def _leaves_out_the_gpu(platforms: str | None, vendor: str | None = "nvidia") -> bool:
+    """With no vendor, any maker's will do."""
+    own = [
+        name for maker, listed in _PLATFORMS.items() if vendor in (None, maker) for name in listed
+    ]
+    return bool(platforms and {"gpu", *own}.isdisjoint(re.split("[, ]", platforms.lower())))
 
 
-def _mismatch(majors: Sequence[int], plugin: str | None, jaxlib: str | None) -> str | None:
+def _mismatch(
+    majors: Sequence[int], plugin: str | None, jaxlib: str | None, api: str = "CUDA"
+) -> str | None:
     if len(majors) > 1:
         return f"It has plugins for CUDA {majors[0]} and {majors[1]}, and only one can register."
     if plugin and jaxlib and names.numbers(plugin)[:3] != names.numbers(jaxlib)[:3]:
-        return f"Its CUDA plugin is version {plugin} and jaxlib is {jaxlib}; they must be the same."
+        return (
+            f"Its {api} plugin is version {plugin} and jaxlib is {jaxlib}; they must be the same."
+        )
     return None
 
 
-def _conflict(plugin: str | None, jaxlib: str | None) -> str | None:
+def _conflict(plugin: str | None, jaxlib: str | None, api: str = "CUDA") -> str | None:
     """A plugin that is older than jaxlib may still register, and a newer one never does."""
     is_newer = plugin and jaxlib and names.numbers(plugin)[:3] > names.numbers(jaxlib)[:3]
-    return _mismatch((), plugin, jaxlib) if is_newer else None
+    return _mismatch((), plugin, jaxlib, api) if is_newer else None
 
 
 def recipe(needs: BuildRequirements) -> Recipe | None:
@@ -189,7 +219,7 @@ def _kernel_state(kernel: KernelView) -> KernelState:
         "jax_default_device": getattr(device, "platform", device),
     }
     for option, value in settings.items():
-        if _leaves_out_the_gpu(value):
+        if _leaves_out_the_gpu(value, None):
             return KernelState(f"jax.config's {option}", gave_up=True)
     for variable in _CPU_SETTINGS:  # read at import, and never again
         if kernel.environ.get(variable) == "cpu":
@@ -212,6 +242,12 @@ image, weights = jax.numpy.ones((1, 1, 8, 8)), jax.numpy.ones((1, 1, 3, 3))
 total = float(jax.lax.conv(image, weights, (1, 1), "VALID").sum())
 expect("the convolution", total, 324)
 """
+_COUNT = """
+import jax
+
+names = [device.device_kind for device in jax.devices() if device.platform not in ("cpu", "tpu")]
+gpus = len(names)
+"""
 
 PACKAGE = Package(
     "jax",
@@ -221,8 +257,18 @@ PACKAGE = Package(
     "jax",
     recipe,
     _SMOKE_TEST,
-    r"jax-cuda\d+-(plugin|pjrt)",
-    counting="import jax; gpus = sum(device.platform == 'gpu' for device in jax.devices())",
+    r"jax-(cuda\d+|rocm\d+|oneapi)-(plugin|pjrt)",
+    counting=_COUNT,
+    other_recipes={
+        "amd": Recipe(
+            "jax[rocm7-local]",
+            None,
+            remark="This build uses the machine's own ROCm 7, which must be installed.",
+            pythons=((3, 11), LATEST),
+            hosts=[X86],
+        ),
+        "intel": Recipe("jax[oneapi]", None, pythons=((3, 12), LATEST), hosts=[X86]),
+    },
     variables=["XLA_FLAGS"],
     cpu_settings=_CPU_SETTINGS,
     compiling=compilers.XLA,

@@ -37,7 +37,7 @@ def read(folder: str, search_path: Sequence[str]) -> PackageFiles:
     if not homes:
         return PackageFiles("unreadable", version, f"{main} is not where it belongs")
     # Before each backend had a file of its own, it was part of one of the other two.
-    own = files.existing(homes[0], *map(_FILE.format, ("ggml-cuda", "ggml", "llama")))
+    own = files.existing(homes[0], *map(_FILE.format, ("ggml-cuda", "ggml-hip", "ggml", "llama")))
     found = native.required(native.read_files(own, search_path))._replace(version=version)
     if sys.platform == "win32":
         found = found._replace(loads=[_as_ctypes_is_told(load, homes[0]) for load in found.loads])

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from ..vendors.vendor import Vendor
 
 _SKIPPED = frozenset(("__pycache__", "include", "tests", "test", "testdata", "locale", "static"))
-_GGML_BACKENDS = {"hip": "AMD ROCm", "vulkan": "Vulkan", "sycl": "SYCL", "metal": "Apple's Metal"}
+_GGML_BACKENDS = {"vulkan": "Vulkan", "sycl": "SYCL", "metal": "Apple's Metal"}
 _MAX_FOLDERS = 2000
 _MAX_FILES = 1000
 
@@ -78,10 +78,22 @@ def read_files(
     """What these files amount to. `folder` is their package's, for its version and its wheels."""
     if not paths:
         return PackageFiles("unreadable", None, "it has no native files", incidental=True)
-    readings = [_for_vendor(vendor, paths, search_path, folder) for vendor in vendors.VENDORS]
-    found = next((reading for reading in readings if reading.build != "cpu"), readings[0])
+    checked, *others = (vendor for vendor in vendors.by_preference() if vendor.libraries)
+    found = _for_vendor(checked, paths, search_path, folder)
+    for vendor in others if found.build == "cpu" else ():
+        # The default's runtime may be built in. Any other shows in what is linked, a quicker look.
+        if found.build == "cpu" and (vendor is vendors.DEFAULT or _links(vendor, paths)):
+            found = _for_vendor(vendor, paths, search_path, folder)
     own = distributions.of_package(folder) if folder else None
     return found._replace(version=own.version if own else None)
+
+
+def _links(vendor: Vendor, paths: Sequence[str]) -> bool:
+    for path in paths[:_MAX_FILES]:
+        with suppress(files.DamagedFile, OSError):
+            if any(map(vendor.owns, SYSTEM.needed_by(path))):
+                return True
+    return False
 
 
 def _for_vendor(

@@ -52,7 +52,8 @@ def read(folder: str, search_path: Sequence[str]) -> PackageFiles:
     package = owners[0] if len(owners) == 1 else assigned(info, "package_name") or ""
     for word, accelerator in _OTHER_BUILDS.items():
         if package.endswith(word):
-            return PackageFiles("other", version, accelerator)
+            found = PackageFiles("other", version, accelerator)
+            return found._replace(vendor="amd") if word in ("rocm", "migraphx") else found
     provider = existing(capi, *_PROVIDER)
     from_conda = os.path.isdir(os.path.join(sys.prefix, "conda-meta"))  # one name for both builds
     alone = len(distributions.matching(os.path.dirname(folder), _PACKAGES)) < 2

@@ -43,12 +43,15 @@ class PackageFiles(NamedTuple):
     tools: Sequence[Tool] = ()
     mismatch: str | None = None
     with_toolkit: str | None = None
-    vendor: str = vendors.DEFAULT.name  # of a GPU build
+    vendor: str = (
+        vendors.DEFAULT.name
+    )  # of a GPU build. Any other vendor also counts for other kinds.
     incidental: bool = False  # nothing suggests that it was installed for the GPU
     conflict: str | None = None
     # The package that does its work. That is judged in its place, or beside it if it has needs
     # or faults of its own.
     engine: str | None = None
+    oldest_system: str | None = None  # the release of macOS that its GPU code needs
 
 
 # The kinds of machine that builds are made for. The first three run Linux.
@@ -104,7 +107,9 @@ class BuildRequirements(NamedTuple):
             if recipe.pythons[0] <= self.python <= recipe.pythons[1]:
                 return recipe
         if runs:
-            return Recipe(None, None, remark=self._for_another_python(title, runs))
+            return Recipe(
+                None, None, remark=for_another_python(f"CUDA build of {title}", self.python, runs)
+            )
         if self.host == JETSON:
             remark = (
                 f"The usual builds of {title} are not for this Jetson. Install the one that is "
@@ -119,16 +124,17 @@ class BuildRequirements(NamedTuple):
             return Recipe(None, None, remark=remark)
         return None
 
-    def _for_another_python(self, title: str, recipes: Sequence[Recipe]) -> str:
-        newest = max(recipe.pythons[1] for recipe in recipes)
-        if self.python > newest:
-            wanted = "{}.{} or older".format(*newest)
-        else:
-            wanted = "{}.{} or newer".format(*min(recipe.pythons[0] for recipe in recipes))
-        return (
-            f"The CUDA build of {title} for this machine needs Python {wanted}, and the kernel "
-            "has {}.{}. Install it in a new environment with such a Python.".format(*self.python)
-        )
+
+def for_another_python(build: str, python: tuple[int, ...], recipes: Sequence[Recipe]) -> str:
+    newest = max(recipe.pythons[1] for recipe in recipes)
+    if python > newest:
+        wanted = "{}.{} or older".format(*newest)
+    else:
+        wanted = "{}.{} or newer".format(*min(recipe.pythons[0] for recipe in recipes))
+    return (
+        f"The {build} for this machine needs Python {wanted}, and the kernel "
+        "has {}.{}. Install it in a new environment with such a Python.".format(*python)
+    )
 
 
 def cudnn_for(needs: BuildRequirements) -> list[str]:
@@ -202,7 +208,9 @@ class Package(NamedTuple):
     # and expect(what, result, wanted) at the end.
     smoke_test: str | None
     companions: str = ""  # a pattern for the distributions that must be of the same build
-    counting: str | None = None  # Python that leaves its own number of GPUs in `gpus`
+    # Python that leaves its own number of GPUs in `gpus`, and may leave their names in `names`.
+    counting: str | None = None
+    other_recipes: Mapping[str, Recipe] = {}  # by vendor, where `recipe` is for the default one
     variables: Sequence[str] = ()  # those of its own that may enter a report
     cpu_settings: Mapping[str, str] = {}  # variables that keep it on the CPU, and a sentence on how
     compiling: Compiling = Compiling()

@@ -17,7 +17,7 @@ def read(folder: str, search_path: Sequence[str]) -> PackageFiles:
     settings = "".join(files.existing(folder, "version/__init__.py", "version.py")[:1])
     version, cuda = (files.assigned(settings, name) for name in ("full_version", "cuda_version"))
     if files.assigned(settings, "hip_version"):
-        return PackageFiles("other", version, "AMD ROCm")
+        return PackageFiles("other", version, "AMD ROCm", vendor="amd")
     if cuda is None:
         return PackageFiles("unreadable", version, "its files do not say how it was built")
     if not numbers(cuda):

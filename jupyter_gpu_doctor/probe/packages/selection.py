@@ -24,6 +24,7 @@ _LIKELY_ENGINES = ("torch", "tensorflow", "jax", "onnxruntime", "cupy")
 
 def builds(request: ObserveRequest) -> list[Build]:
     """Those that the kernel has imported come first."""
+    vendors.prefer(request["vendor"])
     chosen = _Selection(request).builds()
     order = {name: index for index, name in enumerate(request["modules"] or ())}
     by_import = sorted(chosen, key=lambda build: order.get(build.fact["name"], 0))

@@ -7,6 +7,7 @@ import re
 import sys
 from typing import Any, Callable, Sequence
 
+from .. import vendors
 from ..loaders import names
 from ..loaders.system import gpu_needs
 from ..runtime import files
@@ -28,11 +29,7 @@ from .package import (
 )
 
 _PACKAGES = r"(intel-)?(tensorflow|tf-nightly)(-(gpu|cpu|cpu-aws|rocm|intel|macos|aarch64))?"
-_PLUGINS = {
-    "tensorflow-metal": "Apple's Metal",
-    "tensorflow-directml-plugin": "DirectML",
-    "intel-extension-for-tensorflow": "Intel XPU",
-}
+_PLUGINS = {"tensorflow-metal": "apple", "intel-extension-for-tensorflow": "intel"}
 _CONFIG_HEADERS = (
     "include/external/local_config_cuda/cuda/cuda/cuda_config.h",
     "include/third_party/gpus/cuda/cuda_config.h",
@@ -75,10 +72,14 @@ def read(folder: str, search_path: Sequence[str]) -> PackageFiles:
     info = files.text(os.path.join(root, "python/platform/build_info.py")) or ""
     flags = dict(re.findall(r"(is_\w+_build)\W+(True|False)", info))
     if flags.get("is_rocm_build") == "True":
-        return PackageFiles("other", version, "AMD ROCm")
-    if flags.get("is_cuda_build") == "False":
-        for plugin in distributions.matching(site, "|".join(_PLUGINS)):
-            return PackageFiles("other", version, _PLUGINS[plugin.name])
+        return PackageFiles("other", version, "AMD ROCm", vendor="amd")
+    is_cuda = flags.get("is_cuda_build") != "False"
+    for plugin in distributions.matching(site, "|".join(_PLUGINS)):
+        if not is_cuda or vendors.by_preference()[0].name == _PLUGINS[plugin.name]:
+            return PackageFiles("gpu", version, vendor=_PLUGINS[plugin.name])
+    if not is_cuda:
+        if distributions.matching(site, "tensorflow-directml-plugin"):
+            return PackageFiles("other", version, "DirectML")
         return PackageFiles("cpu", version)
     if "is_cuda_build" not in flags or version is None:
         return PackageFiles("unreadable", version, "its files do not say how it was built")
@@ -219,7 +220,7 @@ def _kernel_state(kernel: KernelView) -> KernelState:
         context = kernel.names_in(kernel.value(package + ".python.eager.context", "_context"))
         if context.get("_physical_devices"):
             found, visible = (
-                any(device.device_type == "GPU" for device in context[key])
+                any(device.device_type in ("GPU", "XPU") for device in context[key])
                 for key in ("_physical_devices", "_visible_device_list")
             )
             if visible or not found:
@@ -274,7 +275,7 @@ import tensorflow as tf
 
 devices = getattr(getattr(tf, "config", None), "experimental", None)
 if hasattr(devices, "list_physical_devices"):
-    gpus = len(devices.list_physical_devices("GPU"))
+    gpus = len(devices.list_physical_devices("GPU") or devices.list_physical_devices("XPU"))
 else:
     gpus = int(tf.test.is_gpu_available())
 """
@@ -288,6 +289,22 @@ PACKAGE = Package(
     recipe,
     _SMOKE_TEST,
     counting=_COUNT,
+    other_recipes={
+        "amd": Recipe(
+            None,
+            None,
+            remark="Install tensorflow-rocm from repo.radeon.com, in the build for this machine's "
+            "ROCm, or use AMD's container rocm/tensorflow. PyPI's copy is for an old ROCm.",
+        ),
+        "apple": Recipe(
+            "tensorflow==2.18.*",
+            None,
+            remark="Its GPU support on a Mac is the plugin tensorflow-metal, which is made for "
+            "TensorFlow up to 2.18.",
+            beside=["tensorflow-metal"],
+            pythons=((3, 9), (3, 12)),
+        ),
+    },
     variables=["XLA_FLAGS"],
     compiling=compilers.XLA,
     toolkit_for=_toolkit_for,

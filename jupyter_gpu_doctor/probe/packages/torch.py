@@ -8,6 +8,7 @@ import re
 import sys
 from typing import Any, Callable, Sequence
 
+from .. import vendors
 from ..loaders import names
 from ..loaders.system import SYSTEM, gpu_needs
 from ..runtime import files
@@ -29,8 +30,11 @@ from .package import (
 
 INDEX = "https://download.pytorch.org/whl"
 _CUDA_LIBRARIES = ("libtorch_cuda.so", "libcaffe2_gpu.so", "libtorch.so")
-_OTHER_BUILDS = {"hip": "AMD ROCm", "xpu": "Intel XPU"}
-_ARCHITECTURE_LIST = rb"sm_\d+[af]?(?: (?:sm|compute)_\d+[af]?)+(?=\0)"
+_ARCHITECTURE_LISTS = {
+    b"sm_": rb"sm_\d+[af]?(?: (?:sm|compute)_\d+[af]?)+(?=\0)",
+    b"gfx": rb"gfx[\w:+-]+(?: gfx[\w:+-]+)+(?=\0)",
+}
+_MPS_NEEDS = rb"The MPS backend is supported on [mM]acOS (\d+\.\d+)"
 _MAX_SCAN = 128 << 20
 
 
@@ -38,15 +42,18 @@ def read(folder: str, search_path: Sequence[str]) -> PackageFiles:
     source = files.text(os.path.join(folder, "version.py")) or ""
     values = dict(re.findall(r"""(?m)^(\w+)[^=\n]*= *['"]?([^'"\s]+)""", source))
     version, toolkit_version = values.get("__version__"), values.get("cuda")
-    for key, accelerator in _OTHER_BUILDS.items():
-        if values.get(key, "None") != "None":
-            return PackageFiles("other", version, accelerator)
+    if values.get("hip", "None") != "None":
+        return _for_rocm(folder, search_path, version, values["hip"])
+    if values.get("xpu", "None") != "None" or "+xpu" in (version or ""):
+        return PackageFiles("gpu", version, vendor="intel")
     if toolkit_version is None:
         return PackageFiles("unreadable", version, "its version.py does not say how it was built")
     if toolkit_version == "None":
-        if sys.platform == "darwin" and os.uname().machine == "arm64":
-            return PackageFiles("other", version, "Apple's Metal")
-        return PackageFiles("cpu", version)
+        return (
+            _for_a_mac(folder, version)
+            if sys.platform == "darwin"
+            else PackageFiles("cpu", version)
+        )
     toolkit_version = ".".join(toolkit_version.split(".")[:2])
     found = PackageFiles("gpu", version, toolkit_version=toolkit_version)
     if sys.platform != "linux":
@@ -77,19 +84,58 @@ def read(folder: str, search_path: Sequence[str]) -> PackageFiles:
     )
 
 
-def _architectures(path: str) -> list[str]:
+def _for_rocm(
+    folder: str, search_path: Sequence[str], version: str | None, hip: str
+) -> PackageFiles:
+    """It has ROCm's libraries beside its own, or preloads AMD's wheels, or uses the system's."""
+    from ..vendors import amd
+
+    found = PackageFiles("gpu", version, None, ".".join(hip.split(".")[:2]), vendor="amd")
+    if sys.platform != "linux":
+        return found
+    own = os.path.join(folder, "lib")
+    main = existing(own, "libtorch_hip.so") or existing(sys.prefix, "lib/libtorch_hip.so")
+    if not main:
+        return found._replace(build="unreadable", detail="libtorch_hip.so is not where it belongs")
+    linkers = _own_files(main[0])
+    needed = list(dict.fromkeys(name for path in linkers for name in gpu_needs(path)))
+    sites = search_path if existing(folder, "_rocm_init.py") else ()
+    homes = [
+        h for site in sites for inner in amd.IN_WHEELS for h in files.matches(f"{site}/{inner}")
+    ]
+    before = [path for home in homes for path in existing(home, *needed)]
+    listed = _architectures(os.path.join(own, "libtorch_python.so"), b"gfx")
+    code = None if listed else SYSTEM.contents(main[0], amd.VENDOR).code
+    return found._replace(
+        loads=[Load(needed, main[:1], linked=True, before=before, linkers=linkers)],
+        architectures=code.architectures if code else [it.partition(":")[0] for it in listed],
+    )
+
+
+def _for_a_mac(folder: str, version: str | None) -> PackageFiles:
+    """Its library holds the error that it gives on too old a macOS."""
+    found, path = PackageFiles("gpu", version, vendor="apple"), f"{folder}/lib/libtorch_cpu.dylib"
+    if not os.path.isfile(path) or not os.path.getsize(path):
+        return found
+    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        at = data.find(_MPS_NEEDS.partition(b"[")[0])
+        match = re.match(_MPS_NEEDS, data[at : at + 100])
+    return found._replace(oldest_system=match.group(1).decode() if match else None)
+
+
+def _architectures(path: str, first: bytes = b"sm_") -> list[str]:
     """What torch.cuda.get_arch_list() gives is one string in this file."""
     if not os.path.isfile(path) or not os.path.getsize(path):
         return []
     with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         size = min(len(data), _MAX_SCAN)
         for start, end in ((size // 2, size), (0, size // 2 + 4)):  # it follows the code
-            at = data.find(b"\0sm_", start, end)
+            at = data.find(b"\0" + first, start, end)
             while at >= 0:
-                match = re.match(_ARCHITECTURE_LIST, data[at + 1 : at + 1024])
+                match = re.match(_ARCHITECTURE_LISTS[first], data[at + 1 : at + 1024])
                 if match:
                     return match.group().decode().split()
-                at = data.find(b"\0sm_", at + 1, end)
+                at = data.find(b"\0" + first, at + 1, end)
     return []
 
 
@@ -164,7 +210,14 @@ def _placement(model: Any, kernel: KernelView) -> Placement | None:
         return None
     advice = "Move it to the GPU, and each batch of its data too:"
     inputs = "HOLDER.device = next(NAME.parameters()).device"
-    return Placement(devices == {"cpu"}, advice, 'NAME.to("cuda")', size, for_its_holder=inputs)
+    line = f'NAME.to("{_device(kernel)}")'
+    return Placement(devices == {"cpu"}, advice, line, size, for_its_holder=inputs)
+
+
+def _device(kernel: KernelView) -> str:
+    if kernel.value("torch.version", "xpu"):
+        return vendors.named("intel").device
+    return vendors.named("apple").device if sys.platform == "darwin" else vendors.DEFAULT.device
 
 
 def _members(layer: dict[str, Any], key: str) -> list[Any]:
@@ -193,6 +246,17 @@ image, weights = torch.ones(1, 1, 8, 8, device="cuda"), torch.ones(1, 1, 3, 3, d
 total = torch.nn.functional.conv2d(image, weights).sum().item()
 expect("the convolution", total, 324)
 """
+_COUNT = """
+import sys, torch
+
+if sys.platform == "darwin":
+    gpus = int(hasattr(torch.backends, "mps") and torch.backends.mps.is_available())
+elif getattr(torch.version, "xpu", None) or "+xpu" in torch.__version__:
+    gpus = torch.xpu.device_count() if torch.xpu.is_available() else 0
+    names = [torch.xpu.get_device_name(index) for index in range(gpus)]
+else:
+    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
+"""
 
 PACKAGE = Package(
     "torch",
@@ -203,7 +267,11 @@ PACKAGE = Package(
     recipe,
     _SMOKE_TEST,
     "torch(vision|audio)",
-    counting="import torch; gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0",
+    counting=_COUNT,
+    other_recipes={
+        "amd": Recipe("torch", None, f"{INDEX}/rocm7.2", pythons=((3, 10), LATEST), hosts=[X86]),
+        "intel": Recipe("torch", None, f"{INDEX}/xpu", pythons=((3, 9), LATEST), hosts=[X86]),
+    },
     brings_wheels=True,
     model_classes=[("torch.nn.modules.module", "Module")],
     placement=_placement,

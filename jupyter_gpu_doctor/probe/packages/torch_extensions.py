@@ -11,6 +11,7 @@ import sys
 from contextlib import suppress
 from typing import Sequence
 
+from .. import vendors
 from ..loaders import names
 from ..loaders.system import SYSTEM
 from ..runtime import files
@@ -31,7 +32,8 @@ def engine_in(search_path: Sequence[str]) -> tuple[str, PackageFiles] | None:
     for start in files.along(search_path, "torch/__init__.py")[:1]:
         with suppress(OSError, files.DamagedFile):
             found = torch.read(os.path.dirname(start), search_path)
-            return (os.path.dirname(start), found) if found.build == "gpu" and found.loads else None
+            is_cuda = found.build == "gpu" and found.vendor == vendors.DEFAULT.name
+            return (os.path.dirname(start), found) if is_cuda and found.loads else None
     return None
 
 

@@ -18,7 +18,7 @@ from ..runtime.steps import Action
 from ..vendors.vendor import HostInspection, Monitor, Vendor
 
 if TYPE_CHECKING:
-    from ...model.facts import Listing, ObserveRequest
+    from ...model.facts import Library, Listing, ObserveRequest
     from ..loaders.system import Loader
 
 
@@ -34,7 +34,12 @@ def run(request: ObserveRequest) -> None:
         workers.fact(distributions.temporary(), "interpreter", "temporary")
     builds = selection.builds(request)
     workers.fact([build.fact for build in builds], "frameworks")
-    if sys.platform != SYSTEM.platform:
+    vendor = vendors.named(request["vendor"])
+    if sys.platform == "linux" and not request["image"] and vendors.cards():
+        workers.fact(vendors.cards(), "cards")
+    if not vendor.driver:
+        _ask_each(vendor, builds, request)
+    if not vendor.driver or sys.platform != SYSTEM.platform:
         return
 
     workers.step(Action.READ, "the loader's settings")
@@ -46,7 +51,6 @@ def run(request: ObserveRequest) -> None:
     loader.restore(request["mapped"] if request["is_kernel"] else ())
 
     needed = [name for build in builds for load in build.loads for name in load.names]
-    vendor = vendors.named(request["vendor"])
     inspection = HostInspection() if request["image"] else vendor.inspect_host(request)
     work: dict[str, Callable[[], None]] = {  # the slowest first
         build.fact["name"]: partial(_package, loader, vendor, index, build, request)
@@ -59,7 +63,9 @@ def run(request: ObserveRequest) -> None:
         may_import = request["modules"] is not None or request["framework"]
         if question and may_import and fact["build"] == "unreadable":
             work[fact["name"]] = partial(_ask, loader, vendor, index, question, request)
-    work["compute"] = partial(_compute, loader, vendor, inspection, request)
+    has_its_own = vendor.driver_versions and any(it.fact["build"] == "gpu" for it in builds)
+    if request["image"] or not has_its_own:
+        work["compute"] = partial(_compute, loader, vendor, inspection, request)
     if vendor.monitor and not request["image"]:
         work["monitor"] = partial(_monitor, loader, vendor.monitor, inspection, request)
     work["folders"] = partial(_folders, loader, [vendor.driver, *needed], request)
@@ -73,18 +79,51 @@ def run(request: ObserveRequest) -> None:
     inspection.finish()
 
 
-def _listing_of_loaded_driver(vendor: Vendor) -> Listing | None:
-    handle = SYSTEM.handle_of(vendor.driver)
+def _ask_each(vendor: Vendor, builds: Sequence[Build], request: ObserveRequest) -> None:
+    from . import ask
+
+    def answer(index: int, title: str, counting: str) -> None:
+        listing = ask.listing(title, counting, request["path"], f"{vendor.maker} GPU")
+        workers.fact(listing, "frameworks", index, "compute")
+
+    work: dict[str, Callable[[], None]] = {}
+    for index, fact in enumerate(build.fact for build in builds):
+        counting = named(fact["name"]).counting
+        if counting and fact["build"] == "gpu" and request["may_import"]:
+            work[fact["name"]] = partial(answer, index, fact["title"], counting)
+    vendor.inspect_host(request).finish()
+    if request["find_python"]:
+        work["folders"] = _find_python
+    workers.step(Action.OTHER)
+    workers.run(work)
+
+
+def _load_driver(loader: Loader, vendor: Vendor, by: str) -> bool:
+    """In whichever version is found, under the one name that all sides share."""
+    name = next((it for it in vendor.driver_versions if loader.find(it)), vendor.driver)
+    loaded = loader.load([name], [], linked=False, by=by)
+    if name != vendor.driver:
+        loader.libraries[vendor.driver] = {**loader.libraries.pop(name), "name": vendor.driver}
+    return loaded
+
+
+def _driver_in(loader: Loader, vendor: Vendor) -> Library | None:
+    return next(filter(None, map(loader.libraries.get, vendor.driver_names)), None)
+
+
+def _listing_of_loaded_driver(loader: Loader, vendor: Vendor) -> Listing | None:
+    driver = _driver_in(loader, vendor) if vendor.driver_versions else None
+    handle = SYSTEM.handle_of((driver and driver["path"]) or vendor.driver)
     return vendor.open_driver(handle, workers.driver_call).listing() if handle else None
 
 
 def _compute(
     loader: Loader, vendor: Vendor, inspection: HostInspection, request: ObserveRequest
 ) -> None:
-    loaded = loader.load([vendor.driver], [], linked=False, by=vendor.api)
+    loaded = _load_driver(loader, vendor, vendor.api)
     workers.fact(list(loader.libraries.values()), "compute_libraries")
     if loaded and not request["image"]:
-        listing = _listing_of_loaded_driver(vendor)
+        listing = _listing_of_loaded_driver(loader, vendor)
         workers.fact(listing, "compute")
         inspection.hear("compute", listing)
 
@@ -92,7 +131,7 @@ def _compute(
 def _monitor(
     loader: Loader, monitor: Monitor, inspection: HostInspection, request: ObserveRequest
 ) -> None:
-    loaded = loader.load([monitor.library], [], linked=False, by=monitor.name)
+    loaded = not monitor.library or loader.load([monitor.library], [], False, monitor.name)
     workers.fact(list(loader.libraries.values()), "monitor_libraries")
     if loaded:
         listing = monitor.listing(request)
@@ -100,13 +139,17 @@ def _monitor(
         inspection.hear("monitor", listing)
 
 
+def _find_python() -> None:
+    entries = timeouts.answering(files.on_path())
+    paths = (os.path.join(entry, name) for name in ("python", "python3") for entry in entries)
+    runnable = (path for path in paths if os.path.isfile(path) and os.access(path, os.X_OK))
+    workers.fact(next(runnable, None), "python_on_path")
+
+
 def _folders(loader: Loader, needed: Sequence[str], request: ObserveRequest) -> None:
     """A worker of its own, since any folder may hang."""
     if request["find_python"]:
-        entries = timeouts.answering(files.on_path())
-        paths = (os.path.join(entry, name) for name in ("python", "python3") for entry in entries)
-        runnable = (path for path in paths if os.path.isfile(path) and os.access(path, os.X_OK))
-        workers.fact(next(runnable, None), "python_on_path")
+        _find_python()
     workers.fact(loader.path_entries(), "library_path")
     workers.fact(loader.unlinked(needed) if request["is_kernel"] else [], "unlinked")
 
@@ -134,7 +177,7 @@ def _ask(
         exec(question, answer)
     except Exception:  # it stays unreadable
         return
-    loader.load([vendor.driver], [], linked=False, by=vendor.api)
+    _load_driver(loader, vendor, vendor.api)
     workers.fact(list(loader.libraries.values()), "frameworks", index, "libraries")
     workers.fact("gpu" if answer["built"] else "cpu", "frameworks", index, "build")
 
@@ -146,8 +189,10 @@ def _package(
     name, plain, cache = build.fact["name"], loader.find(vendor.driver), request["load_cache"]
 
     def has_own_driver(loader: Loader) -> bool:
-        driver = loader.libraries[vendor.driver]
-        return not driver["problem"] and driver["real_path"] != (plain and plain["real_path"])
+        driver = _driver_in(loader, vendor)
+        if driver is None or driver["problem"]:
+            return False
+        return bool(vendor.driver_versions) or driver["real_path"] != (plain and plain["real_path"])
 
     for load in build.loads[:1]:
         loader.follow(load.searching)
@@ -167,7 +212,7 @@ def _package(
             _load(loader, build, vendor)
     workers.fact(list(loader.libraries.values()), "frameworks", index, "libraries")
     if has_own_driver(loader) and not request["image"]:
-        workers.fact(_listing_of_loaded_driver(vendor), "frameworks", index, "compute")
+        workers.fact(_listing_of_loaded_driver(loader, vendor), "frameworks", index, "compute")
     workers.step(Action.LOOK_FOR, f"the {vendor.api} compilers")
     found = [compilers.find(tool, loader) for tool in build.tools]
     workers.fact(found, "frameworks", index, "compilers")
@@ -176,7 +221,9 @@ def _package(
 
 def _load_what_it_can(loader: Loader, build: Build, vendor: Vendor, index: int) -> None:
     """An optional library that does not load is only listed, unless every load fails."""
-    _load(loader, build._replace(loads=[it for it in build.loads if not it.optional]), vendor)
+    required = [load for load in build.loads if not load.optional]
+    if required or not vendor.driver_versions:  # or else an optional load brings its own driver
+        _load(loader, build._replace(loads=required), vendor)
     optional = [load for load in build.loads if load.optional]
     failed, failures = {}, 0
     for load in optional:
@@ -224,7 +271,7 @@ def _load(loader: Loader, build: Build, vendor: Vendor) -> bool:
     # symbols only once it has every file.
     for user in _linkers(build) if linked else ():
         smooth &= loader.serves(user)
-    if vendor.driver not in loader.libraries:
+    if not _driver_in(loader, vendor):
         loader.follow(Searching())
-        smooth &= loader.load([vendor.driver], [], linked=False, by=title)
+        smooth &= _load_driver(loader, vendor, title)
     return smooth

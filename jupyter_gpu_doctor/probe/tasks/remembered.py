@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 def mapped_driver() -> tuple[Vendor, Driver] | None:
     """Asking the loader for a name that is not loaded would search, and a mount can hang."""
-    drivers = {names.family(vendor.driver): vendor for vendor in vendors.VENDORS}
+    drivers = {names.family(vendor.driver): vendor for vendor in vendors.VENDORS if vendor.driver}
     for path in SYSTEM.loaded_files():
         vendor = drivers.get(names.family(path))
         handle = SYSTEM.handle_of(path) if vendor else None

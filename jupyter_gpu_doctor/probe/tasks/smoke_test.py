@@ -72,7 +72,8 @@ def _with_limits(limits: Sequence[Sequence[int]]) -> dict[str, str]:
 
 def _create_context(vendor: Vendor) -> None:
     workers.step(Action.LOAD, vendor.driver)
-    handle, error = SYSTEM.load(vendor.driver)
+    found = filter(SYSTEM.can_find, vendor.driver_versions)
+    handle, error = SYSTEM.load(next(found, vendor.driver))
     if not handle:
         workers.fact(error, "error")
         return

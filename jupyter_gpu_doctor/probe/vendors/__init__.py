@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import re
+from typing import TYPE_CHECKING
 
-from . import nvidia
+from . import amd, apple, devices, intel, nvidia
 from .vendor import Vendor
 
-VENDORS: tuple[Vendor, ...] = (nvidia.VENDOR,)
+if TYPE_CHECKING:
+    from ...model.facts import AnyCard
+
+VENDORS: tuple[Vendor, ...] = (nvidia.VENDOR, amd.VENDOR, intel.VENDOR, apple.VENDOR)
 DEFAULT = VENDORS[0]
+_checked = DEFAULT
 
 
 def named(name: str) -> Vendor:
@@ -17,12 +22,33 @@ def named(name: str) -> Vendor:
 
 def of_this_machine() -> Vendor:
     """The first whose hardware is here. With none, the default's rules say what is missing."""
-    others = [vendor for vendor in VENDORS[1:] if vendor.is_present()]
-    return others[0] if others and not DEFAULT.is_present() else DEFAULT
+    present = (v for v in VENDORS if v.is_present() or any(c["computes"] for c in _cards_of(v)))
+    return next(present, DEFAULT)
+
+
+def cards() -> list[AnyCard]:
+    return [card for vendor in VENDORS for card in _cards_of(vendor)]
+
+
+def _cards_of(vendor: Vendor) -> list[AnyCard]:
+    return [
+        {**card, "vendor": vendor.name, "computes": bool(re.match(vendor.models, card["device"]))}
+        for card in devices.cards(vendor.pci_id, vendor.pci_classes)
+    ]
+
+
+def prefer(name: str) -> None:
+    """For the rest of this probe: which part counts, of a package that has several makers' code."""
+    global _checked
+    _checked = named(name)
+
+
+def by_preference() -> list[Vendor]:
+    return sorted(VENDORS, key=lambda vendor: vendor is not _checked)
 
 
 def owner_of(library: str) -> Vendor | None:
-    return next((vendor for vendor in VENDORS if vendor.owns(library)), None)
+    return next((vendor for vendor in VENDORS if vendor.libraries and vendor.owns(library)), None)
 
 
 def is_gpu_library(path: str) -> bool:

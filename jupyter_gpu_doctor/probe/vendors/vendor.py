@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
+import sys
 from abc import ABC, abstractmethod
 from enum import Enum, auto
 from typing import TYPE_CHECKING, Callable, Mapping, NamedTuple, Sequence
@@ -37,6 +39,7 @@ class Status(Enum):
     OTHER = auto()
 
 
+ASKED_IN_VAIN = -1  # stands for a status where a package was asked, and raised
 CARD_ERRORS = (Status.CARD_LOST, Status.CARD_NEEDS_RESET, Status.CARD_UNREACHABLE)
 
 
@@ -73,12 +76,46 @@ class Driver(ABC):
         """The status and its wording, where that fails."""
 
 
+class LoadedDriver(Driver):
+    """One with a C interface in CUDA's manner, where each call returns a status."""
+
+    _NOT_FOUND = 500
+
+    def __init__(self, handle: int, announce: Callable[[str], None]) -> None:
+        self._library = ctypes.CDLL("kernel32" if sys.platform == "win32" else None)
+        self._library._handle = handle
+        self._announce = announce
+
+    def call(self, name: str, *arguments: object) -> int:
+        function = getattr(self._library, name, None)  # old drivers and stubs lack some
+        if function is None:
+            return self._NOT_FOUND
+        self._announce(name)
+        return int(function(*arguments))
+
+    @abstractmethod
+    def error_name(self, code: int) -> str: ...
+
+    def first_failure(self, *calls: tuple[object, ...]) -> tuple[int, str] | None:
+        """Each call is a name and its arguments."""
+        for name, *arguments in calls:
+            code = self.call(str(name), *arguments)
+            if code:
+                self._announce = lambda call: None  # the failed call stays the last step
+                return code, f"{name} returns {code} ({self.error_name(code)})"
+        return None
+
+
+def _no_driver(handle: int, announce: Callable[[str], None]) -> Driver:
+    raise TypeError("this maker's GPUs are checked by asking the packages")
+
+
 class Monitor(NamedTuple):
     """A second list of the GPUs, which no mask affects."""
 
     name: str
     tool: str  # the command that shows it
-    library: str
+    library: str | None  # None where it is read from files
     statuses: Mapping[int, Status]
     listing: Callable[[ObserveRequest], Listing]  # from the probe's request
 
@@ -114,12 +151,30 @@ class Vendor(NamedTuple):
     name: str  # of its folders, here and under rules/
     maker: str
     api: str
-    is_present: Callable[[], bool]
-    driver: str  # the library through which programs reach the GPU
-    open_driver: Callable[[int, Callable[[str], None]], Driver]  # from a handle and `announce`
-    statuses: Mapping[int, Status]
-    libraries: Sequence[Family]
-    mask: str  # the variable that hides GPUs
+    is_present: Callable[[], bool] = lambda: False  # by any other sign than a card on the bus
+    pci_id: str | None = None
+    pci_classes: tuple[str, ...] = ("0x03",)
+    models: str = ""  # a pattern for the device ids of the cards that its usual builds can use
+    platforms: Sequence[str] = ("linux",)  # on which its GPUs are checked
+    device: str = "cuda"  # what PyTorch calls them, and its function that says if one is there
+    device_test: str = "cuda.is_available"
+    # The library through which programs reach the GPU. With none, each package is asked instead.
+    driver: str = ""
+    # Its other names, the newest first, where it comes with each toolkit or build and not with the
+    # machine's driver. Then a package is judged by its own copy alone.
+    driver_versions: Sequence[str] = ()
+    open_driver: Callable[[int, Callable[[str], None]], Driver] = _no_driver  # handle, `announce`
+    first_call: str = "its first call"
+    statuses: Mapping[int, Status] = {}
+    libraries: Sequence[Family] = ()
+    mask: str = ""  # the variable that hides GPUs
+    # Where there are several: all of them, the one that confines the others first. And from the
+    # variables and the monitor's GPUs, the one that leaves none, with those that it was offered.
+    layered_masks: Sequence[str] = ()
+    mask_at_fault: Callable[
+        [Mapping[str, str], Sequence[Gpu]], tuple[str, Sequence[Gpu]] | None
+    ] = lambda variables, gpus: None
+    overrides: Sequence[str] = ()  # other variables that change which GPUs there seem to be
     id_prefixes: tuple[str, ...] = ()  # of a mask's entries that are no numbers
     toolkit_homes: Sequence[str] = ()  # variables that name a toolkit's folder
     variables: Sequence[str] = ()  # all of its own that may enter a report, in order
@@ -156,7 +211,20 @@ class Vendor(NamedTuple):
     @property
     def driver_libraries(self) -> list[str]:
         """Those that come with the driver, and from no package."""
-        return [self.driver, self.monitor.library] if self.monitor else [self.driver]
+        own = (not self.driver_versions and self.driver, self.monitor and self.monitor.library)
+        return [name for name in own if name]
+
+    @property
+    def driver_names(self) -> list[str]:
+        return [*self.driver_versions, self.driver]
+
+    @property
+    def masks(self) -> list[str]:
+        return [name for name in self.layered_masks or [self.mask] if name]
+
+    @property
+    def label(self) -> str:
+        return f"{self.maker} {self.api}"
 
     def family(self, library: str) -> Family | None:
         name = names.family(library).lower()

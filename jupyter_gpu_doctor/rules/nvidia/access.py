@@ -1,9 +1,8 @@
 """The driver has GPUs, and this process cannot see or open their device nodes."""
 
-import stat
 from collections.abc import Iterator, Sequence
 
-from ...model.assess import Kind, Symptom, barring
+from ...model.assess import barring
 from ...model.case import Case
 from ...model.codes import Code
 from ...model.facts import Access, Host, Node
@@ -14,18 +13,20 @@ from ...probe import vendors
 from ...probe.vendors.vendor import Status
 from ...remedies import launchers
 from .. import rule
+from ..device_nodes import (
+    CLOSED_TO_THE_KERNEL,
+    closed_by_the_mode,
+    despite_the_mode,
+    open_error,
+    paths,
+    refused,
+)
 from . import machine
 
-_CLOSED_TO_THE_KERNEL = Symptom(Kind.NODES_CLOSED)
-_WITH_THE_USERS_GROUPS = (None, *launchers.AS_THE_USER, *launchers.SANDBOXES)
 _CREATE_NODES = by_admin(
     "An admin creates them. To have that done at every boot, enable nvidia-persistenced.",
     [Command.CREATE_NODES],
 )
-
-
-def _node_paths(nodes: Sequence[Node]) -> str:
-    return listed((f"/dev/{node['name']}" for node in nodes), 2)
 
 
 @rule(Code.DEVICES_HIDDEN)
@@ -76,38 +77,18 @@ def device_permission(case: Case) -> Iterator[Finding]:
     host = case.kernel["host"]
     if not host or not (access := host["access"]):
         return
-    explains = machine.consequences(case) | {_CLOSED_TO_THE_KERNEL}
-    if _CLOSED_TO_THE_KERNEL in case.symptoms:
+    explains = machine.consequences(case)
+    if CLOSED_TO_THE_KERNEL in case.symptoms:
         closed = [node["name"] for node in host["nodes"] if not node["allowed_to_kernel"]]
         nodes = barring(host["nodes"], closed)
     elif machine.lacks_gpu(case):
-        refused = machine.refused(host)
-        nodes = [n for n in refused if not n["allowed"] and access["errors"][n["name"]] == "EACCES"]
+        shut = refused(host)
+        nodes = [n for n in shut if not n["allowed"] and access["errors"][n["name"]] == "EACCES"]
     else:
         return
-    if not nodes:
-        return
-    node = nodes[-1]  # nvidiactl, if it is among them
-    user, group = access["user"], access["groups"].get(node["name"], str(node["gid"]))
-    mode = stat.filemode(stat.S_IFCHR | node["mode"])
-    evidence = [f"/dev/{node['name']} has the mode {mode}, and the group {group}."]
-    if node["allowed_to_kernel"]:
-        evidence.append("The kernel itself has that group, and only this check lacks it.")
-        fix = Remedy("Run %gpudoctor in the notebook, or check again from a new login.")
-    elif node["mode"] & 0o060 != 0o060 or group == "root":
-        evidence.append("No group that a user could join may use it.")
-        fix = _to_open_to_a_group(node)
-    elif group in access["member_of"] and case.target.container in _WITH_THE_USERS_GROUPS:
-        evidence.append(f"{user} is in {group}, but the Jupyter server started without it.")
-        fix = Remedy(
-            "Log in anew and start the Jupyter server again; a new kernel alone keeps the old "
-            "groups. So do tmux, screen and VS Code's server, until they are ended."
-        )
-    else:
-        evidence.append(f"The kernel runs as {user}, without that group.")
-        fix = launchers.join_group(case.target, user, group, node["gid"])
-    evidence += machine.answers(case)
-    yield Finding(f"this user may not open {_node_paths(nodes)}", evidence, explains, fix=fix)
+    if nodes:
+        to_open = _to_open_to_a_group(nodes[-1])
+        yield closed_by_the_mode(case, access, nodes, explains, machine.answers(case), to_open)
 
 
 def _to_open_to_a_group(node: Node) -> Remedy:
@@ -129,13 +110,8 @@ _UNCONFINED = ("unconfined_t", "spc_t")
 _NEW_BOOLEAN, _OLD_BOOLEAN = "container_use_xserver_devices", "container_use_devices"
 
 
-def _despite_the_mode(host: Host) -> list[Node]:
-    refused = machine.refused(host)
-    return [n for n in refused if n["allowed"] or machine.open_error(host, n["name"]) == "EPERM"]
-
-
 def _is_selinux(host: Host, nodes: Sequence[Node]) -> bool:
-    if not host["access"] or any(machine.open_error(host, n["name"]) != "EACCES" for n in nodes):
+    if not host["access"] or any(open_error(host, n["name"]) != "EACCES" for n in nodes):
         return False
     selinux = host["access"]["selinux"]
     if selinux["enforcing"] is None:  # a container is not shown the switch, only its own label
@@ -146,13 +122,13 @@ def _is_selinux(host: Host, nodes: Sequence[Node]) -> bool:
 @rule(Code.SELINUX_DENIED)
 def selinux_denied(case: Case) -> Iterator[Finding]:
     host = machine.without_gpu(case)
-    nodes = _despite_the_mode(host) if host else []
+    nodes = despite_the_mode(host) if host else []
     if not host or not host["access"] or not nodes or not _is_selinux(host, nodes):
         return
     selinux = host["access"]["selinux"]
     domain = f"The kernel runs in SELinux's domain {selinux['domain']}."
     evidence = [
-        f"Opening {_node_paths(nodes)} gives 'permission denied', although the mode allows it.",
+        f"Opening {paths(nodes)} gives 'permission denied', although the mode allows it.",
         domain if selinux["domain"] else "SELinux is enforcing.",
     ]
     booleans = selinux["booleans"]
@@ -180,14 +156,14 @@ def device_access_revoked(case: Case) -> Iterator[Finding]:
     host = case.kernel["host"]
     if not host or not host["access"]:
         return
-    nodes = _despite_the_mode(host)
+    nodes = despite_the_mode(host)
     if not nodes:
         yield from _sandboxed(case, host["access"])
     if not nodes or _is_selinux(host, nodes):
         return
-    by_cgroup = machine.open_error(host, nodes[0]["name"]) == "EPERM"
+    by_cgroup = open_error(host, nodes[0]["name"]) == "EPERM"
     error = "'operation not permitted'" if by_cgroup else "'permission denied'"
-    evidence = [f"Opening {_node_paths(nodes)} gives {error}, although the mode allows it."]
+    evidence = [f"Opening {paths(nodes)} gives {error}, although the mode allows it."]
     fix = _to_regain(case, host)
     if by_cgroup:
         evidence.append("That is how a cgroup refuses a device.")

@@ -14,7 +14,7 @@ from ...model.text import count
 from ...probe.vendors import nvidia
 from ...probe.vendors.vendor import Status
 from ...remedies import launchers
-from .. import rule
+from .. import device_nodes, rule
 from . import machine
 
 _DEVICES, _CAPABILITIES = "NVIDIA_VISIBLE_DEVICES", "NVIDIA_DRIVER_CAPABILITIES"
@@ -72,7 +72,7 @@ def _signs_of_no_grant(case: Case, host: Host) -> list[str]:
     target, has_node, signs = case.target, machine.has_gpu_node(host), []
     if target.job_has_gpus is False and target.scheduler_mask is not None:
         signs.append(f"It came with {nvidia.MASK}='{target.scheduler_mask}', which means none.")
-    refused = [node for node in machine.refused(host) if node["allowed"]]
+    refused = [node for node in device_nodes.refused(host) if node["allowed"]]
     if refused:
         signs.append(f"The job may not open {count(len(refused), 'device node')} of the GPUs.")
     elif host["cards"] == [] and not has_node and not machine.module_answers(case):

@@ -13,7 +13,7 @@ from ...model.text import count, listed
 from ...probe.vendors import nvidia
 from ...probe.vendors.vendor import Status
 from ...remedies import advice, launchers
-from .. import masks, rule
+from .. import device_nodes, masks, rule
 from . import machine
 from .access import why_not_on_demand
 from .machine import UVM
@@ -47,7 +47,7 @@ def _uvm_trouble(host: Host) -> str | None:
         return f"/dev/{UVM} is a plain file or folder, and no device."
     if major and node["major"] != major:
         return f"/dev/{UVM} has the major number {node['major']}, and the module now has {major}."
-    error = machine.open_error(host, UVM)
+    error = device_nodes.open_error(host, UVM)
     return f"Opening /dev/{UVM} fails with {error}." if error in ("ENXIO", "ENODEV") else None
 
 

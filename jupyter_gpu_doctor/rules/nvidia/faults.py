@@ -17,9 +17,9 @@ from ...probe import vendors
 from ...probe.vendors import nvidia
 from ...probe.vendors.vendor import CARD_ERRORS, Status
 from ...remedies import advice
-from .. import rule
+from .. import device_nodes, rule
+from ..device_nodes import REFUSALS
 from . import machine
-from .machine import REFUSALS
 
 _FALLEN_OFF = 79  # an Xid
 _NEVER_WORKED = (
@@ -86,7 +86,7 @@ def _errors(case: Case) -> list[str]:
 
 
 def _of_other_jobs(host: Host) -> set[str]:
-    closed = (a for a in host["adapters"] if machine.open_error(host, a["node"]) in REFUSALS)
+    closed = (a for a in host["adapters"] if device_nodes.open_error(host, a["node"]) in REFUSALS)
     return {pci_address(adapter["address"]) for adapter in closed}
 
 
@@ -100,7 +100,7 @@ def _unlisted(case: Case, host: Host) -> dict[str, str]:
     own_dev = case.target.container or not any(map(vendors.is_card_node, nodes))
     found = {}
     for adapter in host["adapters"]:
-        pci, error = pci_address(adapter["address"]), machine.open_error(host, adapter["node"])
+        pci, error = pci_address(adapter["address"]), device_nodes.open_error(host, adapter["node"])
         present = adapter["node"] in nodes
         if pci in good | others or not (present or (pci in logged and not own_dev)):
             continue
@@ -121,7 +121,7 @@ def _nothing_else_is_wrong(case: Case, host: Host) -> bool:
         machine.lacks_gpu(case)
         and machine.cuda_status(case) not in (None, Status.FABRIC_NOT_READY, *machine.MISMATCHES)
         and machine.nvml_status(case) is not Status.MISMATCH
-        and not machine.refused(host)
+        and not device_nodes.refused(host)
     )
 
 
@@ -231,7 +231,9 @@ def _could_be_the_card(case: Case, host: Host) -> bool:
     status = machine.cuda_status(case)
     plainer = (Status.STUB, Status.FABRIC_NOT_READY, Status.SHARING_REFUSED, *machine.MISMATCHES)
     masked = status is Status.NO_DEVICE and nvidia.MASK in case.kernel["variables"]
-    has_uvm = machine.UVM in machine.node_names(host) and not machine.open_error(host, machine.UVM)
+    has_uvm = machine.UVM in machine.node_names(host) and not device_nodes.open_error(
+        host, machine.UVM
+    )
     usages = [gpu.get("usage") for gpu in machine.nvml_gpus(case)]
     empty_mig = any(usage and usage["mig_instances"] == 0 for usage in usages)
     return status not in (None, *plainer) and has_uvm and not (masked or empty_mig)

@@ -1,16 +1,15 @@
 """What the rules about the host all need to know."""
 
 from ...model import assess
-from ...model.assess import MONITOR_FAILS, Kind, Symptom, barring
+from ...model.assess import MONITOR_FAILS, Kind, Symptom
 from ...model.case import Case
-from ...model.facts import Gpu, Host, Library, Node
+from ...model.facts import Gpu, Host, Library
 from ...model.phrases import failed_call
 from ...probe import vendors
 from ...probe.vendors import nvidia
 from ...probe.vendors.vendor import Status
 
 UVM = "nvidia-uvm"
-REFUSALS = ("EACCES", "EPERM")
 MISMATCHES = (Status.MISMATCH, Status.COMPAT_REFUSED)
 # All that a fault of the machine or of the driver can cause.
 DRIVER_SYMPTOMS = frozenset(
@@ -97,13 +96,3 @@ def has_all_nodes(host: Host) -> bool:
     """Apart from nvidia-uvm, which has a finding of its own."""
     numbered = any(map(vendors.is_card_node, node_names(host)))
     return "nvidiactl" in node_names(host) if numbered else has_gpu_node(host)
-
-
-def open_error(host: Host, name: str | None) -> str | None:
-    return host["access"]["errors"].get(name or "") if host["access"] else None
-
-
-def refused(host: Host) -> list[Node]:
-    """The nodes whose refusal leaves no GPU."""
-    closed = [name for name in node_names(host) if open_error(host, name) in REFUSALS]
-    return barring(host["nodes"], closed)

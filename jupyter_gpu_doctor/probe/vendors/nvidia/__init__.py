@@ -119,11 +119,6 @@ def conda_package_of(family: Family, cuda_major: int) -> str:
     return f"{family.conda}" if cuda_major >= 12 or family.name in _SEPARATE else "cudatoolkit"
 
 
-def _is_present() -> bool:
-    found = host.describe()
-    return bool(found["cards"] or found["nodes"] or found["module_version"])
-
-
 def _nvml_listing(request: ObserveRequest) -> Listing:
     from . import nvml  # pynvml is slow to import, and only one worker needs it
 
@@ -140,9 +135,12 @@ VENDOR = Vendor(
     name="nvidia",
     maker="NVIDIA",
     api="CUDA",
-    is_present=_is_present,
+    is_present=host.is_present,
+    pci_id=host.PCI_ID,
+    platforms=("linux", "win32"),
     driver=DRIVER,
     open_driver=cuda.CudaDriver,
+    first_call="cuInit",
     statuses=_CUDA_STATUSES,
     libraries=_LIBRARIES,
     mask=MASK,

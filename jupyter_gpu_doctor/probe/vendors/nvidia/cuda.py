@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import ctypes
-import sys
-from typing import TYPE_CHECKING, Callable
+from typing import TYPE_CHECKING
 
-from ..vendor import Driver
+from ..vendor import LoadedDriver
 
 if TYPE_CHECKING:
     from ....model.facts import Gpu, Listing
 
 _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
-_NOT_FOUND = 500
 _UNNAMED = {34: b"CUDA_ERROR_STUB_LIBRARY"}
 
 
@@ -32,19 +30,7 @@ def runtime_failure(handle: int) -> int | None:
     return code if code in FAILED_STARTS else None
 
 
-class CudaDriver(Driver):
-    def __init__(self, handle: int, announce: Callable[[str], None]) -> None:
-        self._library = ctypes.CDLL("kernel32" if sys.platform == "win32" else None)
-        self._library._handle = handle
-        self._announce = announce
-
-    def call(self, name: str, *arguments: object) -> int:
-        function = getattr(self._library, name, None)  # old drivers and stubs lack some
-        if function is None:
-            return _NOT_FOUND
-        self._announce(name)
-        return int(function(*arguments))
-
+class CudaDriver(LoadedDriver):
     def version(self) -> str | None:
         number = ctypes.c_int()
         if self.call("cuDriverGetVersion", ctypes.byref(number)) or not number.value:
@@ -56,16 +42,11 @@ class CudaDriver(Driver):
 
     def create_context(self) -> tuple[int, str] | None:
         device, context = ctypes.c_int(), ctypes.c_void_p()
-        for call, *arguments in (
+        return self.first_failure(
             ("cuInit", 0),
             ("cuDeviceGet", ctypes.byref(device), 0),
             ("cuDevicePrimaryCtxRetain", ctypes.byref(context), device),
-        ):
-            code = self.call(str(call), *arguments)
-            if code:
-                self._announce = lambda call: None  # the failed call stays the last step
-                return code, f"{call} returns {code} ({self.error_name(code)})"
-        return None
+        )
 
     def listing(self, initialise: bool = True) -> Listing:
         result: Listing = {"gpus": [], "version": None, "call": None, "code": None, "error": None}

@@ -2,38 +2,32 @@
 
 from __future__ import annotations
 
-import ctypes
-import errno
 import os
 import re
-import stat
 import time
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Callable, Sequence
 
-from ...runtime import files, ownership, workers
+from ...runtime import files, workers
 from ...runtime.steps import Action
+from .. import devices
+from ..devices import PCI, value
 from ..vendor import HostInspection
 from . import kernel_log
 
 if TYPE_CHECKING:
     from ....model import facts
-    from ....model.facts import Access, Adapter, Boot, Card, Host, HostKind, Listing, Node, SeLinux
+    from ....model.facts import Access, Adapter, Boot, Host, HostKind, Listing, Node
 
-PCI = "/sys/bus/pci/devices"
 _ADAPTERS = "/proc/driver/nvidia/gpus"
-_NVIDIA = "0x10de"
+PCI_ID = "0x10de"
 _OTHER_VENDORS = {"0x1002": "AMD", "0x8086": "Intel"}
-_DISPLAY_CLASS, _SWITCH_CLASS = "0x03", "0x0680"
 # dxg is WSL2's. nvmap, nvhost and nvgpu are Jetson's.
 _NODES = re.compile(r"nvidia(ctl|-uvm|\d+)|dxg|nvmap|nvhost-ctrl-gpu")
 _JETSON_NODE = "nvgpu/igpu0/ctrl"
-_UNMAPPED = 65534  # the owner that a user namespace shows for one that it does not know
 _GVISOR_BUILD = "#1 SMP Sun Jan 10 15:06:54 PST 2016"  # the date that its uname always gives
 _NOT_GRANTED = ("EPERM", "EACCES")
-_SELINUX = "/sys/fs/selinux"
-_BOOLEANS = ("container_use_xserver_devices", "container_use_devices")
 _SECURE_BOOT = "/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"
 _MODULE_FILE = r"(?m)(?:^|/)nvidia(?:[-_](?:current|tesla|open|\d+))*\.ko[.\w]*:"
 _MODPROBE_FOLDERS = ("/etc/modprobe.d", "/run/modprobe.d", "/lib/modprobe.d")
@@ -42,46 +36,35 @@ _BLOCKS_AT_BOOT = r"blacklist=(\S*,)?nvidia(,|\s|$)"
 _FABRIC_MISMATCH = rb"driver interface version ([\d.]+) don't match"
 
 
-def value(*path: str) -> str:
-    return (files.text(os.path.join(*path), 1 << 16) or "").strip()
-
-
 def describe(kernel_pid: int | None = None) -> Host:
     """Only reads and stats: opening a node would start its card, which can take seconds."""
-    cards: list[Card] = []
-    others, switches = set(), 0
-    for address in files.names_in(PCI):
-        kind = value(PCI, address, "class")
-        if not kind.startswith((_DISPLAY_CLASS, _SWITCH_CLASS)):
-            continue
-        vendor = value(PCI, address, "vendor")
-        if kind.startswith(_SWITCH_CLASS):
-            switches += vendor == _NVIDIA
-        elif vendor == _NVIDIA:
-            driver = os.path.basename(files.link(f"{PCI}/{address}/driver") or "") or None
-            device = value(PCI, address, "device")
-            cards.append({"address": address, "device": device, "driver": driver})
-        elif vendor in _OTHER_VENDORS:
-            others.add(_OTHER_VENDORS[vendor])
+    cards = devices.cards(PCI_ID)
+    others = [name for number, name in _OTHER_VENDORS.items() if devices.cards(number)]
     banner = re.search(r"\s(\d+\.\d+[.\d]*)\s", value("/proc/driver/nvidia/version"))
-    kernel = f"/proc/{kernel_pid or 'self'}"
-    nodes = _nodes(kernel)
+    names = [*filter(_NODES.fullmatch, files.names_in("/dev")), _JETSON_NODE]
+    nodes = devices.nodes(names, kernel_pid)
     modules_visible = os.path.isdir("/sys/module/nvidia")
     return {
         "cards": cards if os.access(PCI, os.R_OK) else None,
-        "other_vendors": sorted(others),
-        "switches": switches,
+        "other_vendors": others,
+        "switches": len(devices.cards(PCI_ID, (devices.BRIDGES,))),
         "kind": _kind({node["name"] for node in nodes}, bool(cards)),
         "windows_driver": os.path.exists("/usr/lib/wsl/lib/libcuda.so.1"),
         "module_version": value("/sys/module/nvidia/version") or (banner[1] if banner else None),
         "uvm_loaded": os.path.isdir("/sys/module/nvidia_uvm") if modules_visible else None,
         "adapters": _adapters(),
         "nodes": nodes,
-        "shares_cgroup": value(kernel, "cgroup") in ("", value("/proc/self/cgroup")),
+        "shares_cgroup": devices.shares_cgroup(kernel_pid),
         "logs": None,
         "access": None,
         "boot": None,
     }
+
+
+def is_present() -> bool:
+    """By signs that need no look at the bus. Run as root, the library creates nvidiactl anyway."""
+    nodes = [name for name in files.names_in("/dev") if _NODES.fullmatch(name)]
+    return bool({*nodes} - {"nvidiactl", "nvidia-uvm"}) or os.path.exists(f"/dev/{_JETSON_NODE}")
 
 
 def _kind(nodes: set[str], has_cards: bool) -> HostKind:
@@ -110,42 +93,6 @@ def _adapters() -> list[Adapter]:
     return found
 
 
-def _nodes(kernel: str) -> list[Node]:
-    ours = {os.getegid(), *os.getgroups()}
-    status = files.fields(f"{kernel}/status")
-    numbers = status.get("Gid", "").split()[-1:] + status.get("Groups", "").split()
-    theirs = {int(number) for number in numbers} or ours
-    found: list[Node] = []
-    for name in [*filter(_NODES.fullmatch, files.names_in("/dev")), _JETSON_NODE]:
-        try:
-            info = os.stat(f"/dev/{name}")
-        except OSError:
-            continue
-        # A desktop lets in whoever sits at it by an access list, whatever their groups.
-        has_list = ownership.has_access_list(f"/dev/{name}")
-        found.append(
-            {
-                "name": name,
-                "mode": stat.S_IMODE(info.st_mode),
-                "uid": info.st_uid,
-                "gid": info.st_gid,
-                "major": os.major(info.st_rdev) if stat.S_ISCHR(info.st_mode) else None,
-                "allowed": _mode_allows(info, ours),
-                "allowed_to_kernel": _mode_allows(info, ours if has_list else theirs),
-            }
-        )
-    return found
-
-
-def _mode_allows(info: os.stat_result, groups: set[int]) -> bool:
-    """os.access would also ask SELinux and the cgroup, which are to be told apart from the mode."""
-    user = os.geteuid()
-    if user == 0 and _UNMAPPED not in (info.st_uid, info.st_gid):
-        return True
-    shift = 6 if info.st_uid == user else 3 if info.st_gid in groups else 0
-    return info.st_mode >> shift & 0o6 == 0o6
-
-
 class NvidiaInspection(HostInspection):
     def __init__(self, request: facts.ObserveRequest) -> None:
         self._is_kernel: bool = request["is_kernel"]
@@ -170,9 +117,9 @@ class NvidiaInspection(HostInspection):
     def finish(self) -> None:
         workers.step(Action.LOOK_AT, "the devices")
         found = describe(self._kernel_pid)  # again: the driver creates its nodes on first use
-        for key, value in found.items():
+        for key, fact in found.items():
             if key != "logs":
-                workers.fact(value, "host", key)
+                workers.fact(fact, "host", key)
         if not self._is_kernel:
             return
         heard: set[str] = set()
@@ -202,75 +149,9 @@ def _read_logs(thorough: bool = True) -> None:
 
 
 def _read_access(nodes: Sequence[Node]) -> Access:
-    errors = {node["name"]: _open_error(node["name"]) for node in nodes}
-    workers.step(Action.LOOK_UP, "the nodes' groups")
-    user = ownership.user_name(os.geteuid(), "{}")
-    # A directory service can be slow, so only the groups that matter are looked up.
-    closed = [node for node in nodes if not (node["allowed"] and node["allowed_to_kernel"])]
-    names = {gid: _group_name(gid) for gid in {node["gid"] for node in closed}}
-    at_login = ownership.groups_at_login(os.geteuid()) if closed else []
-    label = value("/proc/self/attr/current").strip("\0\n")
-    confined = re.fullmatch(r"(.+) \(enforce\)", label)
-    mounts = re.findall(r"(?m)^\S+ /dev (\S+) ", files.text("/proc/self/mounts") or "")
-    status = files.fields("/proc/self/status")
-    access: Access = {
-        "errors": errors,
-        "user": user,
-        "groups": {node["name"]: names[node["gid"]] for node in closed},
-        "member_of": sorted(name for gid, name in names.items() if gid in at_login),
-        "selinux": _selinux(label),
-        "apparmor": confined.group(1) if confined else None,
-        "blocked_calls": _blocked_calls() if status.get("Seccomp") == "2" else [],
-        "dev_filesystem": mounts[-1] if mounts else None,
-        "no_new_privileges": status.get("NoNewPrivs") == "1",
-        "has_modprobe_helper": os.path.exists("/usr/bin/nvidia-modprobe"),
-    }
-    workers.fact(access, "host", "access")
-    return access
+    from .. import access  # a healthy check has no use for it
 
-
-def _open_error(name: str) -> str | None:
-    workers.step(Action.OPEN, f"/dev/{name}")
-    try:
-        os.close(os.open(f"/dev/{name}", os.O_RDWR | os.O_NOCTTY))
-    except OSError as error:
-        return errno.errorcode.get(error.errno or 0, "an unknown error")
-    return None
-
-
-def _blocked_calls() -> list[str]:
-    """cuInit makes these and NVML does not, so nvidia-smi passes where they are filtered."""
-    libc, blocked = ctypes.CDLL(None), []
-    unix_family, stream = 1, 1
-    for name, arguments in (("memfd_create", (b"probe", 0)), ("socket", (unix_family, stream, 0))):
-        if hasattr(libc, name):
-            workers.step(Action.OTHER, name)
-            descriptor = getattr(libc, name)(*arguments)
-            if descriptor < 0:
-                blocked.append(name)
-            else:
-                os.close(descriptor)
-    return blocked
-
-
-def _group_name(gid: int) -> str:
-    import grp
-
-    try:
-        return grp.getgrgid(gid).gr_name
-    except KeyError:
-        return str(gid)
-
-
-def _selinux(label: str) -> SeLinux:
-    enforce = value(_SELINUX, "enforce")
-    context = re.match(r"\w+:\w+:([\w.]+):", label)
-    states = {name: value(_SELINUX, "booleans", name) for name in _BOOLEANS}
-    return {
-        "enforcing": enforce == "1" if enforce else None,
-        "domain": context.group(1) if context else None,
-        "booleans": {name: state[0] == "1" for name, state in states.items() if state},
-    }
+    return access.read(nodes)
 
 
 def _read_boot(found: Host) -> None:

@@ -1,0 +1,1 @@
+"""Rules for AMD's GPUs."""
