@@ -24,7 +24,7 @@ from ..host.children import Children
 from ..host.deadline import Deadline
 from ..host.trust import RootsFolders
 from ..model import shapes, variables
-from ..model.options import Options
+from ..model.options import DEEP_TIMEOUT, Options
 from ..model.report import Report
 from ..model.target import KernelSpec
 from ..model.text import printable, shell_word
@@ -47,6 +47,11 @@ class _Result(TypedDict):
     summary: str
     notes: list[str]
     proposal: _Proposal | None
+
+
+class _Trial(TypedDict):
+    works: bool
+    text: str
 
 
 def patience(options: Options) -> float:
@@ -134,6 +139,10 @@ class Delegated:
         return portable(self.options) | {"spec": spec and asdict(spec), "env": env}
 
     @property
+    def _roots(self) -> RootsFolders:
+        return RootsFolders(self._request["options"]["site"].get("trusted", ()))
+
+    @property
     def _words(self) -> str:
         """What names the target to its owner."""
         if self.spec:
@@ -144,7 +153,7 @@ class Delegated:
     def check(self, progress: Callable[[str], None]) -> Report:
         try:
             answer = self._ask("check", patience(self.options), progress)
-            found = vetted(answer, self.held, self._request, RootsFolders())
+            found = vetted(answer, self.held, self._request, self._roots)
             if self.pid is None or (found["findings"] and self.held.uid != 0):
                 whose = f'It was checked as {printable(self.user)}: "your" and ~ mean that user.'
                 found["limits"].append(whose)
@@ -182,6 +191,15 @@ class Delegated:
         if self.held.uid == 0:
             summary, notes = "Nothing was changed; run %gpudoctor fix in the notebook.", []
         return Result("shown" if dialogue.dry_run else "refused", summary, notes, proposal)
+
+    def try_kernelspec(self, progress: Callable[[str], None]) -> tuple[bool, str]:
+        """Whether a fresh kernel gets a GPU, and what was seen."""
+        try:
+            answer = self._ask("try", patience(self.options) + DEEP_TIMEOUT, progress)
+            said = shapes.checked(answer, _Trial, "its answer")
+        except (as_owner.Failed, DoctorError, ValueError) as reason:
+            return False, f"nothing could be tried ({str(reason).rstrip('.')})"
+        return said["works"], printable(said["text"][:_MAX_SAID])
 
     def _ask(self, job: str, seconds: float, progress: Callable[[str], None]) -> Any:
         answers: list[Any] = []

@@ -5,21 +5,22 @@ import os
 import threading
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
-from ..host import as_owner, confinement, kernelspecs, processes, servers, targets, trust
+from .. import DoctorError
+from ..host import as_owner, confinement, processes, servers, targets, trust
 from ..host.children import Children
 from ..host.confinement import Confinement
 from ..host.trust import RootsFolders
+from ..model import site
 from ..model.options import Options
 from ..model.redaction import home_shortener
 from ..model.report import Report
 from ..model.target import Process
-from ..model.text import printable
+from ..model.text import listed, printable
 from ..model.variables import ON_WINDOWS
 from ..probe.runtime.ownership import own_uid, user_name
-from . import Sweep, delegated, received, unchecked
+from . import Sweep, cpu_only, delegated, holders, machine, received, unchecked
 from .rounds import AFTER_A_HANG, HUNG_FOR, Round
 
 _USERS_AT_ONCE = 4
@@ -29,10 +30,11 @@ _FOREVER = 7 * 86_400.0  # each kernel has a deadline of its own
 Batches = dict[Confinement, list[int]]
 
 
-def check_running(sweep: Sweep, options: Options) -> None:
+def check_running(sweep: Sweep, options: Options, judge_host: bool = False) -> None:
     handed_over = delegated.portable(options)  # a bad snapshot is said once, and first
     is_root = trust.is_root()
     kernels, unreadable = processes.running_kernels(None if is_root else own_uid())
+    kernels = [it for it in kernels if sweep.covers_user(user_name(it.uid), _hub_user(it))]
     if unreadable:
         sweep.complete = False
         pids = ", ".join(map(str, unreadable))
@@ -52,26 +54,40 @@ def check_running(sweep: Sweep, options: Options) -> None:
     for held in [held for held in own if held.is_ours or not is_root]:
         host.check_here(held, own.pop(held))
     host.check_as_owners([batches for batches in (own, *users.values()) if batches])
+    if not host.hung:
+        machine.look(sweep, options, judge_host)
+    elif judge_host:
+        sweep.host_check = unchecked(machine.NOUN, AFTER_A_HANG)
+    if not judge_host and all(found["target"].get("cpu_only") for found in sweep.reports):
+        sweep.limits.append("That says nothing of the GPU. With --host, its driver is checked too.")
 
 
-def check_installed(sweep: Sweep, options: Options, as_service: bool) -> None:
+def _hub_user(kernel: Process) -> str | None:
+    return (kernel.env or {}).get("JUPYTERHUB_USER")
+
+
+def check_installed(sweep: Sweep, options: Options) -> None:
     server, shorten = servers.running_server(), home_shortener(os.path.expanduser("~"))
-    sweep.unit, choices = "kernelspec", targets.installed_kernelspecs(server)
-    # --as-service is valid only with a kernel, and each check names its own.
-    kernels = Round(replace(options, kernel=kernelspecs.DEFAULT, as_service=as_service))
-    user = None
+    choices = targets.installed_kernelspecs(server)
+    closed = targets.unreadable_kernelspecs(server)
+    if absent := {*sweep.kernelspecs} - {*choices, *(it.name for it in closed)}:
+        others = f"the installed ones are {listed(sorted(choices), 20)}" if choices else "none is"
+        raise DoctorError(f"No kernel named '{min(absent)}' is installed; {others}.")
+    choices = {name: file for name, file in choices.items() if sweep.covers_kernelspec(name)}
+    kernels, user = Round(options), None
     with suppress(OSError, KeyError):  # a uid may have no name
         user = getpass.getuser()
-    for name, path, reason in targets.unreadable_kernelspecs(server):
+    for name, path, reason in closed:
         if name is None:
             sweep.complete = False
             sweep.limits.append(f"Kernelspecs may be missing, since {shorten(reason)}.")
-        else:
+        elif sweep.covers_kernelspec(name):
             found = unchecked(f"the kernel '{name}'", shorten(reason))
+            found = cpu_only(name) if site.is_cpu_only(sweep.settings, name) else found
             sweep.add(found, user=user, kernelspec={"name": name, "file": shorten(path)})
     for done, (label, file) in enumerate(sorted(choices.items())):
         sweep.progress(f"Checked {done} of {len(choices)} kernelspecs; starting {label} ...")
-        found = kernels.installed(label)
+        found = kernels.installed(label, file)
         checked_as = found["target"].get("user", user)
         sweep.add(found, user=checked_as, kernelspec={"name": label, "file": shorten(file)})
         if whose := found["target"].get("started_with"):
@@ -87,11 +103,15 @@ class _Host:
         self, sweep: Sweep, options: Options, handed_over: dict[str, Any], kernels: list[Process]
     ) -> None:
         self._sweep, self._options, self._handed_over = sweep, options, handed_over
-        self._total, self._roots = len(kernels), RootsFolders()
-        self._hub_users = {it.pid: (it.env or {}).get("JUPYTERHUB_USER") for it in kernels}
-        self._own = Round(options)
+        self._total, self._roots = len(kernels), RootsFolders(sweep.settings.get("trusted", ()))
+        self._hub_users = {it.pid: _hub_user(it) for it in kernels}
+        self._own = Round(options, kernelspecs=sweep.kernelspecs)
         self._hung, self._answered = threading.Event(), threading.Event()
         self._show_progress()
+
+    @property
+    def hung(self) -> bool:
+        return self._hung.is_set()
 
     def _show_progress(self) -> None:
         self._sweep.progress(f"Checked {len(self._sweep.reports)} of {self._total} kernels ...")
@@ -101,7 +121,7 @@ class _Host:
             user, at_the_hub = user_name(held.uid), self._hub_users[pid]
             if at_the_hub and at_the_hub != user:  # some hubs run every server under one account
                 found["target"]["hub_user"] = printable(at_the_hub[:_LONGEST_NAME])
-            self._sweep.add(found, pid=pid, user=user)
+            self._sweep.add(found, pid=pid, user=user, gpu_mebibytes=holders.held_by(found))
         self._show_progress()
 
     def _stop_probing(self, held: Confinement) -> None:
@@ -165,6 +185,7 @@ class _Host:
             return False
 
         request = {**self._handed_over, "job": "sweep", "pids": [*waiting], "logins": logins}
+        request["kernelspecs"] = self._sweep.kernelspecs
         patience = delegated.patience(self._options)
         first = next(filter(confinement.of_process, waiting.values()), 0)  # of those that still run
         try:
@@ -174,8 +195,8 @@ class _Host:
         return AFTER_A_HANG if self._hung.is_set() else "the check there ended without an answer"
 
     def _report(self, answer: Any, pid: int, held: Confinement) -> Report | None:
-        if answer is None and not confinement.of_process(pid):
-            return None  # it has ended
+        if answer is None and (self._sweep.kernelspecs or not confinement.of_process(pid)):
+            return None  # it is of another kernelspec, or has ended
         try:
             return delegated.vetted(answer, held, self._handed_over, self._roots)
         except received.Rubbish as reason:

@@ -67,7 +67,7 @@ def checked(value: Any, secrets: Collection[str] = ()) -> Report:
         _CODE.fullmatch(finding["code"]) for finding in found["findings"]
     ):
         raise Rubbish("its answer is no report (the findings do not fit)")
-    for ours_to_say in ("user", "hub_user", "server", "kernel_id"):
+    for ours_to_say in ("user", "hub_user", "server", "kernel_id", "gpu_mebibytes"):
         cast(dict[str, Any], found["target"]).pop(ours_to_say, None)
 
     redact = redactor("", ())  # its sender may be an older release, which hid less

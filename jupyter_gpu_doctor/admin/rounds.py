@@ -1,26 +1,25 @@
 """Checks several kernels of one user, with as few probes and logins as will do."""
 
 import os
-from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 
 from .. import DoctorError
 from ..check import pipeline, reporting
-from ..host import confinement, processes, targets, trust
+from ..host import confinement, kernelspecs, processes, targets, trust
 from ..host.children import Children
 from ..host.login import SharedLogin
-from ..model import variables
+from ..model import site, variables
 from ..model.case import Case
-from ..model.codes import Code
 from ..model.options import Options
 from ..model.redaction import home_shortener
 from ..model.report import Report
 from ..model.target import Target
 from ..probe import vendors
 from ..probe.packages import ON_DEMAND, PACKAGES
-from . import unchecked
-from .delegated import Delegated
+from ..probe.runtime.ownership import own_uid, user_name
+from . import activity, cpu_only, holders, unchecked
 
 AFTER_A_HANG = "the driver hung for an earlier kernel, so no more were probed"
 HUNG_FOR = "The driver hung in a check for {}. If it is only slow to wake, --timeout allows more."
@@ -34,40 +33,70 @@ class _Alike(Exception):
         self.case = case
 
 
+class _LeftOut(Exception):
+    pass
+
+
 @dataclass
 class Round:
     options: Options
     log_in: SharedLogin = field(default_factory=SharedLogin)
+    kernelspecs: Sequence[str] = ()  # the only ones whose running kernels are checked
     hung: bool = False
     driver_answered: bool = False
-    _cases: dict[Hashable, Case] = field(default_factory=dict)
+    _cases: dict[Hashable, list[Case]] = field(default_factory=dict)
+    _servers: activity.Servers = field(default_factory=activity.Servers)
 
     def running(self, pid: int) -> Report | None:
-        """None for a kernel that has ended."""
+        """None for a kernel that has ended, or is not among those that were asked for."""
         likeness: list[Hashable] = []
+        seen: list[Target] = []
 
         @contextmanager
         def opened(options: Options, children: Children) -> Iterator[Target]:
             target = targets.running(pid)
+            if self.kernelspecs and not (
+                target.spec and target.spec.name.lower() in self.kernelspecs
+            ):
+                raise _LeftOut
+            seen.append(target)
             likeness.append(_likeness(target))
-            if (case := self._cases.get(likeness[0])) and not target.obstacle:
-                probed_by = {"python": case.target.python, "stand_in": case.target.stand_in}
-                raise _Alike(replace(case, target=replace(target, **probed_by)))  # type: ignore[arg-type]
+            for case in () if target.obstacle else self._cases.get(likeness[0], ()):
+                # Like kernels differ in what they hold, so that one may keep the other out.
+                twin = holders.for_a_twin(case, target, user_name(own_uid()))
+                if twin.symptoms == case.symptoms:
+                    raise _Alike(twin)
             yield replace(target, obstacle=AFTER_A_HANG) if self.hung else target
 
         try:
             found = self._check(replace(self.options, pid=pid), opened)
         except _Alike as alike:
-            return reporting.concluded(alike.case).report
+            return self._with_idle_time(reporting.concluded(alike.case).report, seen[0])
+        except _LeftOut:
+            return None
         except Exception as error:  # one odd kernel must not cost the admin the others
             return unchecked(f"kernel {pid}", _clause(error), pid) if processes.read(pid) else None
-        # Who holds an exclusive GPU is the one thing in which like kernels differ.
-        if found.case and all(finding.code != Code.GPU_BUSY for finding in found.findings):
-            self._cases[likeness[0]] = found.case
-        return found.report if found.report["verdict"] == "ok" or processes.read(pid) else None
+        if found.case:
+            self._cases.setdefault(likeness[0], []).append(found.case)
+        if found.report["verdict"] != "ok" and not processes.read(pid):
+            return None
+        return self._with_idle_time(found.report, seen[0]) if seen else found.report
 
-    def installed(self, name: str) -> Report:
-        noun = f"the kernel '{name}'"
+    def _with_idle_time(self, found: Report, target: Target) -> Report:
+        server = target.server if target.under_a_server else None
+        if server and server.uid == own_uid() and (kernel := processes.read(target.pid or 0)):
+            found["target"]["idle_seconds"] = self._servers.idle_seconds(server, kernel)
+        return found
+
+    def installed(self, name: str, file: str) -> Report:
+        from .delegated import Delegated  # a user's worker has no use for it
+
+        noun, settings = f"the kernel '{name}'", self.options.settings
+        is_cpu_only = site.is_cpu_only(settings, name)
+        with suppress(DoctorError):  # the check says what is wrong with it
+            is_cpu_only = is_cpu_only or site.keeps_to_the_cpu(settings, kernelspecs.read(file))
+        if is_cpu_only:
+            return cpu_only(name)
         if self.hung:
             return unchecked(noun, AFTER_A_HANG)
         options = replace(self.options, kernel=name)

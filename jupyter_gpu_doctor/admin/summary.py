@@ -1,20 +1,40 @@
 """A sweep as one JSON object: its reports, grouped by cause, with one fix for each group."""
 
+import os
 from collections import Counter
 from collections.abc import Hashable
+from datetime import datetime, timezone
 from operator import itemgetter
 
 from .. import __version__
+from ..model import site, variables
 from ..model.codes import Code
 from ..model.phrases import holder_name
-from ..model.report import SCHEMA, FindingJson, GroupJson, InstructionJson, Report, SweepJson
+from ..model.report import (
+    GROUP_KINDS,
+    SCHEMA,
+    FindingJson,
+    GroupJson,
+    InstructionJson,
+    Report,
+    SweepJson,
+    Verdict,
+    redacted,
+)
 from ..model.text import agree, count, listed, map_strings, printable
 from ..probe.vendors import VENDORS
-from . import Sweep
+from . import Sweep, holders, merging
 
 _NO_GRANT = (Code.JOB_WITHOUT_GPU, Code.CONTAINER_WITHOUT_GPU)
+# What is said of those that are fine, and of the others; by whether an image is judged.
+_ABLE = {
+    False: ("can use a GPU", "cannot use a GPU"),
+    True: ("would get a GPU", "would get no GPU"),
+}
 _TELLING = 200  # characters of a notebook's name
-_KINDS = ("broken", "unknown", "no-grant", "ok")
+_BY_OWNERS = "Each kernel's owner runs this, which shows a change to its kernel.json and asks:"
+_FOR_ALL = "Root can cure a shared kernelspec for everyone, with fix --system --kernel NAME."
+_NO_GPU_HERE = "No GPU was granted here, so nothing else was judged. --image does without one."
 
 
 def summarised(sweep: Sweep) -> SweepJson:
@@ -23,22 +43,48 @@ def summarised(sweep: Sweep) -> SweepJson:
     for index, found in enumerate(reports):
         _forget_notebooks(found)
         members.setdefault(_likeness(found), []).append(index)
-    groups = [_group(indices, [reports[i] for i in indices]) for indices in members.values()]
-    groups.sort(key=lambda it: (_KINDS.index(it["kind"]), not it["code"], -len(it["reports"])))
+    is_image = sweep.kind == "image"
+    groups = [_group(them, [reports[i] for i in them], is_image) for them in members.values()]
+    groups.sort(key=lambda it: (GROUP_KINDS.index(it["kind"]), not it["code"], -len(it["reports"])))
     _doubt_a_missing_driver(groups, reports)
-    totals = {k: sum(len(g["reports"]) for g in groups if g["kind"] == k) for k in _KINDS}
-    unsure = totals["unknown"] or not sweep.complete
+    _merge_fixes(groups, reports)
+    totals = {k: sum(len(g["reports"]) for g in groups if g["kind"] == k) for k in GROUP_KINDS}
+    host, secrets = sweep.host_check, variables.secrets(os.environ)
+    for group in groups:
+        group["site_advice"] = redacted(site.advice_for(sweep.settings, group["code"]), "", secrets)
+    # A running kernel may lack a grant on purpose. A kernelspec that got none has not been tried.
+    untried = [_NO_GPU_HERE] if sweep.kind == "specs" and totals["no-grant"] else []
+    verdict = _verdict(sweep, totals, bool(untried))
+    words = redacted(site.closing_words(sweep.settings, verdict != "ok"), "", secrets)
+    limits = [*sweep.limits, *sweep.narrowing(), *untried, *words]
+    if host:
+        _forget_notebooks(host)
+        site.add_words(host, {"advice": sweep.settings.get("advice", {})})
+        host = redacted(host, "", secrets)
     return {
         "schema": SCHEMA,
-        "verdict": "broken" if totals["broken"] else "unknown" if unsure else "ok",
-        "summary": printable(_sentence(sweep, totals)),
+        "verdict": verdict,
+        "summary": printable(f"{host['summary']} " if host else "")
+        + printable(_sentence(sweep, totals)),
+        "kind": sweep.kind,
+        "time": datetime.now(timezone.utc).isoformat(timespec="seconds"),
+        "host": printable(sweep.host),
         "complete": sweep.complete,
+        "host_check": host,
+        "holders": holders.all_of(sweep, reports) if sweep.unit == "kernel" else None,
         "groups": groups,
         "idle": map_strings(sorted(sweep.idle, key=itemgetter("user", "server")), printable),
-        "limits": [printable(line) for line in dict.fromkeys(sweep.limits)],
+        "limits": [printable(line) for line in dict.fromkeys(limits)],
         "reports": reports,
         "doctor_version": __version__,
     }
+
+
+def _verdict(sweep: Sweep, totals: dict[str, int], untried: bool) -> Verdict:
+    of_the_host = sweep.host_check["verdict"] if sweep.host_check else "ok"
+    if totals["broken"] or of_the_host == "broken":
+        return "broken"
+    return "unknown" if totals["unknown"] or untried or not sweep.complete else of_the_host
 
 
 def _forget_notebooks(found: Report) -> None:
@@ -68,10 +114,14 @@ def _place(found: Report) -> tuple[str, str, int, str]:
 
 def _cause(found: Report) -> FindingJson | None:
     """Findings come root cause first."""
+    if found["target"].get("cpu_only"):
+        return None
     return next((item for item in found["findings"] if item["severity"] != "note"), None)
 
 
 def _kind(found: Report) -> str:
+    if found["target"].get("cpu_only"):
+        return "cpu-only"
     cause = _cause(found)
     refused = cause and cause["code"] in _NO_GRANT and found["verdict"] == "broken"
     return "no-grant" if refused else found["verdict"]
@@ -94,9 +144,10 @@ def _likeness(found: Report) -> Hashable:
     return kind, cause["code"], cause["title"], *by_hand
 
 
-def _group(indices: list[int], reports: list[Report]) -> GroupJson:
+def _group(indices: list[int], reports: list[Report], is_image: bool) -> GroupJson:
     kind, causes = _kind(reports[0]), [*filter(None, map(_cause, reports))]
-    title = "these can use a GPU" if kind == "ok" else _reason(reports[0])
+    titles = {"ok": f"these {_ABLE[is_image][0]}", "cpu-only": "these are meant to run on the CPU"}
+    title = titles.get(kind) or _reason(reports[0])
     # The commonest wording, so that no single user speaks for the group.
     wordings = Counter((item["title"], item["proof"]) for item in causes)
     cause = max(causes, key=lambda item: wordings[item["title"], item["proof"]], default=None)
@@ -113,17 +164,41 @@ def _group(indices: list[int], reports: list[Report]) -> GroupJson:
         "proven": bool(causes) and all(item["proven"] for item in causes),
         "proof": cause["proof"] if cause else None,
         "fix": _fix(reports, causes) if cause else None,
+        "site_advice": None,
         "reports": indices,
     }
 
 
-def _fix(reports: list[Report], causes: list[FindingJson]) -> InstructionJson | None:
+def _merge_fixes(groups: list[GroupJson], reports: list[Report]) -> None:
+    places: dict[Hashable, list[tuple[GroupJson, merging.Need]]] = {}
+    for group in groups:
+        members = [reports[index] for index in group["reports"]]
+        if (cause := _cause(members[0])) and (need := merging.need_of(members, cause)):
+            places.setdefault(need.place, []).append((group, need))
+    for sharing in places.values():
+        needs = [need for _, need in sharing]
+        if all(need.values == needs[0].values for need in needs):
+            continue
+        for_all = merging.merged(needs)
+        for group, need in sharing:
+            group["fix"] = for_all or _without_the_launcher([*need.reports])
+
+
+def _without_the_launcher(reports: list[Report]) -> InstructionJson | None:
+    fix = _fix(reports, [*filter(None, map(_cause, reports))], at_the_source=False)
+    return fix and {**fix, "text": f"No one setting suits these and the others too. {fix['text']}"}
+
+
+def _fix(
+    reports: list[Report], causes: list[FindingJson], at_the_source: bool = True
+) -> InstructionJson | None:
     """The cure at the source comes first, since that is the one which an admin can make."""
     fix = causes[0]["fix"]
     if fix is None:
         return None
-    if fix["lasting"] or not fix["automatic"]:
-        advice = fix["lasting"] or fix
+    lasting = fix["lasting"] if at_the_source else None
+    if lasting or not fix["automatic"]:
+        advice = lasting or fix
         standalone = advice["remedy"]["standalone"] if advice["remedy"] else None
         return {"text": standalone or advice["text"], "commands": advice["commands"]}
     by_kernelspec: dict[Hashable, list[str]] = {}
@@ -131,8 +206,10 @@ def _fix(reports: list[Report], causes: list[FindingJson]) -> InstructionJson | 
         spec = found["target"]["kernelspec"]
         commands = cause["fix"]["commands"] if cause["fix"] else []
         by_kernelspec.setdefault((found["target"].get("user"), spec and spec["file"]), commands)
+    specs = filter(None, (found["target"]["kernelspec"] for found in reports))
+    is_shared = any(not spec["file"].startswith("~") for spec in specs)
     return {
-        "text": "Each kernel's owner runs this, which shows a change to its kernel.json and asks:",
+        "text": f"{_FOR_ALL} Otherwise: {_BY_OWNERS}" if is_shared else _BY_OWNERS,
         "commands": [command for commands in by_kernelspec.values() for command in commands],
     }
 
@@ -161,21 +238,23 @@ def _sentence(sweep: Sweep, totals: dict[str, int]) -> str:
     if not total:
         done = "found" if sweep.complete else "checked"
         return f"No {sweep.unit} was {done} {sweep.where}.{ending}"
+    able, unable = _ABLE[sweep.kind == "image"]
     phrases = {
-        "broken": "cannot use a GPU",
+        "broken": unable,
         "unknown": "could not be checked",
         "no-grant": f"{'was' if totals['no-grant'] == 1 else 'were'} granted no GPU",
-        "ok": "can use a GPU",
+        "cpu-only": f"{'is' if totals['cpu-only'] == 1 else 'are'} meant to run on the CPU",
+        "ok": able,
     }
     where = sweep.where if sweep.complete else f"reached {sweep.where}"  # there may be more
     everyone = f"{count(total, sweep.unit)} {where}"
-    kind, *others = (kind for kind in _KINDS if totals[kind])
+    kind, *others = (kind for kind in GROUP_KINDS if totals[kind])
     if others:
         shares = listed(f"{totals[it]} {phrases[it]}" for it in (kind, *others))
         return f"Of {everyone}, {shares}.{ending}"
     if total == 1:
         return f"The {sweep.unit} {where} {phrases[kind]}.{ending}"
-    if kind == "ok":
+    if kind in ("ok", "cpu-only"):
         lead = f"Both {sweep.unit}s {where}" if total == 2 else f"All {everyone}"
         return f"{lead} {phrases[kind]}.{ending}"
     lack = {"broken": phrases["ok"], "unknown": "could be checked", "no-grant": "was granted a GPU"}

@@ -145,6 +145,7 @@ class Vetter(NamedTuple):
         calls, cited = self._calls(remedy["calls"]), self._calls(remedy["cited"])
         if calls is None or cited is None or any(it.command not in _CITED for it in cited):
             return _unvetted(given)
+        remedy.pop("cautions", None)  # they are ours to give
         text, file = remedy["standalone"] or text, remedy["file"]
         said = AdviceJson(text=text, commands=_lines(calls), remedy={**remedy, "standalone": None})
         is_prose = _is_prose(text, _lines(cited))
@@ -328,10 +329,31 @@ def _lines(calls: list[Call]) -> list[str]:
     return [*map(home_shortener(_HOME), lines_of(calls, _HOME))]
 
 
+def written(calls: Sequence[CallJson]) -> list[str]:
+    """The lines of calls that are our own, or have been vetted."""
+    parts = ((it["command"], map_strings(it, _with_home)) for it in calls)
+    return _lines([Call(Command[name], it["arguments"], it["variables"]) for name, it in parts])
+
+
+def caution(doubts: Sequence[str]) -> str:
+    opening = "A user's process proposed this, so first make sure that"
+    return f"{opening} {listed(doubts, 8)}. " if doubts else ""
+
+
 def _with_caution(said: AdviceJson, doubts: list[str]) -> AdviceJson:
-    things = home_shortener(_HOME)(listed(doubts, 8))
-    caution = f"A user's process proposed this, so first make sure that {things}. "
-    return {**said, "text": caution + said["text"]} if doubts else said
+    if not (doubts and said["remedy"]):
+        return said
+    doubts = [*map(home_shortener(_HOME), doubts)]
+    remedy: RemedyJson = {**said["remedy"], "cautions": doubts}
+    return {**said, "text": caution(doubts) + said["text"], "remedy": remedy}
+
+
+def without_caution(said: AdviceJson) -> str:
+    """Its text, as it reads with nothing before it."""
+    remedy = said["remedy"]
+    if remedy is None:
+        return said["text"]
+    return remedy["standalone"] or said["text"].removeprefix(caution(remedy.get("cautions", ())))
 
 
 def _is_prose(text: str, cited: list[str]) -> bool:

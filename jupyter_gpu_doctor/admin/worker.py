@@ -42,7 +42,7 @@ def _options(request: dict[str, Any]) -> Options:
 
 
 def _sweep(options: Options, request: dict[str, Any]) -> None:
-    kernels = Round(options, SharedLogin(request["logins"]))
+    kernels = Round(options, SharedLogin(request["logins"]), request["kernelspecs"])
     for pid in request["pids"]:
         found = kernels.running(pid)
         _say("logins", kernels.log_in.known)
@@ -57,8 +57,11 @@ def _answer(options: Options, request: dict[str, Any]) -> object:
         return pipeline.run_check(options, progress, opener).report
     if request["job"] == "snapshot":
         return json.loads(pipeline.take_snapshot(options, opener))
-    from ..fix import Dialogue, fixing
+    from ..fix import Dialogue, fixing, verifying
 
+    if request["job"] == "try":
+        trial = verifying.of_a_check(pipeline.run_check(options, progress, opener))
+        return {"works": trial.works, "text": trial.text}
     only_look = Dialogue(lambda proposal: None, lambda: False, progress, dry_run=True)
     return fixing.fix(options, only_look, False, opener).as_json()
 

@@ -24,7 +24,6 @@ from ..remedies import launchers
 from .verdict import limits_of, reason, ruled_out, summary_of, verdict_of, why_unknown
 
 ABSENT = "-"
-CPU_ONLY = "it is meant to run on the CPU"
 _ANOTHER_KERNEL = Remedy(
     "This kernel is meant to run on the CPU. For a GPU, choose another in Kernel > Change Kernel.",
     obstacle="this kernel is meant to run on the CPU",
@@ -94,10 +93,8 @@ def _judged(
 
 
 def left_alone(target: Target) -> Report:
-    """A sweep probes no kernel that is CPU-only on purpose."""
-    found = report.unchecked(target.noun, CPU_ONLY, None, "was not checked")
-    launcher = launchers.recognise(target)
-    found["target"] = {**_target(target), "launcher": launcher and launcher.name, "cpu_only": True}
+    found, launcher = report.left_alone(target.noun), launchers.recognise(target)
+    found["target"].update({**_target(target), "launcher": launcher.name if launcher else None})
     return _redacted(found, target.home, target.secrets, is_still_silent(target.home))
 
 

@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Sequence
 from dataclasses import fields
+from functools import partial
 from typing import Any, NoReturn
 
 from .. import DoctorError, __version__
@@ -81,6 +82,8 @@ def _fix(parser: argparse.ArgumentParser) -> None:
     add = parser.add_mutually_exclusive_group().add_argument
     add("--live", action="store_true", help="repair this running kernel instead")
     add("--install", action="store_true", help="also replace or add packages, if that is the cure")
+    add("--system", action="store_true", help="as root: edit a shared kernelspec for everyone")
+    parser.add_argument("--user", metavar="NAME", help="with --system: who tries the result")
     _add_target(parser)
     _add_scope(parser, deep=False)
 
@@ -102,10 +105,18 @@ def _explain(parser: argparse.ArgumentParser) -> None:
     _add_output(parser)
 
 
+def _add_sweep(parser: argparse.ArgumentParser) -> None:
+    add = partial(parser.add_argument, action="append", default=[], metavar="NAME")
+    add("--user", dest="users", help="only this user's kernels (repeatable)")
+    add("--kernel", dest="kernelspecs", help="only those of this kernelspec (repeatable)")
+    _add_output(parser, prometheus="metrics, as for node_exporter's textfile collector")
+
+
 def _kernels(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--host", action="store_true", help="also judge the host's own driver")
     _add_target(parser, of_a_sweep=True)
     _add_scope(parser)
-    _add_output(parser)
+    _add_sweep(parser)
 
 
 def _hub(parser: argparse.ArgumentParser) -> None:
@@ -118,7 +129,7 @@ def _hub(parser: argparse.ArgumentParser) -> None:
     add("--probe-idle", action="store_true", help=text)
     add("--concurrency", type=int, metavar="N", help="servers at a time")
     add("--timeout", type=float, metavar="S", help="seconds for each request")
-    _add_output(parser)
+    _add_sweep(parser)
 
 
 # Each is run by the function of its name, in a module that is imported only then.

@@ -20,6 +20,15 @@ _TIME_FOR_THE_HOME = 8.0
 
 
 def fix(parsed: Namespace, front: FrontEnd) -> int:
+    if parsed.user is not None and not parsed.system:
+        raise DoctorError("--user names who tries a shared kernelspec, so it needs --system.")
+    if parsed.system:
+        from ..admin import system_fix
+
+        # Root's own variables say nothing of what the users' kernels get.
+        parsed.as_service = parsed.pid is None and not (front.in_notebook and parsed.kernel is None)
+        work = partial(system_fix.fix, options_with_target(parsed, front), parsed.user)
+        return _converse(parsed, front, work)
     options = options_with_target(parsed, front)
     if parsed.live and (options.pid, options.kernel, options.python) != (None, None, None):
         raise DoctorError(

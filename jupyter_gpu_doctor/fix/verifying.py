@@ -117,6 +117,14 @@ def of_kernelspec(file: str, case: Case) -> Verification:
     return _together(answers)
 
 
+def of_a_check(check: Diagnosis) -> Verification:
+    """Where the check of a kernelspec finds no fault, the package itself is asked as well."""
+    case = check.case
+    if not (case and case.target.spec and check.report["verdict"] == "ok"):
+        return _failure(check)
+    return of_kernelspec(case.target.spec.file, case)
+
+
 def of_install(case: Case) -> Verification:
     """A check comes first, since a package may count a GPU that it has no code for."""
     spec = case.target.spec

@@ -36,6 +36,14 @@ def ancestors(process: Process) -> list[Process]:
     return found
 
 
+def lineage(pid: int) -> list[int]:
+    """It and its ancestors. Unlike `read`, this never waits for one that is stuck in the driver."""
+    found = [pid]
+    while len(found) < _MAX_ANCESTORS and (parent := int(status(found[-1]).get("PPid", 0))):
+        found.append(parent)
+    return found
+
+
 def speaks_to_jupyter(process: Process) -> bool:
     return any("zmq" in path for path in mapped_libraries(process.pid))
 

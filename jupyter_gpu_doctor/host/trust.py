@@ -173,16 +173,27 @@ def refusal(outsiders: list[Outsider]) -> str:
 class RootsFolders:
     """Asks the disk once for each path, and not at all after it has once kept silent."""
 
-    def __init__(self) -> None:
+    def __init__(self, trusted: Collection[str] = ()) -> None:
+        """Those in the site's `trusted` trees count too."""
+        self._trusted = trusted
         self._known: dict[str, bool] = {}
         self._silent = False
 
     def __contains__(self, path: object) -> bool:
         path = str(path)
         if path not in self._known and not self._silent:
-            answer = deadline.within(_PATIENCE, lambda: _is_roots(path))
+            answer = deadline.within(_PATIENCE, lambda: self._is_vouched(path) or _is_roots(path))
             self._known[path], self._silent = bool(answer), answer is None
         return self._known.get(path, False)
+
+    def holds_only_roots(self, path: str) -> bool:
+        """The entries in it too."""
+        return path in self and (
+            self._is_vouched(path) or not ownership.outsider_among_all(path, [0])
+        )
+
+    def _is_vouched(self, path: str) -> bool:
+        return ownership.is_vouched_for(path, self._trusted)
 
 
 def _is_roots(path: str) -> bool:

@@ -76,7 +76,11 @@ class CallJson(TypedDict):
     variables: dict[str, str | None]
 
 
-class RemedyJson(TypedDict):
+class _OnceVetted(TypedDict, total=False):
+    cautions: list[str]  # what a sweep's reader is to make sure of first
+
+
+class RemedyJson(_OnceVetted):
     actor: str  # open to a later release's values
     calls: list[CallJson]
     cited: list[CallJson]
@@ -165,6 +169,8 @@ class TargetJson(_Named, total=False):
     hub_user: str
     server: str
     kernel_id: str | None
+    gpu_mebibytes: int | None
+    idle_seconds: int | None  # 0 while it is busy
 
 
 class Report(TypedDict):
@@ -185,6 +191,10 @@ class Report(TypedDict):
     doctor_version: str
 
 
+GROUP_KINDS = ("broken", "unknown", "no-grant", "cpu-only", "ok")
+SweepKind = Literal["kernels", "specs", "image", "hub"]
+
+
 class GroupJson(TypedDict):
     kind: str
     code: str | None
@@ -194,7 +204,18 @@ class GroupJson(TypedDict):
     proven: bool
     proof: str | None
     fix: InstructionJson | None
+    site_advice: str | None
     reports: list[int]
+
+
+class HolderJson(TypedDict):
+    gpu: int
+    uuid: str | None
+    pid: int
+    user: str | None
+    name: str | None  # None for a process that cannot be seen
+    mebibytes: int | None
+    report: int | None  # the position of the kernel that it is, or that started it
 
 
 class IdleJson(TypedDict):
@@ -207,7 +228,12 @@ class SweepJson(TypedDict):
     schema: Literal[1]
     verdict: Verdict
     summary: str
+    kind: SweepKind
+    time: str
+    host: str
     complete: bool
+    host_check: Report | None
+    holders: list[HolderJson] | None  # None where no GPU was seen
     groups: list[GroupJson]
     idle: list[IdleJson]
     limits: list[str]
@@ -248,6 +274,13 @@ def unchecked(noun: str, reason: str, pid: int | None, how: str = "could not be 
     target: TargetJson = {"name": noun, "pid": pid, "kernelspec": None, "launcher": None}
     summary = f"{capitalised(noun)} {how}: {reason}."
     return {**assemble("unknown", summary, [], target, partial=True), "reason": reason}
+
+
+def left_alone(noun: str) -> Report:
+    """A sweep probes no kernel that is CPU-only on purpose."""
+    found = unchecked(noun, "it is meant to run on the CPU", None, "was not checked")
+    found["target"]["cpu_only"] = True
+    return found
 
 
 def redacted(content: _Json, home: str, secrets: set[str]) -> _Json:

@@ -4,11 +4,21 @@ from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from typing import NamedTuple
 
-from ..model.report import GroupJson, Report, SideJson, SweepJson
+from ..model.phrases import memory
+from ..model.report import GroupJson, HolderJson, InstructionJson, Report, SideJson, SweepJson
 from ..model.text import count
-from . import SIGNS, Remark, html, location, markdown, terminal
+from . import SIGNS, Remark, html, location, markdown, terminal, with_remarks
 
-_HEADS = ("user", "kernel", "launcher", "GPUs", "in shell", "verdict", "cause")
+_RUNNING = ("user", "kernel", "launcher", "holds", "idle", "GPUs", "in shell", "verdict", "cause")
+_HEADS = {
+    "kernels": _RUNNING,
+    "hub": _RUNNING,
+    "specs": tuple(head for head in _RUNNING if head not in ("holds", "idle")),
+    "image": ("kernel", "verdict", "cause"),
+}
+_HOLDER_HEADS = ("GPU", "holds", "user", "pid", "process", "idle")
+_APART = {"no-grant": ("no GPU granted", "no grant"), "cpu-only": ("CPU only", "CPU only")}
+_UNITS = ((86_400, "d"), (3600, "h"), (60, "min"), (1, "s"))
 _IDLE_HEADS = ("user", "idle for")
 _ROWS_IN_A_TERMINAL = 40
 _ROWS_ON_A_PAGE = 10  # the others are one click away, so that the fix stays in sight
@@ -40,49 +50,96 @@ def _owner(user: str, server: str | None) -> str:
     return f"{user}/{server}" if server else user
 
 
-def _cells(found: Report, group: GroupJson) -> list[str]:
-    target = found["target"]
-    spec, server = target["kernelspec"], target.get("server")
+def _memory(mebibytes: int | None) -> str:
+    return "?" if mebibytes is None else memory(mebibytes) if mebibytes else "0"
+
+
+def _idle(found: Report) -> str:
+    seconds = found["target"].get("idle_seconds")
+    if seconds is None:
+        return "?"
+    return next((f"{seconds // size} {unit}" for size, unit in _UNITS if seconds >= size), "busy")
+
+
+def _kernel(found: Report) -> str:
+    target, spec = found["target"], found["target"]["kernelspec"]
     which = (target.get("kernel_id") or "")[:8] or (f"pid {target['pid']}" if target["pid"] else "")
-    kernel = f"{spec['name']} ({which})" if spec and which else spec["name"] if spec else which
+    return f"{spec['name']} ({which})" if spec and which else spec["name"] if spec else which or "-"
+
+
+def _cells(found: Report, group: GroupJson) -> dict[str, str]:
+    target = found["target"]
     user = target.get("user") or "-"
     if at_the_hub := target.get("hub_user"):
         user += f" ({at_the_hub})"
-    return [
-        _owner(user, server),
-        kernel or "-",
-        target.get("launcher") or "-",
-        _gpus(found["kernel"], undecided=found["verdict"] == "unknown"),
-        _gpus(found["shell"]),
-        "no grant" if group["kind"] == "no-grant" else found["verdict"],
-        group["code"] or "-",
-    ]
+    return {
+        "user": _owner(user, target.get("server")),
+        "kernel": _kernel(found),
+        "launcher": target.get("launcher") or "-",
+        "holds": _memory(target.get("gpu_mebibytes")),
+        "idle": _idle(found),
+        "GPUs": _gpus(found["kernel"], undecided=found["verdict"] == "unknown"),
+        "in shell": _gpus(found["shell"]),
+        "verdict": _APART[group["kind"]][1] if group["kind"] in _APART else found["verdict"],
+        "cause": group["code"] or "-",
+    }
+
+
+def _holder(holder: HolderJson, sweep: SweepJson) -> list[str]:
+    name, idle = holder["name"] or "cannot be seen from here", "-"
+    if holder["report"] is not None:
+        found = sweep["reports"][holder["report"]]
+        is_itself = holder["pid"] == found["target"]["pid"]
+        name = f"{'' if is_itself else 'started by '}the kernel {_kernel(found)}"
+        idle = _idle(found)
+    where = [str(holder["gpu"]), _memory(holder["mebibytes"])]
+    return [*where, holder["user"] or "?", str(holder["pid"]), name, idle]
 
 
 def _heading(sweep: SweepJson, group: GroupJson) -> tuple[str, str, str]:
     """Its colour, its tag and its text."""
     text = f"{group['title']} ({len(group['reports'])} of {len(sweep['reports'])})"
-    if group["kind"] == "no-grant":
-        return "note", "no GPU granted", text
+    if group["kind"] in _APART:
+        return "note", _APART[group["kind"]][0], text
     if group["code"] and group["severity"]:
         return group["severity"], f"{group['severity']}[{group['code']}]", text
     return group["kind"], group["kind"], text
 
 
-def _remarks(group: GroupJson) -> Iterator[Remark]:
+def _remarks(group: GroupJson, shown: list[InstructionJson]) -> Iterator[Remark]:
+    """A fix that groups share is spelt out once."""
     if origin := group["origin"]:
         yield Remark("where", f"{location(origin)} {origin['text']}")
     if group["proven"] and group["proof"]:
         yield Remark("proven", group["proof"])
-    if fix := group["fix"]:
+    if group["fix"] in shown:
+        yield Remark("fix", "the same as above")
+    elif fix := group["fix"]:
+        shown.append(fix)
         yield Remark("fix", fix["text"], fix["commands"])
+    if advice := group["site_advice"]:
+        yield Remark("site", advice)
+
+
+def _of_the_host(found: Report) -> Iterator[_Table]:
+    for finding, remarks in with_remarks(found):
+        if (severity := finding["severity"]) != "note":
+            said = [Remark("seen", " ".join(finding["evidence"]))] if finding["evidence"] else []
+            tag, title = f"{severity}[{finding['code']}]", f"{finding['title']} (the host itself)"
+            yield _Table(severity, tag, title, (), [], said + remarks)
 
 
 def _tables(sweep: SweepJson) -> list[_Table]:
-    tables = []
+    tables = [*_of_the_host(sweep["host_check"])] if sweep["host_check"] else []
+    heads, fixes = _HEADS[sweep["kind"]], list[InstructionJson]()
     for group in sweep["groups"]:
-        rows = [_cells(sweep["reports"][index], group) for index in group["reports"]]
-        tables.append(_Table(*_heading(sweep, group), _HEADS, rows, [*_remarks(group)]))
+        cells = (_cells(sweep["reports"][index], group) for index in group["reports"])
+        rows = [[row[head] for head in heads] for row in cells]
+        tables.append(_Table(*_heading(sweep, group), heads, rows, [*_remarks(group, fixes)]))
+    if holders := sweep["holders"]:
+        total = memory(sum(holder["mebibytes"] or 0 for holder in holders))
+        rows = [_holder(holder, sweep) for holder in holders]
+        tables.append(_Table("note", "in use", f"{total} of GPU memory", _HOLDER_HEADS, rows, []))
     idle = [
         [_owner(it["user"], it["server"]), str(timedelta(seconds=it["idle_seconds"]))]
         for it in sweep["idle"]
@@ -94,9 +151,9 @@ def _tables(sweep: SweepJson) -> list[_Table]:
 
 
 def _tone(sweep: SweepJson) -> str:
-    """Where idle servers are all there is, nothing has failed and nothing has earned a ✓."""
-    only_idle = sweep["verdict"] == "ok" and sweep["idle"] and not sweep["reports"]
-    return "note" if only_idle else sweep["verdict"]
+    """Where nothing was seen to work, nothing has failed and nothing has earned a ✓."""
+    worked = sweep["host_check"] or any(group["kind"] == "ok" for group in sweep["groups"])
+    return "note" if sweep["verdict"] == "ok" and not worked else sweep["verdict"]
 
 
 def _widths(heads: Sequence[str], rows: Sequence[Sequence[str]]) -> list[int]:
@@ -117,7 +174,7 @@ def as_text(sweep: SweepJson, verbose: bool = False, width: int = 100, colour: b
     for tint, tag, title, heads, rows, remarks in tables:
         shown = rows if verbose else rows[:_ROWS_IN_A_TERMINAL]
         lines = [f"{terminal.painted(tag, tint, colour)}: {title}"]
-        lines += [f"  {line}" for line in _aligned(heads, shown, widths[heads])]
+        lines += [f"  {line}" for line in _aligned(heads, shown, widths[heads]) if rows]
         if more := len(rows) - len(shown):
             lines.append(f"  … and {count(more, 'more row')}; --verbose shows them")
         blocks.append(lines + terminal.remarked(remarks, width))
@@ -129,13 +186,15 @@ def as_markdown(sweep: SweepJson) -> str:
     blocks = [f"**{SIGNS[_tone(sweep)]} {markdown.escaped(sweep['summary'])}**"]
     for _, tag, title, heads, rows, remarks in _tables(sweep):
         blocks.append(f"### {markdown.escaped(f'{tag}: {title}')}")
-        blocks += [markdown.grid(heads, rows), *map(markdown.remark, remarks)]
+        blocks += [*([markdown.grid(heads, rows)] if rows else []), *map(markdown.remark, remarks)]
     blocks += map(markdown.escaped, sweep["limits"])
     return "\n\n".join([*blocks, f"jupyter-gpu-doctor {sweep['doctor_version']}"])
 
 
 def _html_rows(heads: Sequence[str], rows: list[list[str]]) -> list[str]:
     shown, rest = rows[:_ROWS_ON_A_PAGE], rows[_ROWS_ON_A_PAGE:]
+    if not rows:
+        return []
     table = html.table(heads, shown)
     if not rest:
         return [table]

@@ -122,7 +122,8 @@ class SweepKernels(_ForSweeps):
     @_allowed_to("read", "kernels")
     async def get(self, sweep: str) -> None:
         models = await ensure_async(self.kernel_manager.list_kernels())
-        self.reply({"schema": 1, "kernels": [{"id": model["id"]} for model in models]})
+        keys = ("id", "name", "execution_state", "last_activity")
+        self.reply({"schema": 1, "kernels": [{key: it.get(key) for key in keys} for it in models]})
 
 
 class SweepCheck(_ForSweeps):

@@ -1,13 +1,15 @@
 """`hub`, against a real JupyterHub with its proxy, real users and real kernels."""
 
+import json
 import sys
 import time
 
 import pytest
+from support import libraries
 from support.hub import DRIVER, USERS, Hub, proxy, snippet  # noqa: F401
-from support.kernels import errors, said
+from support.kernels import LAUNCH, errors, said
 from support.libraries import write
-from support.machine import on_machine
+from support.machine import on_machine, sh
 from support.sweeps import sweep_as_root
 
 pytestmark = [pytest.mark.full, pytest.mark.system]
@@ -43,6 +45,50 @@ def test_the_cause_is_named_and_the_snippet_cures_it(machine, proxy):
     for sweep in swept().values():
         assert (sweep["verdict"], causes(sweep)) == ("ok", [(user, "ok") for user in USERS])
     assert [hub.logins(user) for user in USERS] == logins
+
+
+@on_machine
+def test_one_pasted_change_cures_users_who_need_different_folders(machine, proxy):
+    hub = Hub(machine, proxy)
+    machine.driver_libraries()
+    libraries.torch("/opt/torch", needs=["libcudart.so.11.0"])
+    libraries.tensorflow("/opt/tensorflow")
+    folders = {"ann": "/opt/cuda-11.0/lib64", "bob": "/opt/cuda-12.5/lib64"}
+    libraries.toolkit(folders["ann"], ["libcudart.so.11.0"])
+    libraries.toolkit(folders["bob"])
+    for user, package in (("ann", "torch"), ("bob", "tensorflow")):
+        write(f"/home/{user}/.bashrc", f"export LD_LIBRARY_PATH={folders[user]}\n")
+        spec = {"argv": [sys.executable, *LAUNCH], "env": {"PYTHONPATH": f"/opt/{package}"}}
+        write(f"/home/{user}/.local/share/jupyter/kernels/python3/kernel.json", json.dumps(spec))
+        write(f"/home/{user}/.profile", f"export PYTHONPATH=/opt/{package}\n", "a")
+        sh("chown", "-R", USERS[user], f"/home/{user}")
+
+    with hub.running():
+        routes = [hub.start_kernel(hub.start_server(user)) for user in USERS]
+
+        def activity():
+            kernels = [hub.request("GET", f"{route}?no_track_activity=1") for route in routes]
+            users = [hub.request("GET", f"hub/api/users/{user}") for user in USERS]
+            return [model["last_activity"] for model in (*kernels, *users)]
+
+        machine.hardware(HOLDER_PID=sweep_as_root()["reports"][1]["target"]["pid"], USED_MB=900)
+        then = activity()
+        before = {name: sweep(hub) for name, sweep in SWEEPS.items()}
+        assert activity() == then
+        text, bobs = hub.doctor().stdout, hub.sweep("--user", "bob", "--kernel", "python3")
+    for sweep in before.values():
+        assert causes(sweep) == [(user, "broken", "library-not-on-path") for user in USERS]
+        targets = [report["target"] for report in sweep["reports"]]
+        assert [target["gpu_mebibytes"] for target in targets] == [0, 900]
+        assert all(target["idle_seconds"] > 0 for target in targets)
+    assert [user for user, *_ in causes(bobs)] == ["bob"]
+    assert snippet(before["kernels"]) == snippet(before["hub"])
+    hub.configure(*(line.strip() for line in text.splitlines() if "environment.update" in line))
+    assert text.count("environment.update") == 1
+    with hub.running():
+        for user in USERS:
+            hub.start_kernel(hub.start_server(user))
+        assert causes(hub.sweep()) == [(user, "ok") for user in USERS]
 
 
 @on_machine

@@ -41,8 +41,9 @@ def proxy():
 
 def snippet(sweep):
     """The one change that a sweep suggests."""
-    (group,) = (group for group in sweep["groups"] if group["kind"] == "broken")
-    return group["fix"]["commands"]
+    broken = (group for group in sweep["groups"] if group["kind"] == "broken")
+    (commands,) = {tuple(group["fix"]["commands"]) for group in broken}
+    return list(commands)
 
 
 class Hub:

@@ -28,6 +28,7 @@ _DEBIAN = {
     "slurm": ("slurmctld", "slurmd", "slurm-client", "munge"),
     "podman": ("podman", "crun", "uidmap"),
     "sudo": ("sudo",),
+    "prometheus": ("prometheus",),
 }
 
 # Stands for `jupyter lab`: it starts a real kernel, and prints what %gpudoctor says there.

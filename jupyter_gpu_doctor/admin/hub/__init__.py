@@ -42,8 +42,10 @@ def run(
     async def everything() -> None:
         sweep.progress("Asking the hub for its servers ...")
         hub = await api.connect(addresses, secret, seconds)
+        sweep.host = hub.address.host
         rights = await api.rights_at(hub)
         servers = _running(sweep, await api.servers_at(hub), rights)
+        servers = [server for server in servers if sweep.covers_user(server.user)]
         if window:
             servers = _active(sweep, hub, servers, window)
         vetter = Vetter(await hub.spawner() if rights.filters("read:hub") else None)

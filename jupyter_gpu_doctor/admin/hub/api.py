@@ -13,6 +13,7 @@ from urllib.parse import quote, urljoin
 from ... import DoctorError
 from ...model.redaction import HIDDEN
 from ...model.text import agree, listed
+from .. import activity
 from .address import Address
 from .client import Answer, Client, NoAnswer
 
@@ -291,7 +292,7 @@ async def _page(
         isinstance(users, list) and isinstance(paging, dict | None) and all(map(_is_user, users))
     ):
         raise DoctorError("Asked for its users, the hub sends something else than a list of them.")
-    return users, paging, _time_of(answer)
+    return users, paging, time_of(answer)
 
 
 def _is_user(user: Any) -> bool:
@@ -319,20 +320,13 @@ def _servers(user: dict[str, Any], now: datetime) -> list[Server]:
     return found
 
 
-def _time_of(answer: Answer) -> datetime:
+def time_of(answer: Answer) -> datetime:
     """By the hub's clock, from which ours may differ."""
     with suppress(ValueError, OverflowError):
-        return _aware(parsedate_to_datetime(answer.headers.get("Date", "")))
+        return activity.aware(parsedate_to_datetime(answer.headers.get("Date", "")))
     return datetime.now(timezone.utc)
 
 
 def _idle_seconds(server: dict[str, Any], now: datetime) -> float | None:
     """By the hub's record, which is the one that a culler reads. None where it does not say."""
-    with suppress(ValueError):
-        stamp = str(server.get("last_activity") or server.get("started"))
-        return (now - _aware(datetime.fromisoformat(stamp.replace("Z", "+00:00")))).total_seconds()
-    return None
-
-
-def _aware(moment: datetime) -> datetime:
-    return moment if moment.tzinfo else moment.replace(tzinfo=timezone.utc)
+    return activity.seconds_since(server.get("last_activity") or server.get("started"), now)

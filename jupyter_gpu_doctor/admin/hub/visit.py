@@ -16,13 +16,14 @@ from hashlib import sha1
 from secrets import token_hex
 from typing import Any
 
+from ...model import site
 from ...model.codes import Code
 from ...model.redaction import HIDDEN
 from ...model.report import Report
 from ...render.sweeps import is_silent
-from .. import Sweep, received, unchecked
+from .. import Sweep, activity, cpu_only, holders, received, unchecked
 from ..vetting import Vetter
-from .api import Hub, Rights, Server
+from .api import Hub, Rights, Server, time_of
 from .client import Answer, Client, NoAnswer
 from .idle import IdleKernelAsker
 
@@ -86,6 +87,8 @@ class Visit:
         self._has_extension, self._asker = True, IdleKernelAsker(shared.client)
         self._uncounted_route: str | None = None  # where the server has one
         self._complaints: set[str] = set()
+        self._names: dict[str, str] = {}  # of the kernels' kernelspecs, where the server gives them
+        self._idle: dict[str, int | None] = {}
 
     async def run(self) -> None:
         shared, (user, name, *_) = self._shared, self._server
@@ -109,15 +112,16 @@ class Visit:
         answer = await self._ask(route)
         if answer.status == _UNCOUNTED:
             self._uncounted_route = route
-            return _kernel_ids(answer.field("kernels"))
+            return self._listed(answer, answer.field("kernels"))
         if answer.status not in (200, 403, 404):
             raise NoAnswer(_trouble(answer))
         if not self._shared.only_uncounted:
-            return _kernel_ids(_accepted(await self._ask("api/kernels")).json())
+            answer = _accepted(await self._ask("api/kernels"))
+            return self._listed(answer, answer.json())
         # Any server answers this with 304, and its Etag still tells whether the list is empty.
         answer = await self._ask("api/kernels", if_none_match="*")
         if answer.status != 304:
-            kernels = _kernel_ids(_accepted(answer).json())
+            kernels = self._listed(answer, _accepted(answer).json())
             self._shared.tally["counted"] += 1
             return kernels
         if _NO_KERNELS in answer.headers.get("Etag", ""):
@@ -126,11 +130,23 @@ class Visit:
         self._shared.tally["without the extension" if bare else "with an older extension"] += 1
         raise NoAnswer(NO_EXTENSION if bare else _TOO_OLD)
 
+    def _listed(self, answer: Answer, models: Any) -> list[str]:
+        kernels, now = _kernel_ids(models), time_of(answer)
+        for model in models:
+            self._idle[model["id"]] = activity.idle_seconds(model, now)
+            if isinstance(name := model.get("name"), str):
+                self._names[model["id"]] = name
+        return kernels
+
     async def _check_kernels(self) -> None:
-        kernels = await self._kernels()
+        kernels, sweep, names = await self._kernels(), self._shared.sweep, self._names
         self._shared.tally["without kernels"] += not kernels
+        kernels = [it for it in kernels if it not in names or sweep.covers_kernelspec(names[it])]
         hung = False
         for kernel in kernels[:_MAX_KERNELS]:
+            if site.is_cpu_only(sweep.settings, names.get(kernel, "")):
+                self._add(cpu_only(names[kernel]), kernel)
+                continue
             try:
                 found = _unchecked(_AFTER_A_HANG) if hung else await self._check(kernel)
             except received.Rubbish as reason:  # the next kernel may fare better
@@ -139,7 +155,11 @@ class Visit:
             timed_out = any(finding["code"] == Code.DRIVER_HANG for finding in found["findings"])
             hung |= _may_hang(found, timed_out)
             self._shared.tally["out of time"] += self._has_extension and (hung or timed_out)
-            self._add(self._shared.vetter.vetted(found), kernel)
+            spec = found["target"]["kernelspec"]  # an older extension lists no names
+            if spec and site.is_cpu_only(sweep.settings, spec["name"]):
+                found["target"]["cpu_only"] = True
+            if kernel in names or not spec or sweep.covers_kernelspec(spec["name"]):
+                self._add(self._shared.vetter.vetted(found), kernel)
         if len(kernels) > _MAX_KERNELS:
             self._give_up(f"it has more kernels than the {_MAX_KERNELS} that were checked")
 
@@ -184,6 +204,12 @@ class Visit:
 
     def _add(self, found: Report, kernel: str | None) -> None:
         user, server = map(self._shared.hub.hidden, self._server[:2])
+        # An older extension looks for a kernel among the holders only where a GPU is crowded.
+        looks = self._uncounted_route and kernel in self._names
+        held = holders.held_by(found) if looks else holders.held_by(found) or None
+        found["target"].update(
+            {"gpu_mebibytes": held, "idle_seconds": self._idle.get(kernel or "")}
+        )
         kernel = kernel and kernel.replace(self._token, HIDDEN)
         name = f"{user}/{server}" if server else user
         self._shared.sweep.add(found, name=name, user=user, server=server, kernel_id=kernel)
