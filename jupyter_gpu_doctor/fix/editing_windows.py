@@ -1,7 +1,7 @@
 """A kernel.json's changes on Windows, which has no shell to put before the kernel.
 
-What is added or set goes into "env". What the kernel must not inherit is taken away by a few lines
-of Python that then start the kernel in the same process, since Windows reads variables on use.
+What is added to a variable, or set, goes into "env". The rest is done by a few lines of Python,
+which then start the kernel in the same process: Windows reads a variable each time it is used.
 """
 
 import copy
@@ -10,6 +10,7 @@ from typing import Any
 
 from ..model.changes import Change, applied
 from ..model.target import Target
+from ..probe.loaders.searching import ADDED_FOLDERS
 from ..remedies import fixability
 
 FIRST_LINE = "import os, runpy, sys"
@@ -25,7 +26,9 @@ def _literal(text: str) -> str:
 
 
 def _line(change: Change, current: str | None) -> str:
-    name = _literal(change.variable)
+    name, folder = _literal(change.variable), _literal(change.value)
+    if change.variable == ADDED_FOLDERS:
+        return f"if os.path.isdir({folder}): os.add_dll_directory({folder})"
     if change.action == "unset":
         return f"if os.environ.get({name}) == {_literal(current or '')}: del os.environ[{name}]"
     unwanted = _literal(change.value.lower().replace("/", "\\").rstrip("\\"))
@@ -43,6 +46,10 @@ def with_variables(
     own = result.setdefault("env", {})
     for change in changes:
         name = change.variable
+        if fixability.needs_a_script(target, change):
+            lines.append(_line(change, inherited.get(name)))
+        if name == ADDED_FOLDERS:
+            continue
         # Beside the server's PATH, a "Path" may never reach the kernel.
         written = [own.pop(key) for key in list(own) if key.upper() == name]
         start = written[-1] if written else f"${{{name}}}" if name in inherited else ""
@@ -50,8 +57,6 @@ def with_variables(
         value = applied({name: start}, [escaped]).get(name)
         if value not in (None, f"${{{name}}}"):
             own[name] = value
-        if fixability.needs_a_script(target, change):
-            lines.append(_line(change, inherited.get(name)))
     if not own and content.get("env") != {}:
         del result["env"]
     return result, lines

@@ -1,6 +1,7 @@
 """`fix --live`: repair the running kernel, keeping its variables."""
 
 import os
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from ..model import assess, variables
@@ -9,6 +10,7 @@ from ..model.case import Case, Cure
 from ..model.report import Finding
 from ..probe import packages, vendors
 from ..probe.loaders import names
+from ..probe.loaders.searching import ADDED_FOLDERS
 from ..probe.loaders.system import SYSTEM
 from ..probe.runtime import files, forking
 from ..probe.vendors.vendor import Vendor
@@ -47,8 +49,14 @@ def fix(case: Case, finding: Finding, dialogue: Dialogue) -> Result:
         else:
             lines.append(f"- {name}" if value is None else f"+ {name}={shown}")
 
+    added = [change.value for change in cure.changes if change.variable == ADDED_FOLDERS]
+    lines += [f"+ look for DLLs in {folder}" for folder in added]
+
     def repair() -> None:
         _set(settings)
+        if sys.platform == "win32":
+            for folder in added:
+                os.add_dll_directory(folder)
         _load(paths)
 
     def rehearsal() -> int:

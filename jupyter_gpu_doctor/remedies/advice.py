@@ -51,13 +51,18 @@ def fix(case: Case, changes: Sequence[Change], proven: bool = True) -> Remedy:
     """How to start the kernel with these changes."""
     if not changes:
         return RESTART
+    obstacle = fixability.obstacle(case.target, changes)
     if added := [change for change in changes if change.variable == ADDED_FOLDERS]:
         rest = [change for change in changes if change not in added]
         further = (
             fix(case, rest, proven=False).after("One more change is needed.") if rest else None
         )
-        return dlls.added_by_a_cell(added, case.target.home)._replace(lasting=further)
-    obstacle = fixability.obstacle(case.target, changes)
+        by_cell = dlls.added_by_a_cell(added, case.target.home)._replace(lasting=further)
+        if obstacle or not proven or case.options.image:
+            return by_cell._replace(changes=changes, obstacle=obstacle)
+        by_fix = automatic(case, "changes this kernel's kernel.json")
+        lasting = None if rest else by_cell.after("A cell can do the same for one notebook.")
+        return by_fix._replace(changes=changes, lasting=lasting)
     if in_code := [it for it in changes if fixability.set_by_code(case.target, it)]:
         first = _after_a_restart(case, in_code, changes, proven)
         return first._replace(changes=changes, obstacle=obstacle)

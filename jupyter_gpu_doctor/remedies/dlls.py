@@ -28,8 +28,6 @@ def added_by_a_cell(changes: Sequence[Change], home: str) -> Remedy:
     return Remedy(
         "Put this at the top of the notebook's first cell, then restart the kernel:",
         [Command.IN_A_CELL(code=lines)],
-        changes=changes,
-        obstacle="no variable leads the loader to that folder. Only a cell can add it",
     )
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from ..model import variables
 from ..model.changes import Change, applied
 from ..model.target import Setting, Target
+from ..probe.loaders.searching import ADDED_FOLDERS
 from ..probe.packages.distributions import runner_of
 
 _OF_VS_CODES_EXTENSIONS = ("VSCODE_PID", "VSCODE_CWD")  # its terminals get neither
@@ -128,6 +129,8 @@ def hides_on_purpose(mask: str) -> bool:
 def needs_a_script(target: Target, change: Change) -> bool:
     """The "env" of a kernel.json can add to what the kernel inherits, but take nothing from it."""
     inherited = target.inherited_env
+    if change.variable == ADDED_FOLDERS:  # nor is that a variable
+        return True
     return change.action in ("remove", "unset") and applied(inherited, [change]) != inherited
 
 
@@ -139,8 +142,8 @@ def _against_writing(target: Target, change: Change) -> str | None:
         return f"it would have to copy your shell's {name} into a file"
     can_run_our_lines = target.spec and "-m" in target.spec.argv and is_python(target.spec.argv[0])
     if variables.ON_WINDOWS and needs_a_script(target, change) and not can_run_our_lines:
-        return f"this kernel's kernel.json cannot take away the {name} that the kernel inherits"
-    if not name.isidentifier():
+        return "that takes a few lines of Python, and this kernel is not started by `python -m`"
+    if not name.isidentifier() and name != ADDED_FOLDERS:
         return f"a shell cannot name the variable {name}"
     if any("\udc80" <= letter <= "\udcff" for letter in change.value):
         return f"{change.value} is not UTF-8, and kernel.json must be"

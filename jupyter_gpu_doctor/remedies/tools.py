@@ -210,6 +210,8 @@ def _offered(case: Case, framework: Framework, remedy: Remedy, install: Install)
         remedy = remedy._replace(text=f"{_on_windows(framework, remedy, install)}{remedy.text}")
     if framework["installation"]["place"] not in ("environment", "user") or case.target.remote:
         return remedy
+    if ON_WINDOWS and install.project:  # a change is planned in a copy made of symbolic links
+        return remedy
     return remedy._replace(install=install, by_doctor=advice.by_install(case, framework["name"]))
 
 

@@ -19,6 +19,7 @@ from typing import NamedTuple
 
 from ...host import undo_record, userfiles
 from ...host.undo_record import InstallEntry
+from ...model.variables import ON_WINDOWS, one_spelling
 from ...probe.packages.distributions import normalised
 from .installer import Release
 
@@ -26,7 +27,7 @@ FOLDER = ".gpudoctor-undo"  # in the environment, since a hard link cannot leave
 _NOT_ITS_OWN = (FOLDER, "envs", "pkgs")  # conda's base environment holds all the others
 _EDITED_IN_PLACE = re.compile(r"conda-meta/[^/.]+|.*\.pth")  # which a link would not survive
 _RECORDS = (
-    re.compile(r"lib\w*/[^/]+/site-packages/([^/-]+)-([^/-]+)\.dist-info/METADATA"),
+    re.compile(r"(?:lib\w*/[^/]+/|Lib/)?site-packages/([^/-]+)-([^/-]+)\.dist-info/METADATA"),
     re.compile(r"conda-meta/([^/]+)-([^/-]+-[^/-]+)\.json"),
 )
 
@@ -44,7 +45,11 @@ def downloads(entry: InstallEntry) -> str:
 
 
 def _kept(entry: InstallEntry) -> Path:
-    return Path(entry["backup"], "environment")
+    folder = os.path.abspath(Path(entry["backup"], "environment"))
+    if ON_WINDOWS:  # or a path that just fits Windows' limit would not fit in here
+        is_share = folder.startswith("\\\\")
+        folder = "\\\\?\\" + (f"UNC{folder[1:]}" if is_share else folder)
+    return Path(folder)
 
 
 def project_file(entry: InstallEntry, path: str, when: str) -> bytes | None:
@@ -66,9 +71,9 @@ def _listing(root: str | Path, only: list[str] | None) -> dict[str, os.stat_resu
     queue = [name for name in only or os.listdir(root) if name not in _NOT_ITS_OWN]
     for name in queue:
         with suppress(FileNotFoundError):  # a running kernel makes and removes byte code
-            found[name] = os.lstat(f"{root}/{name}")
+            found[name] = os.lstat(Path(root, name))
             if stat.S_ISDIR(found[name].st_mode):
-                queue += [f"{name}/{inner}" for inner in os.listdir(f"{root}/{name}")]
+                queue += [f"{name}/{inner}" for inner in os.listdir(Path(root, name))]
     return found
 
 
@@ -82,14 +87,35 @@ def packages_in(paths: Iterable[str]) -> set[Release]:
     return {Release(normalised(it[1]), it[2].replace("-", " ")) for it in found}
 
 
-def _copy(name: str, source: Path, target: Path) -> None:
+def in_use(root: str, names: Iterable[str]) -> dict[str, int]:
+    """Those that Windows lets nobody replace, or remove a link to, and a pid that holds each."""
+    if not ON_WINDOWS:
+        return {}
+    from ...host.windows.process_table import files_in_use
+
+    held, real = files_in_use(), os.path.realpath(root)
+    paths = {name: one_spelling(os.path.join(real, name)) for name in names}
+    return {name: held[path] for name, path in paths.items() if path in held}
+
+
+def why_in_use(held: Mapping[str, int]) -> tuple[str, str]:
+    """What completes "..., because", and the thing to do."""
+    name, pid = min(held.items())
+    whose = "this kernel" if pid == os.getpid() else f"process {pid}"
+    return (
+        f"{whose} has loaded {os.path.basename(name)}, and Windows cannot replace a file in use",
+        "Restart the kernels that use this environment. Then run this again, before any import.",
+    )
+
+
+def _copy(name: str, source: Path, target: Path, may_link: bool = True) -> None:
     source, target = source / name, target / name
     if source.is_dir() and not source.is_symlink():
         target.mkdir(parents=True, exist_ok=True)
         return
-    if not _EDITED_IN_PLACE.fullmatch(name):
+    if may_link and not _EDITED_IN_PLACE.fullmatch(name) and not source.is_symlink():
         with suppress(OSError):  # some file systems have no hard links
-            os.link(source, target, follow_symlinks=False)
+            os.link(source, target)
             return
     shutil.copy2(source, target, follow_symlinks=False)
 
@@ -102,9 +128,11 @@ def begin(entry: InstallEntry) -> None:
 def save(entry: InstallEntry, project_files: Mapping[str, bytes]) -> InstallEntry:
     """After this the environment may be changed."""
     _kept(entry).mkdir()
-    for name in listing(entry):
+    names = listing(entry)
+    held = in_use(entry["root"], names)
+    for name in names:
         with suppress(FileNotFoundError):
-            _copy(name, Path(entry["root"]), _kept(entry))
+            _copy(name, Path(entry["root"]), _kept(entry), may_link=name not in held)
     for path, after in project_files.items():
         for when, content in (("before", contents(path)), ("after", after)):
             if content is not None:
@@ -190,6 +218,6 @@ def discard(entry: InstallEntry) -> None:
     spent: InstallEntry = {**entry, "state": "downloading"}
     if entry != spent:
         undo_record.replace(entry, spent)
-    shutil.rmtree(entry["backup"], ignore_errors=True)
+    shutil.rmtree(_kept(entry).parent, ignore_errors=True)
     _remove(Path(entry["backup"]).parent)
     undo_record.replace(spent)

@@ -15,8 +15,7 @@ class Conda(Installer):
         install = self.install
         words = ["install", "--yes", "--prefix", self.prefix, "--channel", tools.CHANNEL]
         words += [*["--force-reinstall"] * install.again, *options, *install.requirements]
-        driver = {"CONDA_OVERRIDE_CUDA": str(install.cuda)} if install.cuda else {}
-        return self.run(*words, program=None, **driver)
+        return self.run(*words)
 
     def plan(self) -> Transaction:
         actions = json.loads(self._install("--dry-run", "--json").output).get("actions", {})

@@ -1,6 +1,5 @@
 """What every tool has to do for an install, and how one is run."""
 
-import os
 import re
 import shutil
 import time
@@ -9,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPException
 from importlib import metadata
+from pathlib import Path
 from typing import NamedTuple
 from urllib.request import Request, urlopen
 
@@ -26,7 +26,7 @@ FULL_DISK = "the disk is full"
 NO_NETWORK = "the package index could not be reached"
 # The first that fits. pip reports an index that it cannot reach as one that lacks the package.
 _CAUSES = {
-    FULL_DISK: "No space left|quota exceeded|NoSpaceLeft",
+    FULL_DISK: r"No space left|quota exceeded|NoSpaceLeft|WinError 112\b",
     NO_NETWORK: "ConnectionError|ConnectTimeout|ProxyError|SSLError|error sending request"
     "|Failed to (fetch|download|establish)|CondaHTTPError|Download error|connection broken",
     "no versions could be found that go together": "ResolutionImpossible|No matching distribution"
@@ -74,7 +74,7 @@ class Installer(ABC):
         self.scratch, self.progress = scratch, progress
         self.python, self.prefix = interpreter["executable"], interpreter["prefix"]
         self.program = self._find() if self.programs else self.python
-        self.title = os.path.basename(self.program) if self.programs else "pip"
+        self.title = Path(self.program).stem if self.programs else "pip"
 
     def _find(self) -> str:
         own_first = sorted(self.programs, key=lambda name: name != self.install.manager)
@@ -108,6 +108,8 @@ class Installer(ABC):
                 beats += 1
                 self.progress(f"{self.title} is still at work ({beats * _SIGN_OF_LIFE} s) ...")
 
+        if self.install.cuda:
+            variables["CONDA_OVERRIDE_CUDA"] = str(self.install.cuda)
         argv, env = [program or self.program, *words], {**self.env, **variables}
         done = children.run_to_its_end(argv, env, self.scratch, listen)
         if done.status:

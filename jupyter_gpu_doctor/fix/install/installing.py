@@ -16,6 +16,7 @@ from ...model.facts import Interpreter
 from ...model.remedy import Install
 from ...model.report import Finding
 from ...model.text import capitalised, count
+from ...model.variables import ON_WINDOWS
 from .. import Dialogue, Proposal, Result, by_hand, command, refused, verifying
 from . import backup
 from .conda import Conda
@@ -27,6 +28,7 @@ from .uv import Uv, UvProject
 _INSTALLERS: dict[str, type[Installer]] = {"pixi": Pixi, "uv": Uv, "uv-project": UvProject}
 # Outside conda, the environment's folder may also hold the user's work.
 _WRITTEN_TO = ["bin", "etc", "include", "lib", "lib64", "share"]
+_WRITTEN_TO_ON_WINDOWS = ["bin", "etc", "Include", "Lib", "Library", "Scripts", "share"]
 _TOOLS_OWN_PATHS = ("CONDA_EXE", "MAMBA_EXE", "PIXI_EXE", "UV")
 # They would send the install to some other place, change what the tool sees as installed, or
 # put colours into its answers, as ipykernel asks of every program.
@@ -65,6 +67,9 @@ def install(
             dialogue.progress(f"Asking {tool.title} what would change ...")
             installed = backup.packages_in(backup.listing(entry))
             transaction, remark = _planned(tool)
+            if held := _files_in_use(entry, tool, transaction.going):
+                reason, advice = backup.why_in_use(held)
+                return refused(reason, [advice]), None
             old_files = {path: backup.contents(path) for path in transaction.project_files}
             proposal = _proposal(entry, tool, transaction, remark)
             if objection := dialogue.objection(proposal):
@@ -103,26 +108,50 @@ def _quoted(said: Sequence[str]) -> list[str]:
 
 def _entry(case: Case, wanted: Install, interpreter: Interpreter) -> InstallEntry:
     root = interpreter["prefix"]
-    only = None if os.path.isdir(f"{root}/conda-meta") else _WRITTEN_TO
-    if wanted.user_site:  # ROOT/lib/python3.X/site-packages
+    usual = _WRITTEN_TO_ON_WINDOWS if ON_WINDOWS else _WRITTEN_TO
+    only = None if os.path.isdir(f"{root}/conda-meta") else usual
+    if wanted.user_site and ON_WINDOWS:
+        root, only = os.path.dirname(wanted.user_site), ["Scripts", "site-packages"]
+    elif wanted.user_site:  # ROOT/lib/python3.X/site-packages
         root, only = os.path.normpath(f"{wanted.user_site}/../../.."), ["bin", "lib"]
     return InstallEntry(
         name=case.target.spec.name if case.target.spec else None,
         python=case.target.python[0],
         root=root,
         only=only,
-        backup=f"{root}/{backup.FOLDER}/{os.urandom(4).hex()}",
+        backup=os.path.join(root, backup.FOLDER, os.urandom(4).hex()),
         project_files=[],
         state="downloading",
     )
+
+
+def _is_ours(folder: str) -> bool:
+    if not ON_WINDOWS:
+        return os.stat(folder).st_uid == os.geteuid() and os.access(folder, os.W_OK)
+    trial = os.path.join(folder, f"{backup.FOLDER}-{os.urandom(4).hex()}")
+    try:
+        os.mkdir(trial)  # os.access does not read Windows' access lists
+    except PermissionError:
+        return False
+    os.rmdir(trial)
+    return True
+
+
+def _files_in_use(entry: InstallEntry, tool: Installer, going: Sequence[Release]) -> dict[str, int]:
+    if not ON_WINDOWS:
+        return {}
+    found = filter(None, map(tool.distributions().get, (release.name for release in going)))
+    paths = (str(package.locate_file(file)) for package in found for file in package.files or ())
+    return backup.in_use(entry["root"], (os.path.relpath(path, entry["root"]) for path in paths))
 
 
 def _make_sure_of(entry: InstallEntry, wanted: Install, case: Case) -> None:
     root = entry["root"]
     if os.path.realpath(root) in ("/", "/usr"):
         raise InstallFailed("the kernel's Python belongs to the system's package manager")
-    for folder in filter(None, (root, f"{root}/lib", wanted.project, wanted.workspace)):
-        if os.stat(folder).st_uid != os.geteuid() or not os.access(folder, os.W_OK):
+    packages = wanted.user_site or os.path.join(root, "lib")
+    for folder in filter(None, (root, packages, wanted.project, wanted.workspace)):
+        if not _is_ours(folder):
             raise InstallFailed(f"{folder} is not yours to change")
     if all(it["state"] == "done" for it in undo_record.installs()):
         return
@@ -143,8 +172,11 @@ def _variables(case: Case, interpreter: Interpreter) -> dict[str, str]:
     folders = [os.path.dirname(env.get(name, "")) for name in _TOOLS_OWN_PATHS]
     for variables in (os.environ, case.target.exec_env, shell):
         folders += variables.get("PATH", "").split(os.pathsep)
-    base = interpreter["prefix"].rpartition("/envs/")[0] or interpreter["prefix"]
-    folders += [f"{base}/bin", *(f"{case.target.home}/{it}/bin" for it in (".local", ".pixi"))]
+    base = interpreter["prefix"].rpartition(f"{os.sep}envs{os.sep}")[0] or interpreter["prefix"]
+    folders += [
+        os.path.join(base, "Scripts" if ON_WINDOWS else "bin"),
+        *(f"{case.target.home}/{it}/bin" for it in (".local", ".pixi")),
+    ]
     path = os.pathsep.join(dict.fromkeys(filter(os.path.isabs, folders)))
     return {n: v for n, v in env.items() if n not in _MISLEADING} | {"PATH": path, "NO_COLOR": "1"}
 

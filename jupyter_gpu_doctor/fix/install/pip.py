@@ -3,20 +3,25 @@
 import json
 import os
 import re
+import shutil
+import sys
 from contextlib import suppress
 from pathlib import Path
 
 from ...host.children import FinishedChild
+from ...model.variables import ON_WINDOWS
 from ...probe.loaders.names import numbers
 from ...probe.packages.distributions import normalised
 from .installer import Installer, InstallFailed, Release, Transaction, with_sizes
 
+_PYTHON, _SETTINGS = ("Scripts/python.exe", "pip.ini") if ON_WINDOWS else ("bin/python", "pip.conf")
 _LIGHT_DRY_RUN_SINCE = "25.3"  # an older pip downloads everything for a dry run
 
 
 class Pip(Installer):
     def _pip(self, *words: str, program: str | None = None, **variables: str) -> FinishedChild:
         quiet = {"PIP_NO_INPUT": "1", "PIP_DISABLE_PIP_VERSION_CHECK": "1", "PIP_USER": "0"}
+        quiet["PYTHONIOENCODING"] = sys.getfilesystemencoding()  # not Windows' legacy code page
         return self.run("-m", "pip", *words, program=program, **quiet | variables)
 
     @property
@@ -31,7 +36,7 @@ class Pip(Installer):
         report = self._pip(
             *("install", "--dry-run", "--quiet", "--report", "-", "--prefer-binary"),
             *("--retries", "2", *self.install.requirements, *self._index),
-            program=f"{folder}/bin/python",
+            program=str(folder / _PYTHON),
             PYTHONPATH=f"{folder}/pip",
         )
         items = {
@@ -44,8 +49,9 @@ class Pip(Installer):
     def _stand_in(self, folder: Path) -> None:
         """An environment that looks to pip as this one will, once the old packages are gone."""
         self.run("-m", "venv", "--without-pip", str(folder))
-        (folder / "pip.conf").symlink_to(Path(self.prefix, "pip.conf"))
-        site = next(folder.glob("lib/*/site-packages"))
+        with suppress(FileNotFoundError):
+            shutil.copy(Path(self.prefix, _SETTINGS), folder)
+        site = next(folder.glob("[Ll]ib/**/site-packages"))
         for name, found in self.distributions().items():
             if name not in self.install.removed:
                 info = site / f"{name.replace('-', '_')}-{found.version}.dist-info"
@@ -69,8 +75,7 @@ class Pip(Installer):
                     "install", "--no-compile", "--retries", "0", "--target", str(folder), newer
                 )
                 return
-        folder.mkdir(exist_ok=True)
-        (folder / "pip").symlink_to(own[2])
+        shutil.copytree(own[2], folder / "pip", dirs_exist_ok=True)
 
     def download(self, transaction: Transaction, folder: str) -> None:
         pins = [release.pin for release in transaction.coming]

@@ -22,8 +22,7 @@ class Pixi(Installer):
     programs = ("pixi",)
 
     def _pixi(self, manifest: Path, command: str, *words: str) -> FinishedChild:
-        driver = {"CONDA_OVERRIDE_CUDA": str(self.install.cuda)} if self.install.cuda else {}
-        return self.run(command, "--manifest-path", str(manifest), *words, program=None, **driver)
+        return self.run(command, "--manifest-path", str(manifest), *words)
 
     @property
     def _environment(self) -> str:

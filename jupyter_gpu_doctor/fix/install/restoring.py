@@ -47,7 +47,11 @@ def _nothing_to_restore(entry: InstallEntry) -> str | None:
 
 def _proposal(entry: InstallEntry) -> Proposal | Result:
     """Or the refusal, where the user has changed the same things since."""
-    added, old, then = map(backup.packages_in, backup.difference(entry))
+    difference = backup.difference(entry)
+    if held := backup.in_use(entry["root"], [*difference.created, *difference.replaced]):
+        reason, advice = backup.why_in_use(held)
+        return refused(reason, [advice])
+    added, old, then = map(backup.packages_in, difference)
     now, names = backup.packages_in(backup.listing(entry)), {it.name for it in added | old}
     if others := [f"{it.name} {it.version}" for it in sorted(now - then - old) if it.name in names]:
         since = f"{listed(others)} {agree(others, 'has', 'have')} been installed since"

@@ -11,11 +11,13 @@ import tomlkit
 from packaging import tags
 
 from ...host.children import FinishedChild
+from ...model.variables import ON_WINDOWS
 from ...probe.loaders.names import numbers
 from ...remedies import tools
 from .installer import Installer, InstallFailed, Release, Transaction, with_sizes
 from .projects import ProjectCopy, table
 
+_AS_LINKS = [] if ON_WINDOWS else ["--link-mode=symlink"]  # there it makes hard links
 _MANIFEST = "pyproject.toml"
 _COMING = re.compile(r"(?m)^ \+ (\S+)==(\S+)$")
 
@@ -63,7 +65,7 @@ class Uv(Installer):
 
     def download(self, transaction: Transaction, folder: str) -> None:
         """uv has no command for it. An install of links fills its cache."""
-        self._install(transaction, "--target", folder, "--link-mode=symlink")
+        self._install(transaction, "--target", folder, *_AS_LINKS)
 
     def apply(self, transaction: Transaction, folder: str) -> None:
         self._remove(transaction)
@@ -117,7 +119,7 @@ class UvProject(Uv):
         return [f"--no-install-package={name}" for name in sorted(others)]
 
     def download(self, transaction: Transaction, folder: str) -> None:
-        self._sync(self._copied, folder, "--link-mode=symlink", *self._only(transaction))
+        self._sync(self._copied, folder, *_AS_LINKS, *self._only(transaction))
 
     def apply(self, transaction: Transaction, folder: str) -> None:
         self._remove(transaction)

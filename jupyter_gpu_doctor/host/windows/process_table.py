@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import psutil
 
 from ...model.target import Process
+from ...model.variables import one_spelling
 from ...probe.runtime.ownership import OTHERS_ON_WINDOWS, OURS_ON_WINDOWS
 
 T = TypeVar("T")
@@ -80,6 +81,6 @@ def can_be_read() -> bool:
 
 
 def files_in_use() -> dict[str, int]:
-    """The programs and libraries that our processes have loaded, in lower case, and a pid each."""
+    """The programs and libraries that our processes have loaded, and a pid each."""
     ours = (pid for pid in pids() if owner(pid) == OURS_ON_WINDOWS)
-    return {os.path.normcase(path): pid for pid in ours for path in _mapped(pid)}
+    return {one_spelling(path): pid for pid in ours for path in _mapped(pid)}
