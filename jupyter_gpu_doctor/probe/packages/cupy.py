@@ -5,9 +5,11 @@ from __future__ import annotations
 import os
 import re
 import sys
+from itertools import islice
 from typing import Callable, Sequence
 
 from ..loaders import names
+from ..loaders.searching import Asking, Searching
 from ..loaders.system import SYSTEM, gpu_needs
 from ..runtime import files
 from ..runtime.files import along, assigned, extension
@@ -46,7 +48,7 @@ def read(folder: str, search_path: Sequence[str]) -> PackageFiles:
     wheel = files.text(os.path.join(folder, ".data/_wheel.json")) or ""
     toolkit_version = "".join(re.findall(r'"cuda": *"(\d+(?:\.\d+)?)', wheel)[:1]) or None
     found = PackageFiles("gpu", version, toolkit_version=toolkit_version)
-    if sys.platform != "linux":
+    if sys.platform != SYSTEM.platform:
         return found
     core = extension(os.path.join(folder, "_core"), "core")
     if not core or version is None:
@@ -60,9 +62,17 @@ def read(folder: str, search_path: Sequence[str]) -> PackageFiles:
     release, major = names.numbers(version), (toolkit_version or "").partition(".")[0]
     is_lazy = major and release >= _LAZY_SINCE
     finds_wheels = bool(major) and release >= _PATHFINDER_SINCE
+    tools = [_nvrtc(major, finds_wheels, search_path)] if is_lazy else []
+    if sys.platform == "win32":
+        from . import dlls
+
+        # A compiler is a DLL like any other here, and CUDA_PATH is often all that it lacks.
+        searching = _searching(folder, finds_wheels)
+        loads, tools = [dlls.imports_of(modules, searching)], []
+        loads += [_nvrtc_dll(major, searching, search_path)] if is_lazy else []
     return found._replace(
         loads=[*loads, Load([nvidia.DRIVER], core)],
-        tools=[_nvrtc(major, finds_wheels, search_path)] if is_lazy else (),
+        tools=tools,
         with_toolkit=f"cupy-cuda{major}x[ctk]=={version}" if finds_wheels else None,
     )
 
@@ -89,8 +99,37 @@ def loads_of(module: str, search_path: Sequence[str]) -> list[Load]:
     for file in along(search_path, "cupy/_version.py")[:1]:
         if names.numbers(assigned(file, "__version__") or "") < _PATHFINDER_SINCE:
             home = os.path.join(os.path.dirname(os.path.dirname(file)), _BINDINGS)
-            return [Load(gpu_needs(path), [path], linked=True) for path in extension(home, module)]
+            how = _searching(os.path.dirname(file), False) if os.name == "nt" else Searching()
+            paths = extension(home, module)
+            return [Load(gpu_needs(path), [path], linked=True, searching=how) for path in paths]
     return []
+
+
+def _searching(folder: str, finds_wheels: bool) -> Searching:
+    """Before 14, it adds the toolkit of CUDA_PATH, or else that of the nvcc on PATH."""
+    from . import dlls
+
+    if finds_wheels:
+        return Searching(added=dlls.bundles(folder))
+    nvcc = (entry for entry in files.on_path() if files.existing(entry, "nvcc.exe"))
+    has_home = os.path.exists(os.environ.get("CUDA_PATH", ""))
+    toolkit = dlls.in_toolkit() if has_home else list(islice(nvcc, 1))
+    own = files.existing(folder, os.path.join(".data", "lib"))
+    return Searching(Asking.PYTHON, [*own, *toolkit], home="CUDA_PATH")
+
+
+def _nvrtc_dll(major: str, searching: Searching, search_path: Sequence[str]) -> Load:
+    """From 14, cuda-pathfinder tries wheels and conda, then LoadLibrary, then the toolkit."""
+    from . import dlls
+
+    name = f"nvrtc64_{'112' if major == '11' else major + '0'}_0.dll"
+    if searching.home:
+        return Load([name], searching=searching)
+    early = along(search_path, rf"nvidia\cu{major}\bin\x86_64", r"nvidia\cuda_nvrtc\bin")
+    in_conda = compilers.under(["CONDA_PREFIX"], "Library")
+    early += along([spot.path for spot in in_conda], r"bin\x64", "bin")
+    late = dlls.in_toolkit() or dlls.in_toolkit("CUDA_HOME")
+    return Load([name], before=along(early, name)[:1], rescue=along(late, name)[:1])
 
 
 def _nvrtc(major: str, finds_wheels: bool, search_path: Sequence[str]) -> compilers.Tool:

@@ -47,8 +47,17 @@ def in_toolkit(variable: str = "CUDA_PATH") -> list[str]:
     return files.existing(home, os.path.join("bin", "x64"), "bin") if home else []
 
 
-def guessed_search(folder: str, root: str) -> Searching:
-    """For a package that we know nothing of, by the calls that its topmost sources make."""
+def of_any_package(load: Load, folder: str) -> Load:
+    """A file that links GPU libraries does not load without Microsoft's runtime either."""
+    searching = _guessed_search(folder, load.chain[-1])
+    if not load.linked:  # by LoadLibrary, which the added folders are nothing to
+        return load._replace(searching=Searching(on_path=searching.on_path))
+    runtime = filter(names.is_visual_cpp, SYSTEM.needed_by(load.chain[0]))
+    return load._replace(names=[*load.names, *runtime], searching=searching)
+
+
+def _guessed_search(folder: str, root: str) -> Searching:
+    """By the calls that the package's topmost sources make."""
     sources = [name for name in files.names_in(folder) if name.endswith(".py")][:_MAX_SOURCES]
     texts = [files.text(os.path.join(folder, name)) or "" for name in sources]
     loading = "".join(text for text in texts if re.search("add_dll_directory|winmode", text))

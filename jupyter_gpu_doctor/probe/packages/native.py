@@ -45,7 +45,7 @@ def read(folder: str, search_path: Sequence[str]) -> PackageFiles:
 
 def with_ggml(found: PackageFiles, paths: Sequence[str]) -> PackageFiles:
     """What is built on ggml, as whisper.cpp is, could have had a GPU backend."""
-    parts = [os.path.basename(path) for path in paths if "libggml" in path]
+    parts = [family for family in map(names.family, paths) if family.startswith("libggml")]
     if found.build != "cpu" or not parts:
         return found
     for backend, title in _GGML_BACKENDS.items():
@@ -114,12 +114,17 @@ def _for_vendor(
 
     spare = [*bundled, *(_declared_wheels(vendor, folder, search_path) if folder else ())]
     loads = [load for path in held for load in _loads(vendor, _chain(path, paths), held[path])]
+    if folder and SYSTEM.platform == "win32":
+        from . import dlls
+
+        loads = [dlls.of_any_package(load, folder) for load in loads]
     codes = [contents.code for contents in held.values() if contents.code]
     asked_for = [name for load in loads for name in (*load.names, *load.instead)]
     toolkits = [
         names.version(name).partition(".")[0]
         for name in asked_for
-        if re.split("[-.]", name)[0] in vendor.numbered_as_the_toolkit  # a bundled one has a hash
+        # A bundled one has a hash.
+        if names.family(name).partition("-")[0] in vendor.numbered_as_the_toolkit
     ]
     toolkits = list(filter(None, toolkits)) or [code.toolkit_version or "" for code in codes]
     return PackageFiles(
@@ -136,13 +141,13 @@ def _for_vendor(
 
 def _is_for_the_gpu(vendor: Vendor, contents: Contents) -> bool:
     """Many a library only asks the driver what is there, as FFmpeg and MPI do."""
-    linked = [name for name in contents.linked if not name.startswith(vendor.extras)]
+    linked = [name for name in contents.linked if not vendor.is_extra(name)]
     return bool(contents.code or linked or _opened(vendor, contents))
 
 
 def _opened(vendor: Vendor, contents: Contents) -> list[str]:
     driver = names.family(vendor.driver)
-    wanted = (name for name in contents.named if not name.startswith(vendor.extras))
+    wanted = (name for name in contents.named if not vendor.is_extra(name))
     return [name for name in wanted if names.family(name) != driver]
 
 
@@ -160,7 +165,7 @@ def _chain(path: str, neighbours: Sequence[str]) -> list[str]:
     """The file, then one that links it, whose RPATH it inherits."""
     for other in neighbours[:_MAX_FILES]:
         with suppress(files.DamagedFile, OSError):
-            if os.path.basename(path) in SYSTEM.needed_by(other):
+            if names.of_file(path) in SYSTEM.needed_by(other):
                 return [path, other]
     return [path]
 
@@ -179,7 +184,7 @@ def _declared_wheels(vendor: Vendor, folder: str, search_path: Sequence[str]) ->
 def copies_of(load: Load, paths: Sequence[str]) -> list[str]:
     """Those of `paths` that this load asks for, by their names or with a longer version."""
     starts = tuple(f"{name}." for name in (*load.names, *load.instead))
-    return [path for path in paths if f"{os.path.basename(path)}.".startswith(starts)]
+    return [path for path in paths if f"{names.of_file(path)}.".startswith(starts)]
 
 
 def required(found: PackageFiles) -> PackageFiles:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import sys
-from typing import Any, Callable, Sequence
+from typing import Any, Callable, Iterator, Sequence
 
 from .. import vendors
 from ..loaders import names
@@ -90,6 +90,8 @@ def read(folder: str, search_path: Sequence[str]) -> PackageFiles:
     )
     toolkit_version = ".".join(macros["CUDA"].split(".")[:2]) if "CUDA" in macros else None
     found = PackageFiles("gpu", version, toolkit_version=toolkit_version)
+    if sys.platform == "win32":
+        return _on_windows(found._replace(architectures=_architectures(info, header)), root, macros)
     if sys.platform != "linux":
         return found
     frameworks = ("libtensorflow_framework.so" + suffix for suffix in (".2", ".1", ""))
@@ -105,13 +107,10 @@ def read(folder: str, search_path: Sequence[str]) -> PackageFiles:
             loads.append(Load(linked, chain[position:], linked=True))
     release = names.numbers(version)[:2]
     opened = [nvidia.DRIVER]
-    for stem, candidates, since, until in _OPENED:
-        if release >= since and (until is None or release < until):
-            number = next((macros[macro] for macro in candidates if macro in macros), None)
-            if number is None:
-                reason = f"its files name no version of lib{stem}"
-                return PackageFiles("unreadable", version, reason)
-            opened.append(f"lib{stem}.so.{number}")
+    for stem, number in _opened(release, macros):
+        if number is None:
+            return PackageFiles("unreadable", version, f"its files name no version of lib{stem}")
+        opened.append(f"lib{stem}.so.{number}")
     needs_monitor = release >= _NVML_SINCE
     if _PYWRAP_OPENS[0] <= release <= _PYWRAP_OPENS[1]:
         chain = chain[-1:]
@@ -123,6 +122,27 @@ def read(folder: str, search_path: Sequence[str]) -> PackageFiles:
         architectures=_architectures(info, header),
         tools=_tools(site, header, release) if has_xla else (),
         with_toolkit=f"tensorflow[and-cuda]=={version}" if release >= _EXTRA_SINCE else None,
+    )
+
+
+def _opened(release: tuple[int, ...], macros: dict[str, str]) -> Iterator[tuple[str, str | None]]:
+    for stem, candidates, since, until in _OPENED:
+        if release >= since and (until is None or release < until):
+            yield stem, next((macros[macro] for macro in candidates if macro in macros), None)
+
+
+def _on_windows(found: PackageFiles, root: str, macros: dict[str, str]) -> PackageFiles:
+    """Here a version is the end of a DLL's name, such as 64_110. It calls LoadLibrary for each."""
+    from . import dlls
+
+    module = files.extension(os.path.join(root, "python"), "_pywrap_tensorflow_internal")
+    opened = dict(_opened(names.numbers(found.version or "")[:2], macros))
+    if not module or None in opened.values():
+        return PackageFiles("unreadable", found.version, "its files do not say which DLLs it needs")
+    wanted = [f"{stem}{number}.dll".lower() for stem, number in opened.items()]
+    return found._replace(
+        toolkit_version=names.version(f"cuda{found.toolkit_version}.dll") or None,
+        loads=[dlls.imports_of(module), Load([nvidia.DRIVER, *wanted], module)],
     )
 
 
@@ -169,7 +189,8 @@ def recipe(needs: BuildRequirements) -> Recipe | None:
             "2.10 is the last release with GPU support on Windows itself, and needs Python 3.10 or "
             "older, CUDA 11.2 and cuDNN 8.1. Newer ones run under WSL2."
         )
-        return Recipe("tensorflow<2.11" if needs.python <= (3, 10) else None, None, remark=remark)
+        last = "tensorflow<2.11" if needs.python <= (3, 10) else None
+        return Recipe(last, None, remark=remark, beside=["numpy<2"])  # which it does not ask for
 
     def build(release: str | None, **suits: Any) -> Recipe:
         wanted, *beside = _with_wheels(release, needs)

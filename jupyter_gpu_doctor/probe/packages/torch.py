@@ -10,6 +10,7 @@ from typing import Any, Callable, Sequence
 
 from .. import vendors
 from ..loaders import names
+from ..loaders.searching import Asking, Searching
 from ..loaders.system import SYSTEM, gpu_needs
 from ..runtime import files
 from ..runtime.files import along, existing
@@ -56,6 +57,8 @@ def read(folder: str, search_path: Sequence[str]) -> PackageFiles:
         )
     toolkit_version = ".".join(toolkit_version.split(".")[:2])
     found = PackageFiles("gpu", version, toolkit_version=toolkit_version)
+    if sys.platform == "win32":
+        return _on_windows(found, folder, search_path)
     if sys.platform != "linux":
         return found
 
@@ -137,6 +140,31 @@ def _architectures(path: str, first: bytes = b"sm_") -> list[str]:
                     return match.group().decode().split()
                 at = data.find(b"\0" + first, at + 1, end)
     return []
+
+
+def _on_windows(found: PackageFiles, folder: str, search_path: Sequence[str]) -> PackageFiles:
+    """It adds these folders, then loads each DLL of its lib folder, where its wheels have CUDA."""
+    from . import dlls
+
+    homes = [os.path.join(folder, "lib"), *along(search_path, os.path.join("torch", "lib"))]
+    own = next((home for home in homes if existing(home, "torch_python.dll")), homes[0])
+    added = [own, *along([sys.exec_prefix, sys.base_exec_prefix], os.path.join("Library", "bin"))]
+    added += existing(sys.exec_prefix, "bin")
+    main = along(added, "torch_cuda.dll")[:1]
+    if not main:
+        return PackageFiles("unreadable", found.version, "torch_cuda.dll is not where it belongs")
+    programs, cuda = os.getenv("PROGRAMFILES", "C:\\Program Files"), found.toolkit_version or ""
+    tracing = os.getenv("NVTOOLSEXT_PATH", rf"{programs}\NVIDIA Corporation\NvToolsExt")
+    if not any(name.startswith("cudart64") for it in added for name in files.names_in(it)):
+        usual = rf"{programs}\NVIDIA GPU Computing Toolkit\CUDA\v{cuda}"
+        added += existing(os.getenv(f"CUDA_PATH_V{cuda.replace('.', '_')}", usual), "bin")
+    searching = Searching(Asking.EITHER, [*added, *existing(tracing, r"bin\x64")], on_path=[own])
+    beside = [name for name in files.names_in(own) if names.is_dll(name)]
+    rest = existing(own, *(name for name in beside if not vendors.is_gpu_library(name)))
+    return found._replace(
+        loads=[dlls.imports_of(list(dict.fromkeys([*main, *rest])), searching)],
+        architectures=_architectures(os.path.join(own, "torch_python.dll")),
+    )
 
 
 def _own_files(path: str) -> list[str]:
