@@ -1,7 +1,12 @@
 """DLLs and programs, byte by byte. Wine loads them, and each of their functions returns 0."""
 
+import re
 import struct
 from pathlib import Path
+
+import pefile
+
+from .kernels import said
 
 X86, X64 = 0x14C, 0x8664
 _PAGE = 0x1000
@@ -79,3 +84,26 @@ def dll(path, *arguments, **options):
     path.unlink(missing_ok=True)  # it may be a hard link to a template's
     path.write_bytes(image(*arguments, is_library=path.suffix != ".exe", **options))
     return path
+
+
+def stand_ins(folder, names, users=()):
+    """With all that these files take from them, by pefile's reading."""
+    taken = {}
+    for user in users:
+        file = pefile.PE(user, fast_load=True)
+        file.parse_data_directories([pefile.DIRECTORY_ENTRY["IMAGE_DIRECTORY_ENTRY_IMPORT"]])
+        for entry in file.DIRECTORY_ENTRY_IMPORT:
+            functions = [it.name.decode() for it in entry.imports if it.name]
+            taken.setdefault(entry.dll.decode().lower(), []).extend(functions)
+    for name in names:
+        dll(Path(folder, name), offers=taken.get(name.lower(), ()))
+    return Path(folder)
+
+
+def in_windows_words(report):
+    """Its findings, as text with single backslashes."""
+    text = said(report["findings"]).replace("\\\\", "\\")
+    assert not re.search(
+        r"LD_|\.so\b|ldconfig|sudo|soname|login shell|export |package manager", text
+    )
+    return text
