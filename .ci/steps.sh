@@ -5,13 +5,17 @@
 # Apptainer.
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
-set_up() {
-  local packages=(gcc git libc6-dev zsh fish tcsh dash openssh-client environment-modules chromium
-    fonts-dejavu-core direnv)
-  if ! dpkg -s "${packages[@]}" >/dev/null 2>&1; then
+# Packages, which flags for apt-get may precede.
+install_from_debian() {
+  if ! dpkg -s ${*##-*} >/dev/null 2>&1; then
     apt-get update -q
-    DEBIAN_FRONTEND=noninteractive apt-get install -yq "${packages[@]}"
+    DEBIAN_FRONTEND=noninteractive apt-get install -yq "$@"
   fi
+}
+
+set_up() {
+  install_from_debian gcc git libc6-dev zsh fish tcsh dash openssh-client environment-modules \
+    chromium fonts-dejavu-core direnv
 
   # Outside the checkout, and readable by all, since some tests run it as another user.
   tools=$(mktemp -d)
@@ -42,6 +46,7 @@ test_what_needs_root_programs_or_time() {
 }
 
 test_the_rest() {
+  install_from_debian --no-install-recommends wine wine64 gcc-mingw-w64-x86-64-win32
   pip install -q ".[dev]"
   pytest -n auto -m full
 }

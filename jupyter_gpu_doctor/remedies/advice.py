@@ -57,7 +57,7 @@ def fix(case: Case, changes: Sequence[Change], proven: bool = True) -> Remedy:
         further = (
             fix(case, rest, proven=False).after("One more change is needed.") if rest else None
         )
-        by_cell = dlls.added_by_a_cell(added, case.target.home)._replace(lasting=further)
+        by_cell = dlls.added_by_a_cell(added)._replace(lasting=further)
         if obstacle or not proven or case.options.image:
             return by_cell._replace(changes=changes, obstacle=obstacle)
         by_fix = automatic(case, "changes this kernel's kernel.json")

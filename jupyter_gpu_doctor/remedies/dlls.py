@@ -15,13 +15,11 @@ from ..probe.vendors.nvidia.dlls import ZLIB
 _REDISTRIBUTABLE = "https://aka.ms/vs/17/release/vc_redist.x64.exe"
 
 
-def added_by_a_cell(changes: Sequence[Change], home: str) -> Remedy:
+def added_by_a_cell(changes: Sequence[Change]) -> Remedy:
     """`changes` are folders for `os.add_dll_directory`."""
 
     def literal(folder: str) -> str:
-        """The report shows the home as ~. No path on Windows has a double quote in it."""
-        if folder.lower().startswith(home.lower() + "\\"):
-            return f'os.path.expanduser(r"~{folder[len(home) :]}")'
+        """No path on Windows has a double quote in it."""
         return repr(folder) if folder.endswith("\\") else f'r"{folder}"'
 
     lines = ["import os", *(f"os.add_dll_directory({literal(it.value)})" for it in changes)]

@@ -279,8 +279,8 @@ import sys, torch
 
 if sys.platform == "darwin":
     gpus = int(hasattr(torch.backends, "mps") and torch.backends.mps.is_available())
-elif getattr(torch.version, "xpu", None) or "+xpu" in torch.__version__:
-    gpus = torch.xpu.device_count() if torch.xpu.is_available() else 0
+elif hasattr(torch, "xpu") and torch.xpu.is_available():
+    gpus = torch.xpu.device_count()
     names = [torch.xpu.get_device_name(index) for index in range(gpus)]
 else:
     gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0

@@ -6,10 +6,11 @@ import ctypes
 import os
 from contextlib import suppress
 from ctypes import byref, c_int, c_ulong, c_void_p, c_wchar_p
-from functools import lru_cache
 from importlib import import_module
 from itertools import count
 from typing import Any
+
+from ...runtime.win32 import THIS_PROCESS, function
 
 _ALTERED_SEARCH_PATH, _USER_DIRS = 0x8, 0x400  # flags of LoadLibraryEx
 _NO_DIALOGS = 0x8001  # SEM_FAILCRITICALERRORS and SEM_NOOPENFILEERRORBOX
@@ -20,26 +21,18 @@ _SESSION_MANAGER = r"SYSTEM\CurrentControlSet\Control\Session Manager"
 _ctypes: Any = ctypes  # some of its names exist only on Windows
 
 
-@lru_cache(None)
-def _function(name: str, result: type | None, *arguments: type, dll: str = "kernel32") -> Any:
-    """Of a library object of our own: the user's code shares those of `ctypes.windll`."""
-    function = _ctypes.WinDLL(dll, use_last_error=True)[name]
-    function.restype, function.argtypes = result, arguments
-    return function
-
-
 def _text(name: str, *arguments: c_void_p) -> str:
     """From a function that fills a buffer, and takes its size last."""
     buffer = ctypes.create_unicode_buffer(_LONGEST_PATH)
     kinds = (*map(type, arguments), c_wchar_p, c_ulong)
-    _function(name, c_ulong, *kinds)(*arguments, buffer, len(buffer))
+    function(name, c_ulong, *kinds)(*arguments, buffer, len(buffer))
     return buffer.value
 
 
 def attempt(name: str) -> tuple[int | None, int]:
     """A handle, or Windows' number for the error. A damaged file must open no dialog."""
-    set_mode, before = _function("SetThreadErrorMode", c_int, c_ulong, c_void_p), c_ulong()
-    load_library = _function("LoadLibraryExW", c_void_p, c_wchar_p, c_void_p, c_ulong)
+    set_mode, before = function("SetThreadErrorMode", c_int, c_ulong, c_void_p), c_ulong()
+    load_library = function("LoadLibraryExW", c_void_p, c_wchar_p, c_void_p, c_ulong)
     flags = _ALTERED_SEARCH_PATH if os.path.isabs(name) else 0
     set_mode(_NO_DIALOGS, byref(before))
     handle = load_library(os.path.normpath(name), None, flags)
@@ -62,7 +55,7 @@ def load(name: str) -> tuple[int | None, str | None]:
 
 def handle_of(name: str) -> int | None:
     """The handle of a library that is loaded already. This maps nothing."""
-    handle: int | None = _function("GetModuleHandleW", c_void_p, c_wchar_p)(os.path.normpath(name))
+    handle: int | None = function("GetModuleHandleW", c_void_p, c_wchar_p)(os.path.normpath(name))
     return handle
 
 
@@ -73,19 +66,19 @@ def file_of(handle: int | None) -> str:
 
 def loaded_files() -> list[str]:
     handles, size = (c_void_p * _MAX_MODULES)(), c_ulong()
-    list_modules = _function("K32EnumProcessModules", c_int, c_void_p, c_void_p, c_ulong, c_void_p)
-    list_modules(c_void_p(-1), handles, ctypes.sizeof(handles), byref(size))
+    list_modules = function("K32EnumProcessModules", c_int, c_void_p, c_void_p, c_ulong, c_void_p)
+    list_modules(THIS_PROCESS, handles, ctypes.sizeof(handles), byref(size))
     return list(filter(None, map(file_of, handles[: size.value // ctypes.sizeof(c_void_p)])))
 
 
 def added_folders() -> list[str]:
     """Those of `os.add_dll_directory`, whoever called it. No documented function lists them."""
     path, unused = c_wchar_p(), c_void_p()
-    ask = _function("LdrGetDllPath", c_int, c_wchar_p, c_ulong, c_void_p, c_void_p, dll="ntdll")
+    ask = function("LdrGetDllPath", c_int, c_wchar_p, c_ulong, c_void_p, c_void_p, dll="ntdll")
     if ask("any.dll", _USER_DIRS, byref(path), byref(unused)):
         return []
     folders = list(filter(None, (path.value or "").split(";")))
-    _function("RtlReleasePath", None, c_void_p, dll="ntdll")(path)
+    function("RtlReleasePath", None, c_void_p, dll="ntdll")(path)
     return folders
 
 
@@ -99,7 +92,7 @@ def windows_folder() -> str:
 
 def is_packaged() -> bool:
     """As the Microsoft Store's Python is."""
-    ask = _function("GetCurrentPackageFullName", c_int, c_void_p, c_void_p)
+    ask = function("GetCurrentPackageFullName", c_int, c_void_p, c_void_p)
     return bool(ask(byref(c_ulong()), None) != _NO_PACKAGE)
 
 
