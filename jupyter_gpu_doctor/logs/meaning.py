@@ -16,6 +16,7 @@ from ..probe.vendors.nvidia.statuses import CUDA, NVML
 from . import decoration, kernel_log, loading, roots, setting
 from .catalogue import (
     MESSAGES,
+    amd,
     builds,
     frameworks,
     host,
@@ -162,6 +163,8 @@ def _numbers_by_words(of_nvml: bool) -> dict[str, int]:
 
 def _status(sighting: Sighting) -> Sighting | None:
     """Words count for more than the number, since CUDA 10.1 renumbered its errors."""
+    if re.search(amd.OWN_STATUS, sighting.before.lower()):
+        return None
     of_nvml = sighting.message is statuses.NVML_STATUS
     said = "".join(sighting.fields.values()) or sighting.quote
     digits = re.search(r"\d+", said)

@@ -238,7 +238,7 @@ EXAMPLES = {
     "the_gpu": "the GPU", "yes": "True", "no": "False", "about_gpu": " it needs a GPU", "rest": "",
     "two_gpus": ": cuda:0, cuda:1", "names_cpu": " cpu", "device": "device:", "placed": "on",
     "back_to": "to", "be_run": "run on", "raised": "OwnError: ", "error_class": "LinkError:",
-    "xpu_build": "2+xpu", "gpu_word": "NVRTC",
+    "xpu_build": "2+xpu", "word": "gfx900", "gpu_word": "NVRTC",
     "a_model": " the model", "names_gpu": " wake the GPU",
     "went_wrong": " start failed", "ran_out": " ran out of memory", "capability": "Ampere",
     "is_absent": " not found", "permissive": " tclass=chr_file permissive=1",

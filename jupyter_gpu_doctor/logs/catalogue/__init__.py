@@ -1,6 +1,7 @@
 """What logs say and what it means. Data only."""
 
 from . import (
+    amd,
     builds,
     devices,
     frameworks,
@@ -15,6 +16,6 @@ from . import (
     work,
 )
 
-_OF_THE_MACHINE = (host, devices, libraries, windows, makers, surroundings)
+_OF_THE_MACHINE = (host, devices, libraries, windows, amd, makers, surroundings)
 _SUBJECTS = (*_OF_THE_MACHINE, builds, frameworks, work, statuses, symptoms, signs)
 MESSAGES = dict(entry for subject in _SUBJECTS for entry in subject.MESSAGES.items())

@@ -117,8 +117,8 @@ ADVICE = [
     Advice(
         [Code.GPU_ARCHITECTURE_UNSUPPORTED],
         "Install a ROCm build that has code for this GPU, whose gfx number rocminfo shows. On "
-        "Linux, a card close to a supported one may run with HSA_OVERRIDE_GFX_VERSION, such as "
-        "10.3.0 for a gfx1031.",
+        "Linux, if the same code works in a terminal, see whether HSA_OVERRIDE_GFX_VERSION is set "
+        "there, and give the kernel the same value.",
         maker=Maker.AMD,
     ),
     Advice(

@@ -59,7 +59,8 @@ _SO = rb"[a-z0-9_+-]{0,40}\.(?:so(?:\.\d{1,4}){0,4}|(?:\d{1,2}\.){0,3}dylib)(?![
 _NVIDIAS = [family.name for family in nvidia.VENDOR.libraries]
 # NCCL looks for libnccl-net and its other plugins in every healthy run.
 _LOOKALIKES = _stems([*nvidia.VENDOR.lookalikes, "libnccl-"])
-_OTHERS = rb"hip|amdhip|roc[bfmrst]|miopen|[a-z0-9_-]{1,30}[_-]cuda"  # AMD's, and frameworks' own
+_AMDS = rb"hip|amdhip|amd_comgr|hsa-runtime|rccl|roc[bfmrst]|miopen"
+_OTHERS = _AMDS + rb"|[a-z0-9_-]{1,30}[_-]cuda"  # and frameworks' own
 _LIBRARY = rb"lib(?!%b)(?:%b|%b)" % (_LOOKALIKES, _stems([*_NVIDIAS, *nvidia.UNCHECKED]), _OTHERS)
 _DLL = (
     rb"(?<![a-z0-9])(?:cu[bdfprs]|nv|zlibwapi|amdhip|llama|[a-z0-9_]{1,30}[_-](?:cuda|nvrtc))"
@@ -85,6 +86,7 @@ FIELDS = {
     "any_library": rb"lib" + _SO,
     "folder": rb"(?:/[^ '\r\n:;]{0,300}/)?",
     "folders": rb"[:;]?[/$~.][^ '\r\n,)]{0,1500}",
+    "word": rb"[a-z0-9_.]{1,20}",
     "symbol": rb"[a-z0-9_]{1,200}",
     "gpu_symbol": rb"_{0,2}%b\w{0,80}" % _stems(_NVIDIAS),
     "component": _opening(nvidia.COMPONENTS),

@@ -16,7 +16,10 @@ class OperatingSystem(Enum):
 class Maker(Enum):
     """Likewise, and NVIDIA needs none."""
 
-    AMD = r"\bhip(?:\b|error|blas)|rocm|rocblas|miopen|amdgpu|amdhip|hsa_|/dev/kfd|\brock module"
+    AMD = (
+        r"\bhip(?:\b|_?error|blas)|rocm|rocblas|miopen|amdgpu|amdhip|hsa_|/dev/kfd|\brock module"
+        r"|lib(?:hip|hsa|amd_|rccl|roc[frst])"
+    )
     APPLE = r"\bmps(?: backend| device|:0|float)|\bmetal\b"
     INTEL = r"\bxpu\b"
 
