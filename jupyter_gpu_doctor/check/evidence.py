@@ -94,7 +94,7 @@ def _with_unseen_mask(observer: Observer, kernel: Side) -> tuple[Side, str | Non
     way_out = "Only a check from inside, as by %gpudoctor, can tell"
     if not other["gpus"]:
         return kernel, f"{mask}='{sign.mask}' hides every GPU, and {sign.text}. {way_out}"
-    started = f"it started with {mask}='{target.env.get(mask)}', which hides every GPU"
+    started = f"the kernel started with {mask}='{target.env.get(mask)}', which hides every GPU"
     return {**kernel, "compute": other}, f"{started}, but {sign.text}. {way_out}"
 
 

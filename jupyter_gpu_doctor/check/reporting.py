@@ -25,7 +25,8 @@ from .verdict import limits_of, reason, ruled_out, summary_of, verdict_of, why_u
 
 ABSENT = "-"
 _ANOTHER_KERNEL = Remedy(
-    "This kernel is meant to run on the CPU. For a GPU, choose another in Kernel > Change Kernel.",
+    "This kernel is meant to run on the CPU. For a GPU, choose another kernel in Kernel > Change "
+    "Kernel.",
     obstacle="this kernel is meant to run on the CPU",
 )
 
@@ -109,7 +110,10 @@ def not_checked(target: Target, reason: str, settings: SiteSettings) -> Report:
 def given_up(noun: str, options: Options, error: Exception, check: Deadline) -> Report:
     found = report.unchecked(noun, reason(error, check), options.pid)
     if not isinstance(error, OSError):
-        hint = "A dead network mount can cause this; --timeout allows a slow one more time."
+        hint = (
+            "A dead network mount can cause this. If the disk is only slow, check again with "
+            "--timeout 60."
+        )
         found["limits"] = [hint]
     site.add_words(found, options.settings)
     return _redacted(found, os.path.expanduser("~"), set(), may_hang=True)
@@ -185,7 +189,7 @@ def _interpreters(case: Case, sides: list[Side]) -> list[Row]:
         found = side["interpreter"]
         return f"{found['executable']}  ({found['version']})" if found else "did not start"
 
-    rows = [Row.comparing("interpreter probed", [interpreter(side) for side in sides])]
+    rows = [Row.comparing("Python that was tested", [interpreter(side) for side in sides])]
     own = case.kernel["interpreter"]
     if case.shell and case.witness and case.witness.live and own:
         ours, theirs = own["executable"], case.witness.python or "none on PATH"

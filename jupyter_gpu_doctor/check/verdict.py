@@ -41,20 +41,24 @@ def _what_works(case: Case) -> str:
         loaded = {item["name"] for subject in case.deciding for item in subject.libraries}
         loads = f"all {len(loaded)} libraries load" if len(loaded) > 1 else "its library loads"
         said = f"{titles} can use the GPU in {noun} ({models}): "
-        asked = f"asked in a new process, it lists {gpus}."
+        asked = f"a new process lists {gpus}."
         said += f"the driver lists {gpus}, and {loads}." if case.vendor.driver else asked
     else:
         said = f"{capitalised(noun)} sees {gpus} ({models}); "
         said += "only the driver was checked, not a framework."
     said += _memory(case)
     unable = [s for s in case.subjects if s.imported and s not in case.deciding and not s.usable]
-    for usable, ending in ((False, "cannot use it"), (None, "could not be checked")):
+    for usable, ending in ((False, "cannot use the GPU"), (None, "could not be checked")):
         named = [s.title for s in unable if s.usable is usable and not is_meant_for_the_cpu(s)]
         said += f" {listed(named)} {ending}." if named else ""
     if programs := [subject.title for subject in case.deciding if subject.is_program]:
         said += f" {listed(programs)} {agree(programs, 'finds its', 'find their')} libraries."
     if (test := lead.smoke_test) and test["outcome"] == "ok":
-        said += " A real operation ran on it." if test["name"] else " A context was created on it."
+        said += (
+            " A real operation ran on the GPU."
+            if test["name"]
+            else " A context was created on the GPU, which is the first step of any work there."
+        )
     return said
 
 
@@ -83,7 +87,7 @@ def _what_fails(case: Case) -> str:
         return first
     where = case.witness.where
     if not there.usable:
-        return f"{first} It fails in {where} too."
+        return f"{first} The same check fails in {where} too."
     can = f"In {where} it can" if named else f"{capitalised(where)} can"
     return f"{first} {can} ({phrases.gpu_names(there.gpus)})."
 
@@ -106,16 +110,19 @@ def ruled_out(case: Case) -> list[str]:
 def limits_of(case: Case) -> list[str]:
     target, said = case.target, []
     if target.started_with:
-        said.append(f"It was started for this check, with {target.started_with}.")
+        what = "Python process" if target.kind == "python" else "kernel"
+        said.append(f"A new {what} was started for this check, with {target.started_with}.")
     if target.across_wsl:
         said.append(target.across_wsl)
     if target.kind == "pid":
         because = f", since {target.unasked}" if target.unasked else ""
-        said.append(f"It was seen from outside{because}, so changes made in a cell are not known.")
+        said.append(
+            f"The kernel was seen from outside{because}, so changes made in a cell are not known."
+        )
     if target.spec and not target.spec.argv:
         said.append(f"The kernelspec {target.spec.file} is damaged, so no new kernel will start.")
     if target.stand_in:
-        said.append(f"The doctor's own Python stood in, since {target.stand_in}.")
+        said.append(f"The doctor's own Python stood in for the kernel's, since {target.stand_in}.")
     if case.options.deep and not case.vendor.driver:
         said.append(f"--deep runs no operation on {case.vendor.maker}'s GPUs.")
     if case.witness and case.witness.remark:
@@ -127,11 +134,13 @@ def limits_of(case: Case) -> list[str]:
         if framework["build"] == "gpu" and (optional := framework["optional"]):
             said.append(
                 f"{framework['title']} can also use {listed(optional, 3)}, which "
-                f"{agree(optional, 'does', 'do')} not load. It may well do without."
+                f"{agree(optional, 'does', 'do')} not load. Most work may well do without."
             )
     for failure in case.kernel["failures"]:
         if failure["kind"] == "failure" and failure not in case.lead.failures:
-            said.append(f"The probe failed while {worded(failure['step'])} ({failure['detail']}).")
+            said.append(
+                f"A test process failed while {worded(failure['step'])} ({failure['detail']})."
+            )
     for library in () if case.experiments.cure else experiment.suspects(case.lead, case.vendor):
         for copy in library_causes.foreign_copies(case.survey, library["name"])[:1]:
             said.append(f"{copy['path']} was not tried, since {phrases.open_to(copy['outsider'])}.")

@@ -302,7 +302,7 @@ def _why_unknown(
         if failure["kind"] == "hang":
             return f"no answer came in time from {worded(failure['step'])}"
         if failure["kind"] == "failure":
-            return f"the probe failed while {worded(failure['step'])} ({failure['detail']})"
+            return f"a test process failed while {worded(failure['step'])} ({failure['detail']})"
     vendor = vendors.named(side["vendor"])
     if not vendor.driver and not (framework and framework["build"] in ("other", "unreadable")):
         asked = f"{vendor.maker}'s GPUs are checked only by asking PyTorch, TensorFlow or JAX"
@@ -319,7 +319,7 @@ def _why_unknown(
         return framework["detail"]
     unloaded = framework and framework["build"] == "gpu" and not framework["libraries"]
     if unloaded or (side["compute_libraries"] if "image" in side else compute) is None:
-        return "the probe did not get as far as the driver"
+        return "the test process did not get as far as the driver"
     return None
 
 
@@ -342,7 +342,7 @@ def _gpu_obstacles(side: Side, compute: Listing | None) -> dict[Kind, str]:
     if all(_is_lost(side, gpu) for gpu in gpus):
         return {Kind.LOST: "has only GPUs that the driver can no longer reach"}
     if host and barring(host["nodes"], _closed_to_the_kernel_alone(host)):
-        return {Kind.NODES_CLOSED: "may not open the GPU's device nodes"}
+        return {Kind.NODES_CLOSED: "may not open the GPU's device files"}
     if sum(claim.blocks for claim in claims(side, compute)) == len(gpus):
         return {Kind.BUSY: "finds every GPU taken"}
     return {}

@@ -6,12 +6,28 @@ from collections.abc import Sequence
 
 from ..probe import vendors
 from ..probe.runtime.steps import worded
-from ..probe.vendors.vendor import ASKED_IN_VAIN
+from ..probe.vendors.vendor import ASKED_IN_VAIN, Status, Vendor
 from .assess import Subject
 from .facts import Gpu, Holder, Library, Listing, Outsider
 from .text import listed
 
 _RULES = {"cache": "ld.so.cache", "default": "system folder", "unknown": "found by the loader"}
+# Each completes "CUDA ...".
+_STATUSES = {
+    Status.NO_DEVICE: "finds no GPU",
+    Status.NOT_INITIALIZED: "cannot start",
+    Status.STUB: "reaches only a stand-in for the driver",
+    Status.MISMATCH: "finds that the driver's parts are of different versions",
+    Status.COMPAT_REFUSED: "may not use a newer driver library on this card",
+    Status.FABRIC_NOT_READY: "is waiting for the links between the GPUs",
+    Status.SHARING_REFUSED: "is turned away by the server that shares out the GPU",
+    Status.UNAVAILABLE: "finds the GPU busy or unavailable",
+    Status.OUT_OF_MEMORY: "finds no free memory on the GPU",
+    Status.SYSTEM_CALL_FAILED: "is refused a call by the operating system",
+    Status.SYMBOL_NOT_FOUND: "lacks a function of the driver",
+    Status.HARDWARE_ERROR: "reports a hardware error",
+    Status.UNKNOWN_ERROR: "fails without saying why",
+}
 
 
 def rule_name(rule: str) -> str:
@@ -39,6 +55,19 @@ def failed_call(listing: Listing) -> str:
     if listing["code"] == ASKED_IN_VAIN:
         return f"{listing['call']} says: {listing['error']}"
     return f"{listing['call']} returns {listing['code']} ({listing['error']})"
+
+
+def status(vendor: Vendor, code: int | None) -> str:
+    """What a number from the driver says, in words."""
+    return f"{vendor.api} {_STATUSES.get(vendor.status(code) or Status.NO_DEVICE, 'fails')}"
+
+
+def with_number(vendor: Vendor, code: int | None) -> str:
+    return f"{status(vendor, code)} (error {code})"
+
+
+def driver_answer(vendor: Vendor, listing: Listing) -> str:
+    return f"{status(vendor, listing['code'])}: {failed_call(listing)}."
 
 
 def library_state(library: Library | None) -> str:
@@ -88,5 +117,6 @@ def libraries(found: Sequence[Library]) -> str:
         return f"{len(found)} {vendor.api} libraries"
     if len(found) > 1:
         return f"{len(found)} libraries"
-    is_the_drivers = vendor and name in vendor.driver_libraries
-    return f"the {vendor.maker} driver's {name}" if vendor and is_the_drivers else name
+    if vendor and name in vendor.driver_libraries:
+        return f"the {vendor.maker} driver's library {name}"
+    return f"the {vendor.api} library {name}" if vendor else f"the library {name}"

@@ -10,7 +10,7 @@ from ..probe import vendors
 from ..probe.vendors import nvidia
 from .changes import Change
 from .facts import Manager
-from .text import shell_word
+from .text import shell_value, shell_word
 from .variables import ON_WINDOWS
 
 Values = Mapping[str, str | None]  # of variables; None unsets
@@ -229,7 +229,7 @@ class Command(Enum):
 
     @property
     def parameters(self) -> set[str]:
-        return set(PLACEHOLDER.findall(self.value)) - _SYNTAXES.keys()
+        return set(PLACEHOLDER.findall(self.value)) - _SYNTAXES
 
     @property
     def hub_class(self) -> str | None:
@@ -255,8 +255,10 @@ class Call(NamedTuple):
         """Users' text is quoted, in a way that survives the writing of `home` as ~."""
 
         def filled(name: str) -> Sequence[str]:
-            if name in _SYNTAXES:
-                return _SYNTAXES[name](self.variables)
+            if name in _SHELL_SYNTAXES:
+                return _SHELL_SYNTAXES[name](self.variables, home)
+            if name in _FILE_SYNTAXES:
+                return _FILE_SYNTAXES[name](self.variables)
             if name == "code":
                 return self.arguments[name]
             if name == "vendor":
@@ -286,19 +288,19 @@ def _set(values: Values) -> list[tuple[str, str]]:
     return [(name, value) for name, value in values.items() if value is not None]
 
 
-def _pairs(values: Values) -> list[str]:
-    return [f"{name}={shell_word(value)}" for name, value in _set(values)]
+def _pairs(values: Values, home: str) -> list[str]:
+    return [f"{name}={shell_value(value, home)}" for name, value in _set(values)]
 
 
-def _exports(values: Values) -> list[str]:
+def _exports(values: Values, home: str = "") -> list[str]:
     return [
-        f"unset {name}" if value is None else f"export {name}={shell_word(value)}"
+        f"unset {name}" if value is None else f"export {name}={shell_value(value, home)}"
         for name, value in values.items()
     ]
 
 
-def _env_arguments(values: Values) -> list[str]:
-    return [f"-u {name}" for name, value in values.items() if value is None] + _pairs(values)
+def _env_arguments(values: Values, home: str) -> list[str]:
+    return [f"-u {name}" for name, value in values.items() if value is None] + _pairs(values, home)
 
 
 def _unit_lines(values: Values) -> list[str]:
@@ -321,18 +323,27 @@ def _yaml_items(values: Values) -> list[str]:
     return [line for item in items for line in item]
 
 
-_SYNTAXES: dict[str, Callable[[Values], list[str]]] = {
+def _each_pair(prefix: str) -> Callable[[Values, str], list[str]]:
+    return lambda values, home: [prefix + pair for pair in _pairs(values, home)]
+
+
+# A shell reads these, so they can write the home folder as $HOME.
+_SHELL_SYNTAXES: dict[str, Callable[[Values, str], list[str]]] = {
     "exports": _exports,
     "env_arguments": _env_arguments,
+    "e_options": _each_pair("-e "),
+    "env_options": lambda values, home: [
+        f"--env {n} {shell_value(v, home)}" for n, v in _set(values)
+    ],
+    "apptainer_exports": _each_pair("export APPTAINERENV_"),
+    "singularity_exports": _each_pair("export SINGULARITYENV_"),
+    "env_flags": _each_pair("--env="),
+}
+_FILE_SYNTAXES: dict[str, Callable[[Values], list[str]]] = {
     "unit_lines": _unit_lines,
     "json_members": _json_members,
     "yaml_items": _yaml_items,
     "unquoted_pairs": lambda values: [f"{name}={value}" for name, value in _set(values)],
-    "e_options": lambda values: [f"-e {pair}" for pair in _pairs(values)],
-    "env_options": lambda values: [f"--env {n} {shell_word(v)}" for n, v in _set(values)],
-    "apptainer_exports": lambda values: [f"export APPTAINERENV_{it}" for it in _pairs(values)],
-    "singularity_exports": lambda values: [f"export SINGULARITYENV_{it}" for it in _pairs(values)],
-    "env_flags": lambda values: [f"--env={pair}" for pair in _pairs(values)],
     "python_dict": lambda values: [repr(dict(_set(values)))],
     "python_arguments": lambda values: [", ".join(repr(f"{n}={v}") for n, v in _set(values))],
     "python_exports": lambda values: [repr("\n".join(_exports(values)))],
@@ -340,6 +351,7 @@ _SYNTAXES: dict[str, Callable[[Values], list[str]]] = {
         repr("\n".join([*_exports(values), Command.SLURM_EXPORT.value]))
     ],
 }
+_SYNTAXES = {*_SHELL_SYNTAXES, *_FILE_SYNTAXES}
 
 
 class Install(NamedTuple):
@@ -383,7 +395,9 @@ class Remedy(NamedTuple):
         return lines_of(self.calls, home)
 
     def after(self, sentence: str) -> "Remedy":
-        return self._replace(text=f"{sentence} {self.text}")
+        """Words that end in a comma make one sentence with its first."""
+        first = self.text[:1].lower() if sentence.endswith(",") else self.text[:1]
+        return self._replace(text=f"{sentence} {first}{self.text[1:]}")
 
 
 def by_admin(

@@ -35,6 +35,10 @@ class Origin(NamedTuple):
     text: str  # completes "this line ..."
     quote: str | None = None
 
+    @property
+    def place(self) -> str:
+        return f"line {self.line} of {self.file}" if self.line else self.file
+
 
 @dataclass(frozen=True)
 class Finding:

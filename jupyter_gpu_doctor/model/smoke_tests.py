@@ -15,9 +15,13 @@ def ended_in(case: Case, outcome: str) -> list[SmokeTest]:
 
 
 def evidence(case: Case, smoke_test: SmokeTest) -> list[str]:
-    said = ["The GPU is listed; this comes only when it is first used."] if case.lead.gpus else []
+    said = (
+        ["The driver lists the GPU, and the failure comes only at its first use."]
+        if case.lead.gpus
+        else []
+    )
     if smoke_test["native_library"]:
-        said.append(f"It was inside {smoke_test['native_library']}.")
+        said.append(f"The failure was inside {smoke_test['native_library']}.")
     if smoke_test["python_stack"]:
         said.append(f"Python was at {', called from '.join(reversed(smoke_test['python_stack']))}.")
     theirs = {test["name"]: test for test in smoke_tests_of(case.shell)}.get(smoke_test["name"])
@@ -25,7 +29,7 @@ def evidence(case: Case, smoke_test: SmokeTest) -> list[str]:
         alike = (theirs["outcome"], theirs["step"]) == (smoke_test["outcome"], smoke_test["step"])
         fails = f"fails {'the same' if alike else 'another'} way"
         outcome = "works" if theirs["outcome"] == "ok" else fails
-        said.append(f"In {case.witness.where} it {outcome}.")
+        said.append(f"In {case.witness.where}, the same test {outcome}.")
         limits = case.shell["deep"]["limits"]
         for name, value in case.kernel["deep"]["limits"].items():
             if (other := limits.get(name, value)) != value:
@@ -50,7 +54,10 @@ def _failure(subject: Subject) -> tuple[frozenset[Symptom], list[str]]:
     smoke_test = subject.smoke_test
     if not smoke_test or smoke_test["name"] != subject.name:
         return frozenset(), []
-    said = f"While {worded(smoke_test['step'])}, it said: {(smoke_test['detail'] or '')[:300]}"
+    said = (
+        f"While {worded(smoke_test['step'])}, the test failed with: "
+        f"{(smoke_test['detail'] or '')[:300]}"
+    )
     return subject.symptoms & {Symptom(Kind.SMOKE_TEST, subject.name)}, [said]
 
 

@@ -5,8 +5,8 @@ from .facts import Inside
 from .notebook import Recheck
 
 _UNASKED = {
-    "hung": "a copy of it gave no answer in time",
-    "refused": "the system would not make a copy of it",
+    "hung": "a copy of the kernel gave no answer in time",
+    "refused": "the system would not make a copy of the kernel",
     "impossible": "Windows cannot make a copy of a running kernel",
 }
 
@@ -39,7 +39,7 @@ def doubt(recheck: Recheck | None) -> str | None:
     if recheck and recheck.get("copy_rejected"):
         return "the driver refused a copy of this kernel"
     if recheck and recheck.get("has_loaded_driver"):
-        return "this kernel has changed which GPUs it may see, and its driver has given it none"
+        return "this kernel has changed which GPUs it may see, and has got none from the driver"
     return None
 
 

@@ -47,6 +47,18 @@ def shell_word(text: str, home: str = "") -> str:
     return shlex.quote(text)
 
 
+def shell_value(text: str, home: str = "") -> str:
+    """For a variable, with the home as $HOME: shells expand a ~ there only now and then."""
+    if os.name == "nt" or not home.strip("/"):
+        return shell_word(text)
+    parts = re.split(rf"(?<![^:= ]){re.escape(home.rstrip('/'))}(?![^/:])", text)
+    if len(parts) == 1:
+        return shell_word(text)
+    if re.fullmatch(r"[\w@%+=:,./ -]*", "".join(parts)):
+        return f'"{"$HOME".join(parts)}"'
+    return '"$HOME"'.join(part and shell_word(part) for part in parts)
+
+
 def windows_word(text: str) -> str:
     """Quoted alike for cmd, for PowerShell and for a cell. Only double quotes suit them all."""
     if _UNPRINTABLE.search(text) or re.search(_EXPANDED_IN_QUOTES, text):

@@ -19,6 +19,12 @@ from . import dlls, fixability, launchers, origins, windows
 NEW_KERNEL = "shut the kernel down and select it again (Restart does not re-read kernel.json)"
 _RELOAD_VS_CODE = 'run "Developer: Reload Window" from the Command Palette of VS Code'
 RESTART = Remedy("Restart the kernel (Kernel > Restart Kernel) and run your cells again.")
+# Outside the kernel's container, system or account.
+_TYPED_ELSEWHERE = (
+    *(Command.DOCKER_VARIABLES, Command.PODMAN_VARIABLES, Command.DOCKER_STACKS_VARIABLES),
+    *(Command.SUDO_VARIABLES, Command.SUDO_SINGLEUSER_VARIABLES, Command.WSL_VARIABLES),
+    Command.ENV_VARIABLES,
+)
 
 
 def with_proof(case: Case, finding: Finding) -> Finding:
@@ -27,10 +33,10 @@ def with_proof(case: Case, finding: Finding) -> Finding:
     cured = [s for s in case.subjects if s.symptoms & cure.symptoms]
     after = assess.subject_named(cure.after, (cured or case.subjects)[0].name)
     gpus = phrases.gpu_names(after.gpus) if after else ""
-    loads = "loads everything and " if any(subject.failed for subject in cured) else ""
+    loads = "loads every library and " if any(subject.failed for subject in cured) else ""
     only = "only " if len(cure.changes) == 1 else ""
     made = only + described(cure.changes) or "nothing changed"
-    again = "; unchanged, it fails again" if cure.changes else ""
+    again = ". Unchanged, the same test fails" if cure.changes else ""
     proof = f"with {made}, a fresh process {loads}finds the GPU ({gpus}){again}"
     return replace(finding, proof=proof)
 
@@ -40,10 +46,13 @@ def unproven(case: Case) -> list[str]:
     if case.experiments.cure:
         return []
     if case.experiments.out_of_time:
-        return ["The time ran out before this was proven; --timeout 60 allows more."]
+        return [
+            "The time ran out before this cause was proven. Check again with --timeout 60 to "
+            "allow more."
+        ]
     if case.experiments.trials:
         tried = count(len(case.experiments.trials), "experiment")
-        return [f"Not proven: {tried} did not bring the GPU, so there may be a second fault."]
+        return [f"Not proven: {tried} did not make the GPU work, so there may be a second fault."]
     return []
 
 
@@ -77,7 +86,9 @@ def fix(case: Case, changes: Sequence[Change], proven: bool = True) -> Remedy:
         if proven and not obstacle and not case.options.image:  # `fix` needs a GPU to try it
             by_fix = automatic(case, "changes this kernel's kernel.json")
             if ON_WINDOWS and not remedy.file:
-                by_fix = by_fix._replace(lasting=remedy.after("There is a cure for every kernel."))
+                by_fix = by_fix._replace(
+                    lasting=remedy.after("You can also make the change for every kernel.")
+                )
             remedy = by_fix._replace(lasting=by_fix.lasting or remedy.lasting)
     return remedy._replace(changes=changes, obstacle=obstacle)
 
@@ -122,13 +133,13 @@ def _in_a_hook(case: Case, changes: Sequence[Change]) -> Setting | None:
 def _unusual(case: Case, changes: Sequence[Change], proven: bool) -> Remedy | None:
     for action, variable, value in changes:
         if action == "remove" and not proven and origins.preloaded_for_all(case, variable, value):
-            text = f"An admin takes {value} out of {SYSTEM_PRELOADS}. {RESTART.text}"
+            text = f"Have an admin take {value} out of {SYSTEM_PRELOADS}. {RESTART.text}"
             return by_admin(text)
     if path := fixability.temporary_path(changes):
         return Remedy(
             f"The kernel needs {path}, which {runner_of(path)} may delete at any time. Install "
-            "the packages that provide it in a project or an environment of your own, start "
-            "Jupyter from there, and check again."
+            "the packages that provide that path in a project or an environment of your own, "
+            "start Jupyter from there, and check again."
         )
     if any(change.action == "set" and change.variable not in SHOWN for change in changes):
         return Remedy(
@@ -137,8 +148,9 @@ def _unusual(case: Case, changes: Sequence[Change], proven: bool) -> Remedy | No
     is_fixed = set(map(str, changes)) <= set(case.fixed_by)  # the undo record has them in words
     if is_fixed and not fixability.is_for_vs_code(case.target):
         return Remedy(
-            "A fix is in place already, and this kernel is from before it. Shut it down, and "
-            "select the fixed one in Kernel > Change Kernel. Restart is not enough."
+            "A fix is in place already, but this kernel started before it was made. Shut the "
+            "kernel down, and select the fixed one in Kernel > Change Kernel. Restart is not "
+            "enough."
         )
     return None
 
@@ -237,9 +249,11 @@ def _by_hand(case: Case, changes: Sequence[Change]) -> Remedy:
     else:
         what = "Python" if target.kind == "python" else "Jupyter"
         exports = Command.SHELL_VARIABLES(_values(target.exec_env, plain))
-        remedy = Remedy(f"Run this in the terminal, then start {what} from it:", [exports])
+        remedy = Remedy(f"Run this in a terminal, then start {what} from that terminal:", [exports])
     if preparation:
-        remedy = remedy.after("Make a folder of links with the first command.")
+        remedy = remedy.after(
+            "The first command makes a folder of links to just the GPU libraries."
+        )
     return remedy._replace(commands=[*preparation, *remedy.commands], lasting=lasting)
 
 
@@ -268,14 +282,23 @@ def _modules_for(case: Case, changes: Sequence[Change]) -> list[str]:
 
 def _at_the_launcher(target: Target, launcher: launchers.Launcher, values: Values) -> Remedy:
     remedy = launcher.configure(values)
-    if target.home.strip("/") and any(target.home + "/" in line for line in remedy.lines()):
-        # The report shows the home as ~, which no launcher expands.
-        return remedy._replace(text=f"{remedy.text.rstrip(':')} (write ~ out in full):")
-    return remedy
+    home = target.home.rstrip("/")
+    if ON_WINDOWS or not (home and any(f"{home}/" in line for line in remedy.lines())):
+        return remedy
+    if any(f"{home}/" in line for line in remedy.lines(home)):  # the report will show it as ~
+        note = "Where ~ stands below, write the full path of your home folder."
+    elif remedy.calls[-1].command in _TYPED_ELSEWHERE:
+        note = (
+            "If the kernel's home folder is not the HOME of the terminal where you type this, "
+            "write its path in full."
+        )
+    else:
+        return remedy
+    return remedy._replace(text=f"{remedy.text.rstrip(':.')}. {note}")
 
 
 def _with_activation(case: Case, changes: Sequence[Change]) -> Remedy:
-    text = "Activate the environment in the terminal, then start Jupyter from it."
+    text = "Activate the environment in a terminal, then start Jupyter from that terminal."
     is_conda = changes[0].variable == CONDA_PREFIX
     call = (Command.CONDA_ACTIVATE if is_conda else Command.VENV_ACTIVATE)(prefix=changes[0].value)
     if not changes[1:]:

@@ -107,7 +107,7 @@ def against_changing(target: Target, change: Change) -> str | None:
     mask, in_the_spec = target.exec_env.get(name), target.spec and name in target.spec.env
     own = mask != target.env.get(name) or in_the_spec or _set_by_a_wrapper(target, name)
     if not own and mask is not None and hides_on_purpose(mask):
-        return f"the kernel inherits {name}='{mask}', and whoever set that may have meant it"
+        return f"the kernel inherits {name}='{mask}', and whoever set that value may have meant it"
     return None
 
 
@@ -139,7 +139,7 @@ def _against_writing(target: Target, change: Change) -> str | None:
     if set_by_code(target, change):
         return f"{name} is set by code that runs in the kernel, after kernel.json has been read"
     if change.action == "set" and (name not in variables.SHOWN or name == "PATH"):
-        return f"it would have to copy your shell's {name} into a file"
+        return f"the fix would have to copy your shell's {name} into a file"
     can_run_our_lines = target.spec and "-m" in target.spec.argv and is_python(target.spec.argv[0])
     if variables.ON_WINDOWS and needs_a_script(target, change) and not can_run_our_lines:
         return "that takes a few lines of Python, and this kernel is not started by `python -m`"

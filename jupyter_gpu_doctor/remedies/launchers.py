@@ -74,8 +74,8 @@ class HostedService(NamedTuple):
     gpu_setting: str
 
 
-_INHERITS = "It has the variables of the shell that submitted it, as they were then,"
-_STARTS_BARE = "It has none of the submitting shell's variables without `qsub -V`,"
+_INHERITS = "The job has the variables that your shell had when you submitted it,"
+_STARTS_BARE = "Without `qsub -V`, the job has none of the submitting shell's variables,"
 _SCHEDULERS = {
     "Slurm": Scheduler(
         _INHERITS,
@@ -107,35 +107,37 @@ _TORQUE = _SCHEDULERS["PBS"]._replace(
     in_ondemand=Command.TORQUE_ONDEMAND,
 )
 
-_IN_THE_IMAGE = "For every kernel, put it in the image with ENV, or start the container with:"
+_IN_THE_IMAGE = (
+    "For every kernel, set the variable in the image with ENV, or start the container like this:"
+)
 CONTAINERS = {
     "Docker": Container(
         Remedy(_IN_THE_IMAGE, [Command.DOCKER_VARIABLES]),
-        "the run command, or the image's ENV",
+        "the container's run command, or the image's ENV",
         Remedy(
-            "Start a new container with the GPUs; restarting this one keeps its options. "
-            "The host needs NVIDIA's Container Toolkit. In a Compose file, it is `gpus: all`.",
+            "Start a new container with the GPUs, since a restart keeps the old options. The host "
+            "needs NVIDIA's Container Toolkit. In a Compose file, write `gpus: all`.",
             [Command.DOCKER_GPUS],
         ),
         "DockerSpawner",
         Remedy("Start a new container with the group:", [Command.DOCKER_GROUP]),
-        Remedy("For the first:", [Command.DOCKER_MIG]),
+        Remedy("To give a new container the first instance:", [Command.DOCKER_MIG]),
     ),
     "Podman": Container(
         Remedy(_IN_THE_IMAGE, [Command.PODMAN_VARIABLES]),
-        "the run command, or the image's ENV",
+        "the container's run command, or the image's ENV",
         by_admin(
-            "On the host, which needs NVIDIA's Container Toolkit, describe the GPUs once and start "
-            "a new container with them (Podman 5 also takes --gpus all):",
+            "Run this on the host, to describe the GPUs to Podman and start a new container with "
+            "them. The host needs NVIDIA's Container Toolkit. Podman 5 also takes --gpus all.",
             [Command.GENERATE_CDI, Command.PODMAN_GPUS],
         ),
         "DockerSpawner",
         Remedy(
-            "On the host, join the group that owns the nodes, and start a new container that "
-            "keeps your groups:",
+            "On the host, join the group that owns the GPU's device files, and start a new "
+            "container that keeps your groups:",
             [Command.PODMAN_GROUPS],
         ),
-        Remedy("For the first:", [Command.PODMAN_MIG]),
+        Remedy("To give a new container the first instance:", [Command.PODMAN_MIG]),
     ),
     "Kubernetes": Container(
         Remedy(
@@ -150,7 +152,7 @@ CONTAINERS = {
         ),
         "KubeSpawner",
         Remedy("Add the group to the pod's spec:", [Command.POD_GROUP]),
-        Remedy("Ask for one, such as:", [Command.POD_MIG]),
+        Remedy("Ask for an instance in the pod's limits, such as:", [Command.POD_MIG]),
         "pod",
     ),
     "Apptainer": Container(
@@ -169,25 +171,27 @@ CONTAINERS = {
     ),
     "Flatpak": Container(
         Remedy(
-            "For every kernel, run this outside the app, with its id for APP, and open it anew:",
+            "For every kernel, run this outside the app, with the app's id in place of APP. Then "
+            "open the app again:",
             [Command.FLATPAK_VARIABLES],
         ),
         "the app's overrides, or the session that opens it",
         Remedy(
-            "In a terminal outside the app, run this. Then open it anew:", [Command.FLATPAK_GPUS]
+            "Run this in a terminal outside the app, then open the app again:",
+            [Command.FLATPAK_GPUS],
         ),
         noun="sandbox",
     ),
     "Snap": Container(
         Remedy(
             "A snap drops the LD_ variables of whatever starts it. For every kernel, open a shell "
-            "inside it, with its name for APP, and start Jupyter there:",
+            "inside the snap, with the snap's name in place of APP, and start Jupyter there:",
             [Command.SNAP_SHELL, Command.ENV_VARIABLES],
         ),
         "",
         Remedy(
-            "Run this in a terminal, and start the snap anew. If the snap has no such plug, "
-            "run Jupyter from a virtual environment or from conda instead.",
+            "Run this in a terminal, and start the snap again. If the snap has no such plug, run "
+            "Jupyter from a virtual environment or from conda instead.",
             [Command.SNAP_GPUS],
         ),
         noun="sandbox",
@@ -198,7 +202,8 @@ CONTAINERS = {
         ),
         "",
         Remedy(
-            "On the host, give it the GPU and the driver's libraries. With LXD or Incus:",
+            "On the host, give the container the GPU and the driver's libraries. With LXD or "
+            "Incus:",
             [Command.LXC_GPUS],
         ),
     ),
@@ -221,32 +226,34 @@ _FAULTS_OF_THE_HOST = (
 
 _SERVICE = Launcher(
     "a service",
-    "It was started as systemd or a hub would start it, and they read no rc file.",
+    "The kernel was started as systemd or a hub would start it, and they read no shell start-up "
+    "file, such as .bashrc.",
     Remedy("Add this to the service's unit file:", [Command.UNIT_VARIABLES], is_alternative=True),
 )
 _SUDO = Launcher(
     "sudo",
     "Jupyter was started through sudo, which drops every LD_ variable.",
     by_admin(
-        "For every kernel, start Jupyter without sudo, or set it after sudo:",
+        "For every kernel, start Jupyter without sudo, or set the variable after sudo:",
         [Command.SUDO_VARIABLES],
     ),
 )
 _SUDO_IN_DOCKER_STACKS = _SUDO._replace(
     remedy=by_admin(
         "For every kernel, use a Jupyter Docker Stacks image from September 2023 or later, or do "
-        "not start the container as root. Or set it after sudo, in the container's command:",
+        "not start the container as root. Or set the variable after sudo, in the container's "
+        "command:",
         [Command.DOCKER_STACKS_VARIABLES],
     )
 )
 _PAST_AN_IMAGES_SUDO = by_admin(
-    "The image starts the server through sudo, which drops this even if the hub sets it. "
-    "For every user, have the image's start script set it afterwards:",
+    "The image starts the server through sudo, which drops the variable even if the hub sets it. "
+    "For every user, have the image's start script set the variable afterwards:",
     [Command.SUDO_SINGLEUSER_VARIABLES],
 )
 VS_CODE = Launcher(
     "VS Code",
-    "VS Code started this kernel, with the environment that it had when it was opened.",
+    "VS Code started this kernel, with the variables that VS Code had when you opened it.",
     Remedy(
         "Put this in the file .env at the top of the folder that is open in VS Code (or in the "
         "one that its setting python.envFile names), and restart the kernel:",
@@ -272,13 +279,13 @@ _TERMINAL = Launcher(
     "a terminal",
     "Jupyter was started from a terminal, and keeps the variables that it had then.",
     Remedy(
-        "For every kernel, stop Jupyter, run this in its terminal, and start it again:",
+        "For every kernel, stop Jupyter, run this in the same terminal, and start Jupyter again:",
         [Command.SHELL_VARIABLES],
     ),
 )
 _CRON = Launcher(
     "cron",
-    "cron started Jupyter and reads no rc file.",
+    "cron started Jupyter, and cron reads no shell start-up file, such as .bashrc.",
     Remedy(
         "For every kernel, add this above Jupyter's line in `crontab -e`:", [Command.FILE_VARIABLES]
     ),
@@ -286,8 +293,8 @@ _CRON = Launcher(
 )
 _WSL = Launcher(
     "WSL",
-    "Windows started Jupyter through wsl.exe, which reads no interactive rc file.",
-    Remedy("For every kernel, start it from Windows like this:", [Command.WSL_VARIABLES]),
+    "Windows started Jupyter through wsl.exe, which skips what .bashrc does only for terminals.",
+    Remedy("For every kernel, start Jupyter from Windows like this:", [Command.WSL_VARIABLES]),
 )
 
 HUB_CONFIG = "jupyterhub_config.py"
@@ -311,7 +318,10 @@ def _nearest(target: Target) -> Launcher | None:
     if target.as_service:
         return _SERVICE
     if name := _hosted(env):
-        habit = f"{name} starts the kernel with its own variables, and reads no rc file."
+        habit = (
+            f"{name} starts the kernel with its own variables, and reads no shell start-up file, "
+            "such as .bashrc."
+        )
         text = f"In {name}, run this in a cell to make the folders known, then restart the session:"
         return Launcher(name, habit, Remedy(text))
     if spawner := spawner_of(target):
@@ -328,8 +338,8 @@ def _nearest(target: Target) -> Launcher | None:
     if (name := target.scheduler) and not target.is_adopted:
         return Launcher(
             name,
-            f"Jupyter runs in a {name} job. {_SCHEDULERS[name].habit} "
-            "and its script reads no interactive rc file.",
+            f"Jupyter runs in a {name} job. {_SCHEDULERS[name].habit} and its script skips what "
+            ".bashrc does only for terminals.",
             Remedy("In the job script, put this before Jupyter starts:", [Command.SHELL_VARIABLES]),
         )
     if _has_terminal(target):
@@ -339,7 +349,10 @@ def _nearest(target: Target) -> Launcher | None:
     if _is_systemd(target):
         unit = f" ({target.unit})" if target.unit else ""
         remedy = _in_unit(target, [Command.UNIT_VARIABLES], "For every kernel, run")
-        habit = f"systemd started Jupyter{unit} and reads no rc file."
+        habit = (
+            f"systemd started Jupyter{unit}, and systemd reads no shell start-up file, such as "
+            ".bashrc."
+        )
         return Launcher(f"systemd{unit}", habit, remedy)
     if target.container:
         return container(target.container)
@@ -348,7 +361,10 @@ def _nearest(target: Target) -> Launcher | None:
 
 def container(kind: str) -> Launcher:
     whose = "app" if kind in SANDBOXES else "image"
-    habit = f"{kind} starts Jupyter directly, with the {whose}'s variables and no rc file."
+    habit = (
+        f"{kind} starts Jupyter directly, with the {whose}'s variables, and reads no shell "
+        "start-up file, such as .bashrc."
+    )
     return Launcher(kind, habit, CONTAINERS[kind].variables, CONTAINERS[kind].source)
 
 
@@ -375,7 +391,8 @@ def _under_a_hub(target: Target, spawner: str) -> Launcher:
 def past_sudo_in_docker_stacks(spawner: str, file: str) -> Remedy:
     opening = (
         "Jupyter Docker Stacks images from before September 2023 start the server through sudo, "
-        "which drops this even if the hub sets it. To set it afterwards for every user, the"
+        "which drops the variable even if the hub sets it. To set it afterwards for every user, "
+        "the"
     )
     return in_hub(file, [Command.DOCKER_STACKS_SPAWNER_VARIABLES(spawner=spawner)], opening)
 
@@ -392,7 +409,7 @@ def hub(spawner: str, file: str, submits_jobs: bool, is_known: bool = False) -> 
     elif spawner == "Spawner":
         where += ", with the hub's spawner class in place of Spawner"
     elif not is_known:
-        where += ", naming the hub's spawner class if that is another"
+        where += ", naming the hub's own spawner class if it differs"
     command = Command.SPAWNER_VARIABLES
     if submits_jobs:  # through sudo, which drops every LD_ variable
         by_srun = spawner.endswith("SlurmSpawner")
@@ -495,7 +512,10 @@ def within_reach(target: Target, code: Code, fix: Remedy) -> Remedy:
     """On a hosted service nobody can start the container differently, or log in to its host."""
     if code not in _FAULTS_OF_THE_HOST or not (menu := gpu_on_hosted(target)):
         return fix
-    anew = "delete the session and start a new one. Save your files first, since it keeps none."
+    anew = (
+        "delete the session and start a new one. Save your files first, since a new session keeps "
+        "none."
+    )
     if code is Code.CONTAINER_WITHOUT_GPU:
         return Remedy(f"{menu.text} If one is picked already, {anew}")
     fresh = Remedy(f"In {_hosted(target.exec_env)}, {anew}")
@@ -549,7 +569,9 @@ def gpu_for_container(target: Target, assigned: bool = False) -> Remedy:
         opening = "For what `--gpus all` does, and with your old container removed, the"
         return gpu_on_a_hub(target, [Command.DOCKER_SPAWNER_GPUS], opening)
     if assigned:
-        return Remedy("Add this to the pod's spec, and create the pod anew:", [Command.POD_RUNTIME])
+        return Remedy(
+            "Add this to the pod's spec, and create the pod again:", [Command.POD_RUNTIME]
+        )
     return CONTAINERS[target.container or "Docker"].gpus
 
 
@@ -558,13 +580,13 @@ def driver_for_sandbox(target: Target, version: str | None) -> Remedy:
     if target.container == "Flatpak" and version:
         extension = f"org.freedesktop.Platform.GL.nvidia-{version.replace('.', '-')}"
         return Remedy(
-            f"Flatpak needs its own copy of this driver's libraries, {extension}. "
-            "This fetches it. Run it in a terminal outside the app, then open the app anew:",
+            f"Flatpak needs its own copy of this driver's libraries, {extension}. To fetch that "
+            "copy, run this in a terminal outside the app, then open the app again:",
             [Command.FLATPAK_DRIVER],
         )
     return Remedy(
         f"Start Jupyter outside the {target.container} sandbox, from a virtual environment or "
-        "from conda, and connect to that."
+        "from conda, and connect to that server."
     )
 
 
@@ -580,8 +602,8 @@ def join_group(target: Target, user: str, group: str, gid: int) -> Remedy:
         command = remedy.calls[0].command
         return remedy._replace(commands=[command(gid=gid) if command.parameters else command])
     return by_admin(
-        "Have an admin add you to the group. Then log in anew and start the Jupyter server again; "
-        "a new kernel alone keeps the old groups.",
+        f"Have an admin add you to the group {group}. Then log out and in, and start the Jupyter "
+        "server again, since a new kernel alone keeps the old groups.",
         [Command.JOIN_GROUP(group=group, name=user)],
     )
 
@@ -599,13 +621,13 @@ def allow_devices(target: Target, nodes: Sequence[str]) -> Remedy | None:
 def show_devices(target: Target) -> Remedy:
     """For a process that has been given a /dev of its own."""
     if spawner_of(target) in ("SystemdSpawner", "Spawner"):
-        opening = "That setting turns on PrivateDevices. The"
+        opening = "The hub's isolate_devices setting hides the GPUs, through PrivateDevices. The"
         return in_hub(_hub_config(target), [Command.SYSTEMD_SPAWNER_SHOW_DEVICES], opening)
     if _is_systemd(target):
         return _in_unit(target, [Command.UNIT_SHOW_DEVICES])
     sandboxes = listed(it.name for it in target.ancestors if it.name in ("bwrap", "firejail"))
     return Remedy(
-        f"Start Jupyter outside {sandboxes or 'its sandbox'}, or have that pass on the nodes. "
-        "For a systemd service, the setting is:",
+        f"Start Jupyter outside {sandboxes or 'its sandbox'}, or have the sandbox pass on the "
+        "GPU's device files. For a systemd service, the setting is:",
         [Command.UNIT_SHOW_DEVICES],
     )

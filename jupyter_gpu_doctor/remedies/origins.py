@@ -51,7 +51,7 @@ def in_cell(case: Case, variable: str, text: str) -> Origin | None:
     at_startup = _made_by(case, "startup", variable, now, text)
     for setting in in_running_code(case, variable)[:1]:
         if setting.doubtful:
-            text = "can set it, though it is not known to have run"
+            text = "can set the variable, though it is not known to have run"
             if at_startup:
                 return at_startup
         return Origin(setting.file, setting.line, text, setting.quote)
@@ -71,12 +71,14 @@ def in_a_file_of_variables(case: Case, variable: str, wanted: str, text: str) ->
 
 def of_preload(case: Case, entry: str, text: str) -> Origin | None:
     if preloaded_for_all(case, PRELOAD, entry):
-        return _made_by(case, "system", PRELOAD, entry, "loads it into every program")
+        return _made_by(case, "system", PRELOAD, entry, "loads that library into every program")
     return in_kernel(case, PRELOAD, entry, text)
 
 
 def in_every_python(case: Case, variable: str, wanted: str) -> Origin | None:
-    origin = _made_by(case, "startup", variable, wanted, "sets it, whenever this Python starts")
+    origin = _made_by(
+        case, "startup", variable, wanted, "sets the variable whenever this Python starts"
+    )
     return origin if origin and origin.file.endswith("customize.py") else None
 
 
@@ -113,7 +115,7 @@ def in_kernel(case: Case, variable: str, wanted: str, text: str) -> Origin | Non
 def inherited_from(case: Case, variable: str, wanted: str) -> list[str]:
     """For a setting with no line to show: the first process that had it."""
     if preloaded_for_all(case, variable, wanted):
-        return [f"{SYSTEM_PRELOADS} loads it into every program."]
+        return [f"{SYSTEM_PRELOADS} loads that library into every program."]
     holders = []
     for process in case.target.ancestors:
         if not process.env or not _holds(variable, process.env.get(variable), wanted):
@@ -175,7 +177,10 @@ def how_lost(case: Case, folder: str) -> tuple[Origin | None, list[str]]:
         return Origin(line.file, line.line, text, line.quote), []
     for process in target.ancestors:
         if has_it(process.env):
-            lost = f"{process.name} (pid {process.pid}) has that folder, and did not pass it on."
+            lost = (
+                f"{process.name} (pid {process.pid}) has that folder on its {LIBRARY_PATH}, and "
+                "did not pass it on to the kernel."
+            )
             return origin, [lost]
     launcher = launchers.recognise(target)
     if case.shell and has_it(case.shell["variables"]):
@@ -185,7 +190,9 @@ def how_lost(case: Case, folder: str) -> tuple[Origin | None, list[str]]:
     name = module["entry"]
     said = [f"The environment module {name} has that folder, and the kernel started without it."]
     origin = _in_a_subshell(case, "module", name) or _tried_in_vain(case, folder)
-    return origin or Origin(module["file"], module["line"], "adds that folder, once loaded"), said
+    return origin or Origin(
+        module["file"], module["line"], "adds that folder when the module is loaded"
+    ), said
 
 
 def module_with(case: Case, folder: str) -> FailedAttempt | None:
@@ -218,7 +225,7 @@ def _tried_in_vain(case: Case, folder: str) -> Origin | None:
     if mention["source"] == "ld.so.conf.d":
         text = "names that folder, but ldconfig reads only files whose names end in .conf"
     elif mention["source"] == "kernelspec" and entry.startswith("~"):
-        text = "names that folder with a ~, which neither Jupyter nor the loader expands"
+        text = "names that folder with a ~, which neither Jupyter nor the system expands"
     elif mention["source"] == "alias":
         text = "adds that folder in an alias, so only for a command that you type"
     elif "$" in entry:

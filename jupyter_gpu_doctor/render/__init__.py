@@ -1,13 +1,16 @@
 """Views of one report. They lay it out and add no finding of their own."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise, zip_longest
 from typing import Any, NamedTuple, cast
 
 from ..model.report import FindingJson, FixJson, OriginJson, Report, RowJson
+from ..model.text import capitalised
 
 SIGNS = {"ok": "✓", "broken": "✗", "unknown": "?", "note": "-"}
 DIFFERS = "≠"
 _ROWS_IN_A_FINDING = 3
+_AS_ABOVE, _SHORT_CELL = "as above", 15
 
 
 class Views(NamedTuple):
@@ -36,19 +39,33 @@ def location(origin: OriginJson) -> str:
 def some_rows(finding: FindingJson, everything: bool) -> tuple[list[RowJson], str]:
     """The rows to show, and a line for those left out."""
     rows = finding["rows"]
-    if everything or len(rows) <= _ROWS_IN_A_FINDING + 1:
+    if everything:
         return rows, ""
+    if len(rows) <= _ROWS_IN_A_FINDING + 1:
+        return _without_repeats(rows), ""
     rest = rows[_ROWS_IN_A_FINDING:]
     alike = all(row["cells"] == rows[0]["cells"] for row in rows)
-    return rows[:_ROWS_IN_A_FINDING], f"… and {len(rest)} more{' just the same' if alike else ''}"
+    more = f"… and {len(rest)} more{' just the same' if alike else ''}"
+    return _without_repeats(rows[:_ROWS_IN_A_FINDING]), more
+
+
+def _without_repeats(rows: list[RowJson]) -> list[RowJson]:
+    shown = rows[:1]
+    for above, row in pairwise(rows):
+        pairs = zip_longest(row["cells"], above["cells"][: len(row["cells"])])
+        cells = [
+            _AS_ABOVE if it == before and len(it) > _SHORT_CELL else it for it, before in pairs
+        ]
+        shown.append({**row, "cells": cells})
+    return shown
 
 
 def with_remarks(report: Report) -> Iterator[tuple[FindingJson, list[Remark]]]:
-    """Each finding with its proof and its fixes. A fix that findings share is spelt out once."""
+    """Each finding with its fixes. A fix that findings share is spelt out once."""
     shown: list[FixJson] = []
     for finding in report["findings"]:
         fix = finding["fix"]
-        remarks = [Remark("proven", finding["proof"])] if finding["proof"] else []
+        remarks = []
         if fix in shown:
             remarks.append(Remark("fix", "the same as above"))
         elif fix:
@@ -56,6 +73,11 @@ def with_remarks(report: Report) -> Iterator[tuple[FindingJson, list[Remark]]]:
             ways = (("fix", fix), ("or", fix.get("install")), ("lasting", fix["lasting"]))
             remarks += [Remark(label, it["text"], it["commands"]) for label, it in ways if it]
         yield finding, remarks
+
+
+def proof(finding: FindingJson) -> list[Remark]:
+    """It ends the evidence, which follows the fixes."""
+    return [Remark("proven", f"{capitalised(finding['proof'])}.")] if finding["proof"] else []
 
 
 def frameworks(report: Report) -> list[str]:

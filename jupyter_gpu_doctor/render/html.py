@@ -10,7 +10,17 @@ from html import escape
 
 from ..model.report import FindingJson, Report, RowJson
 from ..model.text import listed
-from . import DIFFERS, SIGNS, Remark, closing_lines, frameworks, location, some_rows, with_remarks
+from . import (
+    DIFFERS,
+    SIGNS,
+    Remark,
+    closing_lines,
+    frameworks,
+    location,
+    proof,
+    some_rows,
+    with_remarks,
+)
 
 _TINTS = {"ok": "46,160,67", "broken": "229,57,53", "unknown": "230,150,0", "note": "128,128,128"}
 _TINTS |= {"error": _TINTS["broken"], "warning": _TINTS["unknown"]}
@@ -81,18 +91,21 @@ def section(tint: str, tag: str, title: str, body: Sequence[str]) -> str:
 
 
 def _finding(finding: FindingJson, remarks: list[Remark], verbose: bool) -> str:
-    body = []
+    body = [*map(remark, remarks)]
+    for number, sentence in enumerate(finding["evidence"]):
+        body.append(_paragraph(("" if number else "<b>Why:</b> ") + _text(sentence)))
     rows, more = some_rows(finding, verbose)
     if rows:
         rest = f'{_PLAIN_ROW}<td colspan="3" style="{_CELL}">{more}</td></tr>' if more else ""
         body.append(_table(_rows("", finding["columns"], rows, marked=False) + rest))
-    body += [_paragraph(_text(sentence)) for sentence in finding["evidence"]]
     if origin := finding["origin"]:
         place = f'<span style="{_MONO}">{_text(location(origin))}</span>'
         body.append(_paragraph(f"<b>Where:</b> {place} {_text(origin['text'])}"))
         body.append(block([origin["quote"]] if origin["quote"] else []))
     tag = f"{finding['severity']}[{finding['code']}]"
-    return section(finding["severity"], tag, finding["title"], [*body, *map(remark, remarks)])
+    return section(
+        finding["severity"], tag, finding["title"], [*body, *map(remark, proof(finding))]
+    )
 
 
 def _comparison(report: Report, opened: bool) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from ..model.report import Report, RowJson
-from . import DIFFERS, SIGNS, Remark, closing_lines, frameworks, location, with_remarks
+from . import DIFFERS, SIGNS, Remark, closing_lines, frameworks, location, proof, with_remarks
 
 _SPECIAL = r"[\\`*\[\]<>|~$&#@!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\."
 
@@ -47,13 +47,16 @@ def render(report: Report) -> str:
     for finding, remarks in with_remarks(report):
         tag = f"{finding['severity']} {_code(finding['code'])}"
         blocks.append(f"### {tag}: {escaped(finding['title'])}")
+        blocks += map(remark, remarks)
+        if finding["evidence"]:
+            blocks.append("**Why:**")
+        blocks.append("\n".join(f"- {escaped(sentence)}" for sentence in finding["evidence"]))
         if finding["rows"]:
             blocks.append(_table("", finding["columns"], finding["rows"]))
-        blocks.append("\n".join(f"- {escaped(sentence)}" for sentence in finding["evidence"]))
         if origin := finding["origin"]:
             blocks.append(f"**Where:** {_code(location(origin))} {escaped(origin['text'])}")
             blocks += _block([origin["quote"]] if origin["quote"] else [])
-        blocks += map(remark, remarks)
+        blocks += map(remark, proof(finding))
     blocks += map(escaped, closing_lines(report))
     if report["comparison"]:
         blocks.append("### Comparison")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ..model.phrases import memory
 from ..model.report import GroupJson, HolderJson, InstructionJson, Report, SideJson, SweepJson
 from ..model.text import count
-from . import SIGNS, Remark, html, location, markdown, terminal, with_remarks
+from . import SIGNS, Remark, html, location, markdown, proof, terminal, with_remarks
 
 _RUNNING = ("user", "kernel", "launcher", "holds", "idle", "GPUs", "in shell", "verdict", "cause")
 _HEADS = {
@@ -126,7 +126,7 @@ def _of_the_host(found: Report) -> Iterator[_Table]:
         if (severity := finding["severity"]) != "note":
             said = [Remark("seen", " ".join(finding["evidence"]))] if finding["evidence"] else []
             tag, title = f"{severity}[{finding['code']}]", f"{finding['title']} (the host itself)"
-            yield _Table(severity, tag, title, (), [], said + remarks)
+            yield _Table(severity, tag, title, (), [], remarks + said + proof(finding))
 
 
 def _tables(sweep: SweepJson) -> list[_Table]:

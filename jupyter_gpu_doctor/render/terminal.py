@@ -4,7 +4,17 @@ import textwrap
 from collections.abc import Callable, Sequence
 
 from ..model.report import FindingJson, Report, RowJson
-from . import DIFFERS, SIGNS, Remark, closing_lines, frameworks, location, some_rows, with_remarks
+from . import (
+    DIFFERS,
+    SIGNS,
+    Remark,
+    closing_lines,
+    frameworks,
+    location,
+    proof,
+    some_rows,
+    with_remarks,
+)
 
 _COLOURS = {"ok": "1;32", "broken": "1;31", "unknown": "1;33", "error": "1;31", "warning": "1;33"}
 _COLOURS |= {"+": "32", "-": "31"}  # the lines of a diff
@@ -52,15 +62,17 @@ def remarked(remarks: Sequence[Remark], width: int) -> list[str]:
 
 
 def _details(finding: FindingJson, remarks: list[Remark], verbose: bool, width: int) -> list[str]:
+    """What to do, and then why."""
+    lines = remarked(remarks, width)
+    for number, sentence in enumerate(finding["evidence"]):
+        lines += wrapped(sentence, ("" if number else "  why:").ljust(_LABEL + 1), width)
     rows, more = some_rows(finding, verbose)
-    lines = _table("", finding["columns"], rows, width) if rows else []
+    lines += _table("", finding["columns"], rows, width) if rows else []
     lines += [f"  {more}"] if more else []
-    for sentence in finding["evidence"]:
-        lines += wrapped(sentence, "  ", width)
     if origin := finding["origin"]:
         lines += wrapped(f"{location(origin)}  {origin['text']}", "  --> ", width)
         lines += [f"      | {origin['quote']}"] if origin["quote"] else []
-    return lines + remarked(remarks, width)
+    return lines + remarked(proof(finding), width)
 
 
 def _comparison(report: Report, width: int) -> list[list[str]]:

@@ -46,21 +46,23 @@ def closed_by_the_mode(
     node = nodes[-1]  # the one that all GPUs share, if it is among them
     user, group = access["user"], access["groups"].get(node["name"], str(node["gid"]))
     mode = stat.filemode(stat.S_IFCHR | node["mode"])
-    evidence = [f"/dev/{node['name']} has the mode {mode}, and the group {group}."]
+    evidence = [
+        f"/dev/{node['name']} belongs to the group {group}, and its permissions are {mode}."
+    ]
     if node["allowed_to_kernel"]:
         evidence.append("The kernel itself has that group, and only this check lacks it.")
         fix = Remedy("Run %gpudoctor in the notebook, or check again from a new login.")
     elif node["mode"] & 0o060 != 0o060 or group == "root":
-        evidence.append("No group that a user could join may use it.")
+        evidence.append("No group that a user could join may use that file.")
         fix = to_open
     elif group in access["member_of"] and case.target.container in _WITH_THE_USERS_GROUPS:
-        evidence.append(f"{user} is in {group}, but the Jupyter server started without it.")
+        evidence.append(f"{user} is in {group}, but the Jupyter server started without that group.")
         fix = Remedy(
-            "Log in anew and start the Jupyter server again; a new kernel alone keeps the old "
-            "groups. So do tmux, screen and VS Code's server, until they are ended."
+            "Log out and in, and start the Jupyter server again, since a new kernel alone keeps "
+            "the old groups. So do tmux, screen and VS Code's server, until you end them."
         )
     else:
         evidence.append(f"The kernel runs as {user}, without that group.")
         fix = launchers.join_group(case.target, user, group, node["gid"])
-    title = f"this user may not open {paths(nodes)}"
+    title = f"this user may not open the GPU's device files ({paths(nodes)})"
     return Finding(title, evidence + answers, explains | {CLOSED_TO_THE_KERNEL}, fix=fix)

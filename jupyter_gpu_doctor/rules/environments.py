@@ -43,7 +43,7 @@ def different_interpreter(case: Case) -> Iterator[Finding]:
         return
     changes = other.changes or ()
     also = f", and {described(changes)}" if changes else ""
-    proof = f"with the shell's Python in its place{also}, a fresh process finds the GPU"
+    proof = f"with the shell's Python in place of the kernel's{also}, a fresh process finds the GPU"
     troubles = [f"{subject.title}: {phrases.trouble(subject)}" for subject in (lead, theirs)]
     pythons = Row("python", [own["executable"], other.python], True)
     folder = os.path.dirname(other.python)
@@ -52,7 +52,7 @@ def different_interpreter(case: Case) -> Iterator[Finding]:
         origin = Origin(case.target.spec.file, None, "names the kernel's Python")
     yield Finding(
         f"the kernel runs another Python than {other.terminal}",
-        [f"What you install in the terminal goes to {other.python}, not to the kernel's."],
+        [f"What you install in the terminal goes to {other.python}, not to the kernel's Python."],
         lead.symptoms,
         rows=[pythons, Row(lead.name or lead.title, troubles, True)],
         origin=origin,
@@ -67,7 +67,7 @@ def _register(case: Case, other: Alternative) -> Remedy:
     if runner := runner_of(other.python):
         return _without_a_temporary_python(case, other, runner)
     if fixability.is_for_vs_code(case.target):
-        again = " Then check again, since it needs one more change." if changes else ""
+        again = " Then check again, since that Python needs one more change." if changes else ""
         text = f"{_PICKER} Python Environments, and select {other.python}.{again}"
         return Remedy(text, obstacle=obstacle)
     plain = [change for change in changes if change.action not in ("activate", "link")]
@@ -78,7 +78,10 @@ def _register(case: Case, other: Alternative) -> Remedy:
     if not other.has_ipykernel:
         commands.insert(0, Command.PIP(python=other.python, action="install", packages="ipykernel"))
         obstacle = obstacle or f"{other.python} has no ipykernel, and fix installs nothing"
-    text = "Register it as a kernel, reload the page, and pick it in Kernel > Change Kernel:"
+    text = (
+        "Register the terminal's Python as a kernel with this. Then save your notebook, reload "
+        "the page, and pick the new kernel in Kernel > Change Kernel:"
+    )
     remedy = Remedy(text, commands)
     if other.changes is not None and not obstacle:
         remedy = advice.automatic(case, "adds your shell's Python as a new kernel")
@@ -93,13 +96,14 @@ def _without_a_temporary_python(case: Case, other: Alternative, runner: str) -> 
     )
     is_there = theirs and theirs.framework and "temporary" not in theirs.framework["installation"]
     text = (
-        f"Install what the notebook needs in an environment of your own, since {runner} may delete "
-        "that one at any time. Then start Jupyter from there, and select its own Python kernel."
+        f"Install what the notebook needs in an environment of your own, since {runner} may "
+        "delete the terminal's environment at any time. Then start Jupyter from there, and select "
+        "its own Python kernel."
     )
     if lasting and is_there:
         text = (
             f"Add ipykernel to {lasting['prefix']}, which has the working package. Then activate "
-            "that environment, start Jupyter from it, and select its own Python kernel."
+            "that environment, start Jupyter from there, and select its own Python kernel."
         )
     return Remedy(text, obstacle=f"{other.python} lies in a temporary environment")
 
@@ -129,7 +133,7 @@ def environment_not_activated(case: Case) -> Iterator[Finding]:
         origin = Origin(setter.file, setter.line, f"sets {setter.variable}", setter.quote)
     affected = [subject for subject in case.subjects if subject.symptoms & cure.symptoms]
     is_conda = needed[0].variable != VIRTUAL_ENV
-    command = "`conda activate`" if is_conda else "Activating it"
+    command = "`conda activate`" if is_conda else "Activating the environment"
     title = f"the kernel's environment, {hooks.prefix}, was never activated"
     evidence = [
         *(f"{subject.title} {phrases.trouble(subject)}." for subject in affected),

@@ -54,12 +54,13 @@ def _before_installing(group: Group) -> Remedy | None:
         return dlls.not_from_a_gpu_package(group.subject, group.libraries)
     if unfound and not case.survey:
         return Remedy(
-            "Install nothing yet. Check again with --timeout 60, so that the search ends."
+            "Install nothing yet. Check again with --timeout 60, so that the search for the "
+            "library can finish."
         )
     if group.is_foreign and (modules := _foreign_modules(group)):
         setup = shell_word(f"module load {' '.join(modules)}")
         return Remedy(
-            f"Load this before Jupyter starts. To try it first, check again with --setup {setup}.",
+            f"Run this before Jupyter starts. To test it first, check again with --setup {setup}.",
             [Command.LOAD_MODULES(modules=modules)],
         )
     if case.vendor.driver in wanted:
@@ -69,7 +70,7 @@ def _before_installing(group: Group) -> Remedy | None:
     if library_causes.foreign_cache(case) and not any(map(vendors.is_gpu_library, wanted)):
         return Remedy(
             f"Add {listed(wanted)} from where this Python came from, and put that folder on the "
-            f"kernel's {LIBRARY_PATH}. The system's package would not reach it."
+            f"kernel's {LIBRARY_PATH}. This Python would not find the system's own package."
         )
     if group.subject.is_program and not set(wanted) <= set(case.vendor.driver_libraries):
         what = (
@@ -78,8 +79,9 @@ def _before_installing(group: Group) -> Remedy | None:
             else "the libraries"
         )
         return Remedy(
-            f"Install {what} that {group.subject.title} was built for ({listed(wanted, 4)}). "
-            f"If their folder is a new one, put it on {LIBRARY_PATH} when you start it."
+            f"Install {what} that {group.subject.title} was built for ({listed(wanted, 4)}). If "
+            f"they go into a new folder, put that folder on {LIBRARY_PATH} when you start the "
+            "program."
         )
     return None
 
@@ -93,13 +95,16 @@ def _for_a_driver_out_of_sight(group: Group) -> Remedy | None:
     if snap := case.target.exec_env.get(launchers.SANDBOXES["Snap"]):
         return Remedy(
             f"Driver {case.module_version} is running, and Jupyter was started from the snap "
-            f"{snap}, which may hide its libraries. Start Jupyter from a terminal outside it."
+            f"{snap}, which may hide the driver's libraries. Start Jupyter from a terminal "
+            "outside the snap."
         )
     return Remedy(
         f"Driver {case.module_version} is running. Run this in a terminal outside Jupyter and "
-        "outside any sandbox. If it shows the GPU, start Jupyter from that terminal.",
+        "outside any sandbox. If the command shows the GPU, start Jupyter from that terminal.",
         [Command.SMI],
-        installers.install_missing(case, group.subject, group.libraries).after("If it does not:"),
+        installers.install_missing(case, group.subject, group.libraries).after(
+            "If it does not show the GPU,"
+        ),
     )
 
 
@@ -117,8 +122,8 @@ def _confined(case: Case) -> list[str]:
         maker = next((name for top, name in _OWN_LOADERS.items() if cache.startswith(top)), None)
         loader = f"the loader of {maker}" if maker else "a loader of its own"
         said.append(
-            f"The kernel's Python has {loader}, "
-            "which reads neither the system's list of libraries nor its folders."
+            f"The kernel's Python has {loader}, so it finds libraries neither through the "
+            "system's list nor in the system's folders."
         )
     if (kind := case.target.container) in launchers.SANDBOXES:
         said.append(f"The kernel runs in a {kind} sandbox, which has system folders of its own.")
@@ -133,10 +138,10 @@ def library_broken(case: Case) -> Iterator[Finding]:
             continue
         evidence, commands = _damage(case, group.libraries)
         if group.cure:
-            evidence.append(f"A sound copy is in {listed(group.folders)}.")
+            evidence.append(f"An undamaged copy is in {listed(group.folders)}.")
             fix = advice.fix(case, group.cure.changes)
         elif commands:
-            text = "Repair it (the folder's owner may have to), then check again:"
+            text = "Run this to repair the library, or have its owner run it. Then check again:"
             only_links = all(call.command is Command.LINK for call in commands)
             fix = Remedy(text, commands, actor="user" if only_links else "admin")
         else:
@@ -156,7 +161,7 @@ def _damage(case: Case, libraries: list[Library]) -> tuple[list[str], list[Call]
         if library["problem"] == "damaged":
             faults.append((library["path"] or name, library["error"] or "damaged", None))
         elif library["path"]:
-            evidence.append(f"The loader finds {library['path']} and says: {library['error']}")
+            evidence.append(f"Loading {library['path']} fails with: {library['error']}")
         elif not faults:
             damaged = library_causes.damaged_copies(case, name)
             faults = [(c["path"], c["problem"] or "", c["closed"]) for c in damaged]
@@ -172,7 +177,7 @@ def _damage(case: Case, libraries: list[Library]) -> tuple[list[str], list[Call]
         linkless = [copy for copy in sound if os.path.basename(copy["path"]) != name]
         if linkless and not library_causes.usable_copies(case.survey, name):
             file, link = linkless[0]["path"], f"{folder_of(linkless[0])}/{name}"
-            evidence.append(f"{file} is sound, but the loader asks for it by the name {name}.")
+            evidence.append(f"{file} is undamaged, but programs ask for it by the name {name}.")
             commands.append(Command.LINK(library=file, link=link))
     for reason, paths in closed.items():
         evidence.append(f"{listed(paths, 1)} {agree(paths, 'is', 'are')} {reason}.")
@@ -182,15 +187,19 @@ def _damage(case: Case, libraries: list[Library]) -> tuple[list[str], list[Call]
 def _not_mapped(case: Case, group: Group) -> Finding:
     first = group.libraries[0]
     if first["refusal"] == "noexec":
-        text = "Install them on another disk, or ask an admin to mount this one without noexec."
+        text = (
+            "Install the libraries on another disk, or ask an admin to mount this disk without "
+            "noexec, which forbids running code from it."
+        )
     elif first["refusal"] == "no-room":
         text = (
-            "CUDA reserves far more address space than it uses. Remove the `ulimit -v` or LimitAS "
-            "where Jupyter or the kernel is started, or ask an admin to. Then start it anew."
+            "Remove the `ulimit -v` or LimitAS where Jupyter or the kernel is started, or ask an "
+            "admin to. Then start Jupyter again. That setting limits address space, of which GPU "
+            "libraries reserve far more than they use."
         )
     else:
         text = "Free some memory, or ask an admin whether a security policy forbids these files."
-    evidence = [f"The loader finds {first['path']} and says: {first['error'] or ''}"]
+    evidence = [f"Loading {first['path']} fails with: {first['error'] or ''}"]
     fix = advice.fix(case, group.cure.changes) if group.cure else by_admin(text)
     return _about(group, f"the system does not let {group.who} load {group.what}", evidence, fix)
 
@@ -202,12 +211,16 @@ def library_wrong_version(case: Case) -> Iterator[Finding]:
         for library in group.libraries:
             others = library_causes.other_versions(case, library["name"])
             if library["path"]:
-                evidence.append(f"The loader says: {library['error']}")
+                evidence.append(f"Loading fails with: {library['error']}")
             elif unfit := library_causes.tried_in_vain(case, group.subject, library["name"]):
-                evidence.append(f"With {unfit[0]['path']}, the loader says: {unfit[0]['error']}")
+                evidence.append(
+                    f"Loading {unfit[0]['path']} instead fails with: {unfit[0]['error']}"
+                )
             elif others:
                 found = (f"{c['soname']} in {folder_of(c)}" for c in others)
-                evidence.append(f"{library['name']} is needed; there is only {listed(found, 3)}.")
+                evidence.append(
+                    f"{library['name']} is needed, but there is only {listed(found, 3)}."
+                )
         title = f"{group.who} needs {group.what} in a version that is not installed"
         yield _to_install(group, title, evidence + group.needed_by())
     for subject in case.subjects:
@@ -225,7 +238,8 @@ def _links_to_other_versions(case: Case, subject: Subject) -> Iterator[Finding]:
                 f"{name} is really {soname}, another version",
                 [
                     f"{library['path']} leads to {library['real_path']}.",
-                    "It loads, but calls that differ between the two can crash or miscompute.",
+                    "The library loads, but calls that differ between the two versions can crash "
+                    "or give wrong results.",
                 ],
                 fix=installers.install_missing(case, subject, [library]),
             )
@@ -251,9 +265,15 @@ def library_missing(case: Case) -> Iterator[Finding]:
             entries = [entry for entry in entries if _may_be_meant(case, entry["text"])]
         dead = [f"The kernel's {LIBRARY_PATH} has {it['text']} ({it['dead']})." for it in entries]
         elsewhere = case.where_it_loads(group.subject, group.libraries[0]["name"])
-        hints = ["If it works in a terminal after some command, add --setup 'that command'."]
+        hints = [
+            "If the GPU works in a terminal after you type some command, check again with --setup "
+            "'that command'."
+        ]
         if elsewhere and case.witness:
-            hints = [f"In {case.witness.where} it came from a folder that does not have it here."]
+            hints = [
+                f"In {case.witness.where}, the library came from a folder that does not hold it "
+                "here."
+            ]
         elif is_dll:
             hints = _skipped(group)
         evidence = [
@@ -276,7 +296,7 @@ def _may_be_meant(case: Case, entry: str) -> bool:
 
 def _skipped(group: Group) -> list[str]:
     skipped = (item for library in group.libraries for item in library["skipped"])
-    return [f"The loader skips {item['path']}, which is {item['reason']}." for item in skipped]
+    return [f"The system skips {item['path']}, which is {item['reason']}." for item in skipped]
 
 
 def _built_for(case: Case, subject: Subject) -> list[str]:
@@ -290,13 +310,14 @@ def soname_not_symlink(case: Case) -> Iterator[Finding]:
         if item["path"].startswith("/usr/lib/wsl/"):  # Windows provides these, and has no links
             continue
         effect = (
-            "Both are the same build, so this does not keep anything from the GPU."
+            "Both files are the same build, so this does not keep anything from the GPU."
             if item["same"]
-            else "They differ, and the loader takes the first, which may be an older build."
+            else "The two files differ, and programs get the first, which may be an older build."
         )
         link = Command.LINK_AS_ROOT(library=os.path.basename(item["twin"]), link=item["path"])
         yield Finding(
-            f"{os.path.basename(item['path'])} is a copy where ldconfig expects a link",
+            f"{os.path.basename(item['path'])} is a copy of a library, where ldconfig expects a "
+            "link to it",
             [f"{item['path']} should be a link to {os.path.basename(item['twin'])}.", effect],
             fix=by_admin("An admin can restore the link:", [link, Command.LDCONFIG]),
         )
@@ -315,16 +336,18 @@ def path_set_too_late(case: Case) -> Iterator[Finding]:
         then, now = (env.get(LIBRARY_PATH) for env in (case.target.exec_env, case.target.env))
         title = f"{LIBRARY_PATH} was changed after the kernel started, too late for {group.what}"
         evidence = [
-            f"At the kernel's start it was {then or 'not set'}. Now it is {now or 'not set'}.",
-            "The loader reads it only at the start. Commands run with ! do get the new value.",
+            f"When the kernel started, the variable was {then or 'not set'}. Now it is "
+            f"{now or 'not set'}.",
+            "A process reads this variable only when it starts. Commands run with ! do get the "
+            "new value.",
         ]
-        origin = origins.in_cell(case, LIBRARY_PATH, "changes it")
+        origin = origins.in_cell(case, LIBRARY_PATH, "changes the variable")
         yield _about(group, title, evidence + advice.unproven(case), _fix(group), origin)
 
 
 @rule(Code.LOADER_CACHE_STALE)
 def loader_cache_stale(case: Case) -> Iterator[Finding]:
-    text = "An admin cures it for everyone; then restart the kernel:"
+    text = "Have an admin bring the list up to date for everyone, then restart the kernel:"
     refresh = by_admin(text, [Command.LDCONFIG])
     for group in groups(case, Code.LOADER_CACHE_STALE):
         wanted = [library["name"] for library in group.libraries]
@@ -332,7 +355,8 @@ def loader_cache_stale(case: Case) -> Iterator[Finding]:
         folders = listed(folder_of(copy) for copy in copies if copy["configured"])
         cached = case.survey["cached"] if case.survey else {}
         evidence = [
-            f"/etc/ld.so.conf covers {folders}, but ldconfig has not run since it changed.",
+            f"/etc/ld.so.conf covers {folders}, but ldconfig, which makes the list, has not run "
+            "since the libraries there changed.",
             *(f"The list still points to {cached[name]}." for name in wanted if name in cached),
         ]
         title = f"the system's list of libraries is out of date, and lacks {group.what}"
@@ -352,9 +376,9 @@ def library_shadowed(case: Case) -> Iterator[Finding]:
                 path = better["real_path"] if swaps else good and good["path"]
                 state = f", which is {bad['error']}," if bad["problem"] == "damaged" else ""
                 rule_name = phrases.rule_name(bad["rule"] or "unknown")
-                evidence.append(f"{bad['path']} ({rule_name}){state} wins over {path}.")
+                evidence.append(f"{bad['path']} ({rule_name}){state} is found before {path}.")
             if library["problem"] == "rejected":
-                evidence.append(f"The loader says: {library['error']}")
+                evidence.append(f"Loading fails with: {library['error']}")
         first = next(iter(losers.values()))
         variable, entry = origins.entry_behind(first)
         origin, inherited = origins.of_copy(case, first, "puts that copy first")
@@ -385,7 +409,7 @@ def library_not_on_path(case: Case) -> Iterator[Finding]:
             continue
         on_path = all(map(reads_path, group.libraries))
         traces = [origins.how_lost(case, folder) for folder in group.folders if on_path]
-        it_is = agree(group.libraries, "It is", "They are")
+        it_is = agree(group.libraries, "The library is", "The libraries are")
         evidence = [
             f"{it_is} in {listed(group.folders)}, where the kernel does not look.",
             *group.needed_by(),
@@ -406,7 +430,7 @@ def _off_the_path(group: Group) -> list[str]:
     if home := group.libraries[0].get("home"):
         value = group.case.kernel["variables"].get(home)
         now = f"which is {value}" if value else "which is not set"
-        said.append(f"{group.subject.title} looks in the toolkit of {home}, {now}.")
+        said.append(f"{group.subject.title} looks in the toolkit named by {home}, {now}.")
     return said + _skipped(group)
 
 
@@ -415,16 +439,18 @@ def _only_foreign(case: Case, group: Group) -> Finding:
     owners = {folder_of(copy): phrases.open_to(copy["outsider"]) for copy in copies}
     opt_in = f"export {LIBRARY_PATH}={shell_word(':'.join(owners))}"
     if names.is_dll(group.libraries[0]["name"]):
-        trusting = f"If you trust it, add its folder to your own {LIBRARY_PATH}, and check again."
+        trusting = (
+            f"If you trust that copy, add its folder to your own {LIBRARY_PATH}, and check again."
+        )
     else:
-        trusting = f"If you trust it, check again with --setup {shell_word(opt_in)}"
+        trusting = f"If you trust that copy, check again with --setup {shell_word(opt_in)}"
     evidence = [
         *(f"There is a copy in {folder}, but {whose}." for folder, whose in owners.items()),
         *group.needed_by(),
-        "It was not tried, because loading it could run someone else's code as you.",
+        "That copy was not tried, because loading it could run someone else's code as you.",
         trusting,
     ]
-    title = f"{group.who} cannot find {group.what}, and the only copy is open to another user"
+    title = f"{group.who} cannot find {group.what}, and another user can change the only copy"
     return _to_install(group, title, evidence)
 
 
@@ -432,7 +458,7 @@ def _preloaded(group: Group) -> Origin | None:
     there = group.case.in_shell(group.subject)
     for library in there.libraries if there else ():
         if library["rule"] == PRELOAD and library["entry"]:
-            text = "loads it, for your shell only"
+            text = "loads the library, for your shell only"
             return origins.in_shell(group.case, PRELOAD, library["entry"], text)
     return None
 
@@ -445,13 +471,13 @@ def _near_misses(group: Group) -> list[str]:
     said = [f"The kernel's {LIBRARY_PATH} has {it['text']}, but {it['dead']}." for it in entries]
     call = group.subject.framework and packages.named(group.subject.name).wheel_loader
     if call and any(f"{os.sep}nvidia{os.sep}" in folder for folder in group.folders):
-        said.append(f"Calling {call}, or importing torch first, loads them too.")
+        said.append(f"Calling {call}, or importing torch first, loads these libraries too.")
     for library in group.libraries:
         copy = good_copy(group.case, group.subject, library)
         if copy and copy["soname"] not in (None, library["name"]):
             said.append(
                 f"{copy['path']} is really {copy['soname']}, so ldconfig does not list it. "
-                "As another version, it may crash or miscompute."
+                "Another version may crash or give wrong results."
             )
     return said + _skipped(group)
 
@@ -464,7 +490,10 @@ def restart_needed(case: Case) -> Iterator[Finding]:
             yield _about(
                 group,
                 f"this kernel started before its kernel.json got the folder with {group.what}",
-                [f"The file names {listed(group.folders)}; the running kernel lacks it."],
+                [
+                    f"The file names {listed(group.folders)}, which the running kernel does not "
+                    "search."
+                ],
                 Remedy(f"Save your work, then {advice.NEW_KERNEL}."),
                 Origin(spec.file, None, "is right already"),
             )

@@ -21,7 +21,7 @@ _PLATFORMS = {"win32": "Windows", "darwin": "macOS", names.MUSL: "a Linux with m
 
 def _after_a_crash(case: Case) -> Remedy:
     logs = Command.DRIVER_LOGS(vendor=case.vendor.name)
-    return by_admin("Show the admin this report, and what these print:", [logs])
+    return by_admin("Show an admin this report, and what these commands print:", [logs])
 
 
 def _also_in_shell(case: Case, failure: WorkerFailure) -> list[str]:
@@ -36,8 +36,8 @@ def _also_in_shell(case: Case, failure: WorkerFailure) -> list[str]:
 def native_crash(case: Case) -> Iterator[Finding]:
     for smoke_test in smoke_tests.ended_in(case, "crash"):
         yield Finding(
-            f"a test process died of {smoke_test['detail']} on using the GPU, "
-            f"at {worded(smoke_test['step'])}",
+            f"a test process crashed ({smoke_test['detail']}) when it used the GPU, at "
+            f"{worded(smoke_test['step'])}",
             smoke_tests.evidence(case, smoke_test),
             frozenset({Symptom(Kind.SMOKE_TEST, smoke_test["name"])}),
             fix=_after_a_crash(case),
@@ -48,12 +48,15 @@ def native_crash(case: Case) -> Iterator[Finding]:
         symptoms = frozenset({Symptom(Kind.CRASH, failure["worker"])})
         cure = case.cure_for(symptoms)
         driver = next(iter(case.kernel["compute_libraries"] or ()), None)
-        evidence = ["The kernel itself was not touched, but the same call would end it."]
+        evidence = ["Your kernel was not touched, but would crash at the same call."]
         if driver and failure["worker"] == "compute":
             evidence.append(f"The driver's library is {driver['real_path']}.")
         removed = [change for change in cure.changes if change.action == "remove"] if cure else []
-        lines = (origins.in_kernel(case, it.variable, it.value, "brings it in") for it in removed)
-        title = f"a test process died of {failure['detail']} in {worded(failure['step'])}"
+        lines = (
+            origins.in_kernel(case, it.variable, it.value, "brings in the library")
+            for it in removed
+        )
+        title = f"a test process crashed ({failure['detail']}) in {worded(failure['step'])}"
         origin, preloaded = _preloaded(case, cure)
         evidence += preloaded + _also_in_shell(case, failure)
         fix = advice.fix(case, cure.changes) if cure else _after_a_crash(case)
@@ -67,7 +70,7 @@ def _preloaded(case: Case, cure: Cure | None) -> tuple[Origin | None, list[str]]
         kept = preloads.named_in(cure.after["variables"])
         if not (blamed := [entry for entry in own if entry not in kept]):
             return None, []
-        origin = origins.of_preload(case, blamed[0], "brings it in")
+        origin = origins.of_preload(case, blamed[0], "brings in the library")
         said = [f"{PRELOAD} loads {listed(blamed)} into the kernel, and that is the cause."]
         return origin, said + ([] if origin else origins.inherited_from(case, PRELOAD, blamed[0]))
     sides = filter(None, (*case.experiments.trials, case.shell))
@@ -83,7 +86,7 @@ def _preloaded(case: Case, cure: Cure | None) -> tuple[Origin | None, list[str]]
         if entries
     ]
     first = next((entry for entries in suspects.values() for entry in entries), None)
-    return origins.of_preload(case, first, "brings it in") if first else None, said
+    return origins.of_preload(case, first, "brings in the library") if first else None, said
 
 
 @rule(Code.DRIVER_HANG)
@@ -115,8 +118,8 @@ def driver_hang(case: Case) -> Iterator[Finding]:
         evidence,
         origin=origin,
         fix=by_admin(
-            f"Check again with --timeout {max(60, 4 * allowed):.0f}. "
-            "If it still hangs, show the admin what these print:",
+            f"Check again with --timeout {max(60, 4 * allowed):.0f}. If the check still hangs, "
+            "show an admin what these commands print:",
             commands,
         ),
     )
@@ -141,16 +144,18 @@ def unsupported_platform(case: Case) -> Iterator[Finding]:
     if not assess.is_native(case.kernel) and (case.vendor.driver or not case.lead.framework):
         yield Finding(
             f"libraries and devices cannot be checked on {_PLATFORMS.get(platform, platform)}",
-            ["The interpreters and the variables were compared."],
+            ["Only the Pythons and the variables were compared."],
             severity="note",
-            fix=Remedy("Look for a difference in the comparison, above all in the interpreter."),
+            fix=Remedy(
+                "Look for a difference in the comparison, above all in which Python each side runs."
+            ),
         )
     for subject in case.subjects:
         if subject.framework and subject.framework["build"] == "other" and subject.unknown:
             yield Finding(
                 f"{subject.title} is built for {subject.framework['detail']}, which is not checked",
                 severity="note",
-                fix=Remedy(f"To check it, name it with --framework {subject.name}.")
+                fix=Remedy(f"To check this package, check again with --framework {subject.name}.")
                 if "made_for" in subject.framework
                 else Remedy("Ask the package itself whether it finds the GPU."),
             )
@@ -164,7 +169,7 @@ def unexplained(case: Case) -> Iterator[Finding]:
             cure, trials = case.cure_for(symptoms), case.experiments.trials
             evidence = [f"None of {count(len(trials), 'experiment')} helped."] if trials else []
             if symptom.kind == Kind.SMOKE_TEST and (test := subject.smoke_test):
-                evidence = [f"It says: {test['detail']}", *smoke_tests.evidence(case, test)]
+                evidence = [f"The error was: {test['detail']}", *smoke_tests.evidence(case, test)]
                 # No rule has a fact that bears on it, but the error itself names its cause.
                 if (said := case.meaning_for(subject)) and said.is_certain:
                     yield Finding(said.title, evidence, symptoms, fix=said.remedy, code=said.code)
@@ -174,10 +179,17 @@ def unexplained(case: Case) -> Iterator[Finding]:
                 evidence, fix = [], advice.fix(case, cure.changes)
             library = subject.library(symptom.name) if symptom.kind == Kind.LIBRARY else None
             if library and library["error"]:
-                evidence.append(f"The loader finds {library['path']} and says: {library['error']}")
+                evidence.append(f"Loading {library['path']} fails with: {library['error']}")
             seen = f"{subject.title} {phrases.trouble(subject)}"
-            listings = {NO_GPU_LISTED: subject.compute, MONITOR_FAILS: case.kernel["monitor"]}
-            if listing := listings.get(symptom):
-                seen = phrases.failed_call(listing)
-            title = f"{seen}, for no known reason"
+            if symptom == NO_GPU_LISTED and (listing := subject.compute):
+                seen = (
+                    f"{subject.title} gets no GPU"
+                    if subject.framework
+                    else "the kernel gets no GPU"
+                )
+                evidence.insert(0, phrases.driver_answer(case.vendor, listing))
+            elif symptom == MONITOR_FAILS and (listing := case.kernel["monitor"]):
+                seen = "the library that reports on the GPUs fails"
+                evidence.insert(0, f"Asked for the GPUs, {phrases.failed_call(listing)}.")
+            title = f"{seen}, and the check found no reason"
             yield Finding(title, evidence, symptoms, cure=cure, fix=fix)

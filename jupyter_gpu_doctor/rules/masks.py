@@ -18,21 +18,32 @@ from ..probe.vendors.vendor import Status, Vendor
 from ..remedies import advice, fixability, launchers, origins
 from . import rule
 
-SET_LATER = "It was set after the kernel started."
-REMOVE_THE_LINE = Remedy("Remove the line that sets it, then restart the kernel.")
+SET_LATER = "The variable was set after the kernel started."
+
+
+def remove_the_line(name: str, origin: Origin | None) -> Remedy:
+    where = f" ({origin.place})" if origin else ""
+    return Remedy(f"Remove the line that sets {name}{where}, then restart the kernel.")
 
 
 def why_it_leaves_nothing(vendor: Vendor, mask: str, gpus: Sequence[Gpu] | None) -> str | None:
     """The driver reads the list up to its first invalid entry. None where we cannot tell."""
     first = mask.partition(",")[0].strip()
     if not mask.strip():
-        return "An empty value hides every GPU; it is not the same as no value."
+        return (
+            "An empty value hides every GPU. To see them all, the variable must not be set at all."
+        )
     if first.startswith("-"):
         return "A negative number hides every GPU."
     if first.startswith(("'", '"')):
-        return "The quotes are part of the value, as %env leaves them. Write it without them."
+        return (
+            "The quotes are part of the value, as %env leaves them. Write the value without quotes."
+        )
     if vendor.mask_starts_with_no_gpu(mask):
-        return f"'{first}' is neither a GPU's number nor its UUID, and the list ends there."
+        return (
+            f"'{first}' is neither a GPU's number nor its UUID, and the driver ignores the list "
+            "from there on."
+        )
     if gpus and first.isdecimal() and names.numbers(first)[0] >= len(gpus):
         return f"There is no GPU {first}: the driver lists {len(gpus)}, numbered from 0."
     is_an_id = first.startswith(vendor.id_prefixes[:1])
@@ -64,21 +75,21 @@ def devices_masked(case: Case) -> Iterator[Finding]:
         return
     reason = why_it_leaves_nothing(vendor, mask, offered)
     if at_fault and not reason:
-        reason = "Its first entry names no GPU, and the list ends there."
+        reason = "The first entry names no GPU, and the driver ignores the list from there on."
     statuses = {vendor.status(s.compute["code"]) for s in case.deciding if s.compute}
     if not cure and (not reason or statuses - {None, Status.NO_DEVICE}):
         return
     if not reason and len(set(entries := mask.split(","))) < len(entries):
-        reason = "It names one GPU twice."
+        reason = "The value names one GPU twice."
     evidence = [reason] if reason else []
     if (outer := vendor.masks[0]) != name and outer in values:
         evidence.append(
             f"{outer}='{values[outer]}' is applied first, and {name} counts only the GPUs that "
-            "it leaves, from 0."
+            "are left, from 0."
         )
     if monitored and vendor.monitor:
         shown = phrases.gpu_names(monitored)
-        evidence.append(f"{vendor.monitor.tool} ignores it, and still shows {shown}.")
+        evidence.append(f"{vendor.monitor.tool} ignores the variable, and still shows {shown}.")
     origin, more, fix = _source_of(case, name, mask, cure)
     if renumbering := _renumbering(case, mask):
         evidence.append(renumbering)
@@ -97,16 +108,19 @@ def _source_of(
     """Where a mask comes from, which decides what to do about it."""
     target, grant = case.target, case.target.grants.get(name)
     in_every_python = origins.in_every_python(case, name, mask)  # so in experiments too
-    origin = in_every_python or origins.in_kernel(case, name, mask, "sets it")
+    origin = in_every_python or origins.in_kernel(case, name, mask, "sets the variable")
     if mask == grant:
         return origin, *_for_a_grant(case, name, mask, origin)
     if in_every_python:
-        text = "Remove that line, then restart Jupyter, which may have run it too."
+        text = (
+            f"Remove {in_every_python.place}, which sets {name}. Then restart Jupyter, which may "
+            "have run that line too."
+        )
         return origin, [], Remedy(text)
     if target.exec_env.get(name) != mask:
         evidence, fix = _set_in_the_kernel(case, name, origin, cure)
     elif grant is not None and target.spec:  # the next job's grant will be another
-        evidence = [f"It replaces the value that {target.scheduler} gave to the job."]
+        evidence = [f"This value replaces the one that {target.scheduler} gave to the job."]
         fix = advice.kernelspec_edit(target.spec.file, {}, [f'delete "{name}" from "env"'])
         if cure and not fixability.obstacle(target, cure.changes):
             fix = advice.fix(case, cure.changes)
@@ -160,20 +174,23 @@ def _for_a_grant(
     given = [f"{scheduler} gave this value to the job."]
     if not _renumbering(case, mask):
         ask = "Show" if case.target.job_has_gpus else f"Ask {scheduler} for a GPU, or show"
-        return given, by_admin(f"Leave it as it is. {ask} this to the admin.")
+        return given, by_admin(f"Leave {name} as it is. {ask} this report to the admin.")
     if origin:
-        text = f"Remove that line, so that {scheduler}'s own value stands, and start Jupyter anew."
+        text = (
+            f"Remove the line that sets {name} ({origin.place}), so that {scheduler}'s own value "
+            "stands. Then start Jupyter again."
+        )
         return [], Remedy(text)
     if not (_has_only_some_nodes(case) or "NVIDIA_VISIBLE_DEVICES" in case.target.exec_env):
         return [], Remedy(
             f"If your job script sets {name}, remove that line, so that {scheduler}'s own value "
-            "stands. Otherwise show this to the admin."
+            "stands. Otherwise show this report to the admin."
         )
     confine = "ConstrainDevices=yes in cgroup.conf" if scheduler == "Slurm" else "device cgroups"
     every = "NVIDIA_VISIBLE_DEVICES=all" if case.vendor is vendors.DEFAULT else "all of /dev/dri"
     return given, Remedy(
-        f"The job has its GPU, so do not ask for another. Start the container with all GPUs "
-        f"({every}), and leave it to {name} to pick the job's.",
+        "The job has its GPU, so do not ask for another. Start the container with all GPUs "
+        f"({every}), and let {name} pick the job's GPU.",
         lasting=by_admin(
             f"For every job, the admin turns on {confine}. "
             f"{scheduler} then numbers a job's GPUs from 0, as the container does."
@@ -187,12 +204,12 @@ def _set_in_the_kernel(
     evidence = [SET_LATER]
     if not origin:
         evidence.append(
-            "No line that plainly sets it was found in the cells, in what they import or in a "
-            f".env file. Print {name} after each import and call, to see which one does."
+            "No line that plainly sets the variable was found in the cells, in what they import "
+            f"or in a .env file. Print {name} after each import and call, to see which one does."
         )
     more = [it for it in origins.in_running_code(case, name)[1:] if not it.doubtful]
     if places := [f"{setting.file}:{setting.line}" for setting in more]:
-        evidence.append(f"It is also set by {listed(places, 3)}.")
+        evidence.append(f"The variable is also set by {listed(places, 3)}.")
     if cure and any(change.variable != name for change in cure.changes):
         return evidence, advice.fix(case, cure.changes)
     if origin and is_installed(origin.file):
@@ -201,10 +218,11 @@ def _set_in_the_kernel(
             f"give {name} its earlier value again" if was_set else f"take {name} out of os.environ"
         )
         return evidence, Remedy(
-            "That line is in an installed package, which may have a setting for it. Otherwise "
-            f"restart the kernel, and {undo} once that line has run, before anything uses the GPU."
+            f"An installed package sets {name}, so see whether the package has an option for "
+            f"that. Otherwise restart the kernel, and {undo} once the package has set it, before "
+            "anything uses the GPU."
         )
-    return evidence, REMOVE_THE_LINE
+    return evidence, remove_the_line(name, origin)
 
 
 def _for_an_inherited_mask(
@@ -216,13 +234,15 @@ def _for_an_inherited_mask(
     mask, text = target.exec_env[name], origin.text if origin else ""
     if origin and origin == origins.in_a_file_of_variables(case, name, mask, text):
         allow = ", run `direnv allow`" if origin.file.endswith(".envrc") else ""
-        edit = Remedy(f"Remove that setting from {origin.file}{allow}, and start Jupyter anew.")
+        edit = Remedy(
+            f"Remove the setting of {name} from {origin.file}{allow}, and start Jupyter again."
+        )
         return fix._replace(lasting=edit) if fix.automatic else edit
     was_in_the_spec = target.spec and server and name not in server and not origin
     if was_in_the_spec and not (fix.automatic or fixability.is_for_vs_code(target)):
         return fix.after(
-            "Its kernel.json does not set it now. If you have removed it there, "
-            f"{advice.NEW_KERNEL}. Otherwise:"
+            f"The kernel.json does not set {name} now. If you have removed the setting there, "
+            f"{advice.NEW_KERNEL}. Otherwise,"
         )
     return fix
 
@@ -270,12 +290,14 @@ def devices_differ(case: Case) -> Iterator[Finding]:
     if (mask := case.kernel["variables"].get(name)) is not None:
         origin = origins.in_kernel(case, name, mask, "sets the kernel's value")
     elif case.shell and (mask := case.shell["variables"].get(name)) is not None:
-        origin = origins.in_shell(case, name, mask, "sets it, for your shell only")
+        origin = origins.in_shell(case, name, mask, "sets the variable, for your shell only")
     cells = [", ".join(str(gpu["pci"] or gpu["uuid"]) for gpu in s.gpus) for s in (ours, theirs)]
     yield Finding(
         f"the kernel has {count(len(here), 'GPU')}, and {case.witness.where} "
         + ("has others" if len(here) == len(there) else f"has {len(there)}"),
         rows=[Row("GPUs", cells, True), variable_row(case, name)],
         origin=origin,
-        fix=Remedy(f"If that is not what you meant, give both the same {name}."),
+        fix=Remedy(
+            f"If that is not what you meant, give the kernel and the shell the same {name}."
+        ),
     )

@@ -36,10 +36,12 @@ def framework_forced_cpu(case: Case) -> Iterator[Finding]:
             setting = inside["switched_off"][subject.name]
             yield Finding(
                 f"{subject.title} was told to stay on the CPU, by {setting}",
-                ["Code that ran in this kernel did that: a cell, or a module that one imported."],
+                ["That call came from a cell, or from a module that a cell imported."],
                 subject.symptoms & {Symptom(Kind.STALE_FRAMEWORK, subject.name)},
                 severity="note",
-                fix=Remedy("If that is not meant, remove the line, then restart the kernel."),
+                fix=Remedy(
+                    "If you want the GPU, remove the line with that call, then restart the kernel."
+                ),
             )
 
 
@@ -47,14 +49,14 @@ def _forced_by_variable(case: Case, subject: Subject, settings: list[str]) -> Fi
     symptoms = obstacle(subject, Kind.FORCED)
     name, cure = settings[0], case.cure_for(symptoms)
     value = case.kernel["variables"].get(name, "")
-    origin = origins.in_kernel(case, name, value, "sets it")
+    origin = origins.in_kernel(case, name, value, "sets the variable")
     evidence = [known.named(subject.name).cpu_settings[setting] for setting in settings]
     if case.target.exec_env.get(name) == value:
         evidence += [] if origin else origins.inherited_from(case, name, value)
         fix = advice.for_cure(case, cure, [Change("unset", setting) for setting in settings])
     else:
         evidence.append(masks.SET_LATER)
-        fix = advice.reworded(case, cure, masks.REMOVE_THE_LINE)
+        fix = advice.reworded(case, cure, masks.remove_the_line(name, origin))
     title = f"{name}='{value}' keeps {subject.title} on the CPU"
     rows = [masks.variable_row(case, setting) for setting in settings]
     return Finding(title, evidence, symptoms, rows=rows, origin=origin, cure=cure, fix=fix)
@@ -67,7 +69,7 @@ def package_missing(case: Case) -> Iterator[Finding]:
             continue
         python = case.kernel["interpreter"]["executable"] if case.kernel["interpreter"] else ""
         evidence = [f"The kernel's Python is {python}.", *why_it_counts(case, subject)]
-        fix = installers.replace_build(case, subject, "Install it") or Remedy(
+        fix = installers.replace_build(case, subject, f"Install {subject.title}") or Remedy(
             f"No current build of {subject.title} suits this driver and GPU."
         )
         title = f"{subject.title} is not installed for this kernel"
@@ -77,7 +79,11 @@ def package_missing(case: Case) -> Iterator[Finding]:
 def why_it_counts(case: Case, subject: Subject) -> list[str]:
     work = case.target.inside["work"] if case.target.inside else None
     place = work["asked"].get(subject.name) if work else None
-    return [f"Line {place['line']} of cell {place['cell']} asks it for the GPU."] if place else []
+    return (
+        [f"Line {place['line']} of cell {place['cell']} asks {subject.title} for the GPU."]
+        if place
+        else []
+    )
 
 
 @rule(Code.CPU_ONLY_BUILD)
@@ -89,12 +95,16 @@ def cpu_only_build(case: Case) -> Iterator[Finding]:
         cure, hidden = case.cure_for(symptoms), framework["installation"]["hides"]
         owners = [it for it in framework["installation"]["packages"] if it["name"] != subject.name]
         by = f", by the package {_titles(owners)}" if owners else ""
-        evidence = [f"It is installed in {framework['folder']}{by}.", *why_it_counts(case, subject)]
+        evidence = [
+            f"This build is installed in {framework['folder']}{by}.",
+            *why_it_counts(case, subject),
+        ]
         fix = advice.fix(case, cure.changes) if cure else _gpu_build(case, subject, framework)
         origin = None
         if hidden:
             evidence.append(
-                f"It hides the {case.vendor.api} build in {hidden}, which comes later on sys.path."
+                f"This copy hides the {case.vendor.api} build in {hidden}, which comes later on "
+                "sys.path."
             )
             fix, origin = _uncover(case, framework, fix if cure else None)
         title = f"{subject.title} is a CPU-only build"
@@ -102,9 +112,12 @@ def cpu_only_build(case: Case) -> Iterator[Finding]:
 
 
 def _gpu_build(case: Case, subject: Subject, framework: Framework) -> Remedy:
-    opening = f"Replace it by the {case.vendor.api} build"
+    opening = f"Replace {subject.title} with its {case.vendor.api} build"
     if subject not in case.deciding:
-        opening = f"If it should use the GPU too, replace it by the {case.vendor.api} build"
+        opening = (
+            f"If {subject.title} should use the GPU too, replace it with its {case.vendor.api} "
+            "build"
+        )
     other = installers.replace_build(case, subject, opening, framework["version"])
     return other or installers.no_build(case, subject)
 
@@ -137,7 +150,8 @@ def package_conflict(case: Case) -> Iterator[Finding]:
             listing = _titles(framework["installation"]["packages"])
             title = f"{listing} is listed as installed, but its files are gone"
             evidence = [
-                f"Its RECORD names {framework['folder']}/__init__.py, which does not exist.",
+                f"The package's list of files (RECORD) names {framework['folder']}/__init__.py, "
+                "which does not exist.",
                 "That happens when another package that owned the same files is removed.",
             ]
             fix = _afresh(case, subject, framework["version"])
@@ -170,7 +184,9 @@ def _rivals(case: Case, subject: Subject, framework: Framework) -> Finding:
     is_for_gpu = known.named(subject.name).is_gpu_distribution
     for_gpu = [package for package in packages if is_for_gpu(package["name"], package["version"])]
     lost_gpu = [package for package in losers if package in for_gpu]
-    evidence = [f"Both unpack into {framework['folder']}, and the last one installed wins."]
+    evidence = [
+        f"Both packages unpack into {framework['folder']}, and the last one installed wins."
+    ]
     symptoms: frozenset[Symptom] = frozenset()
     if lost_gpu and framework["build"] == "cpu":
         symptoms = obstacle(subject, Kind.CPU_BUILD)
@@ -206,15 +222,16 @@ def _twins(case: Case, subject: Subject, framework: Framework, clash: Clash) -> 
     others = [package for package in clash["packages"] if package not in ours]
     wheels = [package["name"] for package in clash["packages"]]
     text = (
-        "Remove both and put back the right one, then restart the kernel. A package that "
-        "needs the other one belongs in an environment of its own."
+        "Remove both packages and put back the right one, then restart the kernel. Whatever needs "
+        "the other package belongs in an environment of its own."
     )
     wanted = [f"{ours[0]['name']}=={ours[0]['version']}"]
     yield Finding(
         f"{_titles(others)} has overwritten {_titles(ours)}, which {subject.title} needs",
         [
-            f"Both put {listed(used, 2)} in {shared[used[0]]}, and the last one installed wins.",
-            *(f"The loader says: {item['error']}" for item in broken if item["error"]),
+            f"Both packages put {listed(used, 2)} in {shared[used[0]]}, and the last one "
+            "installed wins.",
+            *(f"Loading fails with: {item['error']}" for item in broken if item["error"]),
             *said,
         ],
         symptoms | failed,

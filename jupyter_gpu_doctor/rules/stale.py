@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 
-from ..model import staleness
+from ..model import phrases, staleness
 from ..model.assess import STALE, Kind, Symptom
 from ..model.case import Case
 from ..model.codes import Code
@@ -22,7 +22,7 @@ def stale_kernel(case: Case) -> Iterator[Finding]:
         first = min(stale, key=lambda s: (s not in case.decisive_symptoms, STALE.index(s.kind), s))
         title, evidence = _what_it_holds(case, first)
         # The probe does not import a framework, so it has not seen that one work afresh.
-        afresh = "with nothing changed, a fresh process loads everything and finds the GPU"
+        afresh = "with nothing changed, a fresh process loads every library and finds the GPU"
         proof = None if first.kind is Kind.STALE_FRAMEWORK else afresh
         yield Finding(title, [evidence], stale, proof=proof, fix=advice.RESTART)
     elif doubt := staleness.doubt(case.recheck):
@@ -38,23 +38,27 @@ def stale_kernel(case: Case) -> Iterator[Finding]:
 
 
 def _what_it_holds(case: Case, symptom: Symptom) -> tuple[str, str]:
-    api, call, recheck = case.vendor.api, case.vendor.first_call, case.recheck
+    vendor, api, recheck = case.vendor, case.vendor.api, case.recheck
     if recheck and symptom.kind is Kind.STALE_DRIVER:
         return (
             f"{api} failed to start earlier in this kernel, and the driver remembers that",
-            f"In a copy of this kernel, {call} still returns {recheck['driver_code']}.",
+            "Asked again in a copy of this kernel, "
+            f"{phrases.status(vendor, recheck['driver_code'])} ({vendor.first_call} still returns "
+            f"{recheck['driver_code']}).",
         )
     if recheck and symptom.kind is Kind.STALE_PATH:
         return (
-            f"this kernel cannot find {listed(recheck['unreachable'], 2)}; a new one can",
-            "The folder is on its LD_LIBRARY_PATH, but did not exist yet when the kernel started.",
+            f"this kernel cannot find {listed(recheck['unreachable'], 2)}, but a new kernel can",
+            "The library's folder is on LD_LIBRARY_PATH, but did not exist yet when the kernel "
+            "started.",
         )
     subject = next(subject for subject in case.subjects if subject.name == symptom.name)
     if recheck and symptom.kind is Kind.STALE_RUNTIME:
         path, code = min(staleness.failed_runtimes(subject, recheck).items())
         return (
             f"{api} failed to start earlier in this kernel, and will not try again",
-            f"In a copy of this kernel, {os.path.basename(path)} still gives error {code}.",
+            f"Asked again in a copy of this kernel, {phrases.status(vendor, code)} "
+            f"({os.path.basename(path)} still gives error {code}).",
         )
     return (
         f"{subject.title} looked for GPUs earlier in this kernel, found none, "

@@ -64,9 +64,13 @@ def with_the_last_error(case: Case, findings: Sequence[Finding]) -> list[Finding
         return [*found, Finding(title, [quoted(error)], fix=again, code=Code.RESTART_NEEDED)]
     evidence = [quoted(error)]
     if not case.accounts_for_the_last_error:
-        apart = "It came from a separate process, perhaps of another Python. "
-        tested = "The check found no fault that would cause it"
-        more = "." if case.options.deep else "; --deep tries a real operation."
+        apart = "The error came from a separate process, perhaps of another Python. "
+        tested = "The check found no fault that would cause this error"
+        more = (
+            "."
+            if case.options.deep
+            else ". Check again with --deep to try a real operation on the GPU."
+        )
         evidence.append((apart if error.is_printed else "") + tested + more)
     title = f"in {error.place}, {error.meaning.title}"
     return [Finding(title, evidence, fix=error.meaning.remedy, code=error.meaning.code), *found]

@@ -75,4 +75,4 @@ def test_a_mask_from_sitecustomize_or_from_a_module_is_traced(gpu):
 
 @pytest.mark.full
 def test_quotes_that_the_env_magic_keeps(gpu):
-    assert "without them" in said(gpu.check_in_kernel(f'%env {MASK}="0"')["findings"][0])
+    assert "without quotes" in said(gpu.check_in_kernel(f'%env {MASK}="0"')["findings"][0])

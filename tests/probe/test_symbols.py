@@ -38,7 +38,7 @@ def test_the_only_copy_is_too_old(gpu, hashes):
     library(gpu.wheels, NCCL, source=OLD)
     report = gpu.check()
     assert errors(report) == ["library-wrong-version"]
-    assert f"The loader says: {complaint(gpu, user)}" in report["findings"][0]["evidence"]
+    assert f"Loading fails with: {complaint(gpu, user)}" in report["findings"][0]["evidence"]
     assert "nvidia-nccl-cu12" in said(report["findings"][0]["fix"])
 
 

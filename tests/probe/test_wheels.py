@@ -192,7 +192,10 @@ def test_pytorch(machine, environment):
     finding = machine.check("--no-shell")["findings"][0]
     own = python(machine, "import torch; print(*torch.cuda.get_arch_list(), sep=', ')").stdout
     assert (finding["code"], finding["severity"]) == ("gpu-architecture-unsupported", "error")
-    assert finding["evidence"][0].replace(" and", ",") == f"It was built for {own.strip()}."
+    assert (
+        finding["evidence"][0].replace(" and", ",")
+        == f"The build has code for these generations of GPU: {own.strip()}."
+    )
 
 
 @with_wheel("torch-2.14")

@@ -25,7 +25,7 @@ def test_its_library_is_on_the_shells_path_alone_and_fix_cures_it(gpu, site):
         assert "libcufft" in kernel.outputs("import solver")["error"]
         finding = kernel.check()["findings"][0]
         assert (finding["code"], finding["proven"]) == ("library-not-on-path", True)
-        assert finding["title"] == "solver 1.0 cannot find libcufft.so.11"
+        assert finding["title"] == "solver 1.0 cannot find the CUDA library libcufft.so.11"
         assert "Cell 1 failed with" in said(finding["evidence"])
         assert json.loads(kernel.run("%gpudoctor fix --yes --json"))["status"] == "fixed"
     assert_no_alarm(gpu.check_in_kernel("import solver"))
@@ -125,7 +125,7 @@ def test_the_engine_of_what_is_imported_decides(gpu, site):
     report = gpu.check_in_kernel("import front")
     assert_no_alarm(report)
     assert report["summary"].startswith("engine 1.0 can use the GPU")
-    assert "PyTorch 2.9.0 cannot use it." in report["summary"]
+    assert "PyTorch 2.9.0 cannot use the GPU." in report["summary"]
 
 
 def test_one_that_merely_names_a_library_is_no_alarm_beside_a_framework(gpu, site):

@@ -214,7 +214,9 @@ def test_a_gpu_newer_than_the_build(gpu):
     torch_for(gpu.site, "sm_80 sm_90")
     finding = only(gpu.check(), "gpu-architecture-unsupported", "error")
     assert "12.0" in finding["title"]
-    assert finding["evidence"] == ["It was built for sm_80 and sm_90."]
+    assert finding["evidence"] == [
+        "The build has code for these generations of GPU: sm_80 and sm_90."
+    ]
     torch_for(gpu.site, "sm_80 sm_90 compute_90")
     only(gpu.check(), "gpu-architecture-unsupported", "note")
     torch_for(gpu.site, "sm_80 sm_120")
@@ -376,8 +378,10 @@ def test_a_toolkit_of_another_major_version(gpu, file, text):
     libraries.torch(gpu.site)
     write(gpu.root / "kit" / file, text)
     gpu.env["PATH"] = f"{write(gpu.root / 'kit/bin/nvcc', '').parent}:/usr/bin:/bin"
-    assert "nvcc is of CUDA 11.8" in only(gpu.check(), "toolkit-mismatch", "note")["title"]
+    assert "nvcc belongs to CUDA 11.8" in only(gpu.check(), "toolkit-mismatch", "note")["title"]
     write(gpu.root / "kit" / file, text.replace("11", "12").replace("8", "1"))
     assert codes(gpu.check()) == []
     gpu.env["CUDA_HOME"] = write(gpu.root / "cuda-10.2/README", "").parent
-    assert "CUDA_HOME is of CUDA 10.2" in only(gpu.check(), "toolkit-mismatch", "note")["title"]
+    assert (
+        "CUDA_HOME belongs to CUDA 10.2" in only(gpu.check(), "toolkit-mismatch", "note")["title"]
+    )

@@ -34,7 +34,7 @@ def test_a_crash_names_the_signal_and_the_call_and_spares_the_kernel(gpu):
         report = kernel.check()
         assert kernel.run("print('alive')") == "alive"
     assert errors(report) == ["native-crash"]
-    assert "SIGSEGV in cuInit" in report["findings"][0]["title"]
+    assert "(SIGSEGV) in cuInit" in report["findings"][0]["title"]
     assert report["kernel"]["nvml_gpus"]
 
 
@@ -232,7 +232,7 @@ def test_a_driver_that_repeats_its_failure(gpu):
 def test_a_copy_that_hangs_is_a_stated_limit(gpu):
     report = gpu.check_in_kernel(driver_that(gpu, "sleep(600)"), flags="--timeout 15")
     assert_no_alarm(report)
-    assert "a copy of it gave no answer" in said(report["limits"])
+    assert "a copy of the kernel gave no answer" in said(report["limits"])
 
 
 @pytest.mark.full
@@ -296,7 +296,7 @@ def test_an_error_that_no_rule_knows(gpu):
     gpu.hardware(CUINIT_ERROR=717)
     report = gpu.check()
     assert errors(report) == ["unexplained"]
-    assert "717" in report["findings"][0]["title"]
+    assert "returns 717" in report["findings"][0]["evidence"][0]
     assert "CUDA_VISIBLE_DEVICES" in report["ruled_out"]
 
 
@@ -347,7 +347,7 @@ def test_a_child_that_cannot_be_killed_is_reported_by_pid(machine):
 @pytest.mark.full
 def test_a_mask_that_repeats_a_gpu_is_explained(gpu):
     gpu.env["CUDA_VISIBLE_DEVICES"] = "0,0"
-    assert "It names one GPU twice." in gpu.check()["findings"][0]["evidence"]
+    assert "The value names one GPU twice." in gpu.check()["findings"][0]["evidence"]
 
 
 @pytest.mark.full
@@ -356,7 +356,7 @@ def test_a_mask_that_has_left_the_kernelspec_needs_a_new_kernel(gpu):
     file = next(gpu.home.rglob("kernel.json"))
     edit = f"import json; s = json.load(open('{file}')); del s['env']; "
     report = gpu.check_in_kernel(edit + f"open('{file}', 'w').write(json.dumps(s))")
-    assert "If you have removed it there" in report["findings"][0]["fix"]["text"]
+    assert "If you have removed the setting there" in report["findings"][0]["fix"]["text"]
 
 
 @pytest.mark.full

@@ -131,7 +131,7 @@ def test_jupyter_was_started_under_direnv(gpu, envrc, expected):
     with gpu.kernel(through=["direnv", "exec", gpu.home / "project"]) as kernel:
         report = kernel.check()
     assert place(report) == expected
-    assert "Remove that setting" in said(masked(report)["fix"])
+    assert "Remove the setting of" in said(masked(report)["fix"])
 
 
 HOOKS = {

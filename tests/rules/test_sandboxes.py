@@ -109,7 +109,7 @@ def test_a_running_driver_with_no_library_in_sight(machine):
     without_libraries(machine, {})
     fix = cause(machine.check(), "library-missing")["fix"]
     assert "install" not in fix["text"]
-    assert fix["lasting"]["text"].startswith("If it does not:")
+    assert fix["lasting"]["text"].startswith("If it does not show the GPU,")
 
 
 def test_a_refusal_that_is_not_recognised_is_no_reason_to_install(gpu):

@@ -35,11 +35,11 @@ def test_a_cpu_build_is_an_error_once_it_is_asked_for_the_gpu(working):
     with working.kernel() as kernel:
         report = after(kernel, "import torch, tensorflow as tf, xgboost")
         assert_no_alarm(report)
-        assert "TensorFlow 2.22.0 cannot use it." in report["summary"]
+        assert "TensorFlow 2.22.0 cannot use the GPU." in report["summary"]
         assert "XGBoost" not in report["summary"]
         report = after(kernel, "print(1)\nxgboost.train({'device': 'cuda'})")
         assert (errors(report), report["summary"][:7]) == (["cpu-only-build"], "XGBoost")
-        assert "Line 2 of cell 3 asks it for the GPU." in report["findings"][0]["evidence"]
+        assert "Line 2 of cell 3 asks XGBoost" in said(report["findings"][0]["evidence"])
         report = after(
             kernel, "xgboost.train({'device': 'cpu'})", "tf.config.list_physical_devices('GPU')"
         )
@@ -107,7 +107,7 @@ def test_a_tensorflow_that_has_no_header_of_its_cuda(gpu):
     gpu.path_for_both(gpu.driver, toolkit(gpu.root / "cuda"))
     report = gpu.check()
     assert errors(report) == ["library-wrong-version"]
-    assert "needs libcudnn.so.8" in report["findings"][0]["title"]
+    assert "needs the CUDA library libcudnn.so.8" in report["findings"][0]["title"]
 
 
 def test_an_error_with_no_cause_is_never_a_tick_until_its_cell_works(working):

@@ -11,7 +11,7 @@ from support.environments import Environment
 
 pytestmark = pytest.mark.system
 
-CAUSE = "cannot find the NVIDIA driver's libcuda.so.1"
+CAUSE = "cannot find the NVIDIA driver's library libcuda.so.1"
 WAIT_FOR_GO = (
     "import os, time\nprint('working', flush=True)\nwhile not os.path.exists('go'): time.sleep(0.1)"
 )
@@ -199,7 +199,7 @@ def test_the_comparison_the_copy_and_the_deep_check_by_keyboard(start):
     )
     expect(comparison.locator("[data-differs=false]")).to_have_count(0)
     ui.panel.get_by_role("switch", name="Differences only").press("Space")
-    expect(comparison).to_contain_text("interpreter probed")
+    expect(comparison).to_contain_text("Python that was tested")
 
     ui.palette("GPU Doctor: Show the panel")
     expect(ui.panel).to_be_focused()

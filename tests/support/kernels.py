@@ -122,7 +122,9 @@ def _received(text):
 
 def sound(report):
     """What must hold of every report."""
-    assert not [line for line in report["limits"] if line.startswith(("The rule", "The probe"))]
+    assert not [
+        line for line in report["limits"] if line.startswith(("The rule", "A test process"))
+    ]
     assert (report["verdict"] == "broken") == bool(errors(report))
     return report
 

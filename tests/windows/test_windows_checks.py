@@ -49,7 +49,9 @@ def test_a_healthy_kernel_gets_both_lists_and_no_alarm_until_a_cell_masks_the_gp
         inside, outside = kernel.check(), windows.check("--pid", kernel.pid)
         for report in (inside, outside):
             assert (errors(report), report["findings"][0]["proven"]) == (["devices-masked"], True)
-            assert report["findings"][0]["fix"]["text"].startswith("Remove the line that sets it")
+            assert report["findings"][0]["fix"]["text"].startswith(
+                "Remove the line that sets CUDA_"
+            )
         assert inside["findings"][0]["origin"]["line"] == 2
 
         kernel.run(f"ctypes.CDLL('nvcuda.dll').cuInit(0)\ndel os.environ['{MASK}']")
@@ -79,7 +81,9 @@ def test_a_crash_and_a_hang_cost_one_worker_and_leave_no_process(windows):
     windows.add_driver()
     windows.hardware(INIT_CRASH=1)
     report = of_python(windows, "--no-shell")
-    assert report["findings"][0]["title"] == "a test process died of an access violation in cuInit"
+    assert (
+        report["findings"][0]["title"] == "a test process crashed (an access violation) in cuInit"
+    )
     assert len(report["kernel"]["nvml_gpus"]) == 1
 
     windows.hardware(INIT_SLEEP=900)

@@ -158,7 +158,7 @@ def test_a_toolkit_of_another_version_and_an_entry_in_quotes(machine):
     dll(machine.drive / TOOLKIT.replace("12.6", "13.0") / "x64/cublas64_13.dll")
     report = machine.check("--needs", program)
     assert errors(report) == ["library-wrong-version"]
-    assert f"{BLAS} is needed; there is only cublas64_13.dll" in in_windows_words(report)
+    assert f"{BLAS} is needed, but there is only cublas64_13.dll" in in_windows_words(report)
     toolkit = machine.path(dll(machine.drive / TOOLKIT / BLAS).parent)
     report = machine.check("--needs", program, env=with_path(f'"{toolkit}"'))
     assert errors(report) == ["library-not-on-path"]

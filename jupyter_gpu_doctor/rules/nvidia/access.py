@@ -24,7 +24,8 @@ from ..device_nodes import (
 from . import machine
 
 _CREATE_NODES = by_admin(
-    "An admin creates them. To have that done at every boot, enable nvidia-persistenced.",
+    "Have an admin create the device files. To have that done at every boot, enable "
+    "nvidia-persistenced.",
     [Command.CREATE_NODES],
 )
 
@@ -37,38 +38,51 @@ def devices_hidden(case: Case) -> Iterator[Finding]:
     cards = len(host["adapters"]) or sum(c["driver"] == "nvidia" for c in host["cards"] or ())
     if not cards:
         return
-    missing = "nvidiactl" if machine.has_gpu_node(host) else "node for any of them"
+    missing = "nvidiactl" if machine.has_gpu_node(host) else "device file for any of them"
     evidence = [f"The driver has {count(cards, 'GPU')}, and the kernel's /dev has no {missing}."]
     there = case.shell["host"] if case.shell and case.witness and not case.witness.live else None
     seen_outside = there and there["adapters"] == host["adapters"] and machine.has_all_nodes(there)
     access = host["access"]
     if machine.is_bound_by_apptainer(case):
-        title = "the host had no device nodes for the GPUs when this container started"
-        evidence.append("--nv was given, but inside a container the driver cannot create them.")
+        title = "the host had no device files for the GPUs when this container started"
+        evidence.append(
+            "--nv was given, but inside a container the driver cannot create the device files."
+        )
         fix = Remedy(
-            "Run this on the host before starting the container, which needs no root:",
+            "Run this on the host, then start the container again. The commands need no root:",
             [Command.CREATE_NODES_AS_USER],
         )
     elif access and access["dev_filesystem"] == "devtmpfs" and not seen_outside:
-        title, fix = "the GPUs' device nodes were never created", _CREATE_NODES
+        title, fix = "the GPUs' device files were never created", _CREATE_NODES
         evidence += why_not_on_demand(access)
     else:
-        title = "the GPUs' device nodes are hidden from the kernel"
+        title = "the GPUs' device files are hidden from the kernel"
         fix = launchers.show_devices(case.target)
         if seen_outside:
-            evidence.append("The snapshot has them, so the kernel has a /dev of its own.")
+            evidence.append(
+                "The snapshot has the device files, so the kernel has a /dev of its own."
+            )
         else:
-            evidence.append("Its /dev is a private one, which a shell started from it shares.")
-            fix = fix._replace(lasting=_CREATE_NODES.after("If they are missing over SSH too:"))
+            evidence.append(
+                "The kernel has a private /dev, and so does any terminal that is opened in Jupyter."
+            )
+            fix = fix._replace(
+                lasting=_CREATE_NODES.after("If /dev/nvidia0 is missing over SSH too,")
+            )
     yield Finding(title, evidence, machine.consequences(case), fix=fix)
 
 
 def why_not_on_demand(access: Access | None) -> list[str]:
     """On first use, the driver's libraries run a setuid helper that loads and creates things."""
     if access and not access["has_modprobe_helper"]:
-        return ["nvidia-modprobe, which would see to that on first use, is not installed."]
+        return [
+            "nvidia-modprobe, which would set this up when a GPU is first used, is not installed."
+        ]
     if access and access["no_new_privileges"]:
-        return ["The kernel runs with NoNewPrivileges, so nvidia-modprobe cannot see to that."]
+        return [
+            "The kernel runs with NoNewPrivileges, so nvidia-modprobe cannot set this up when a "
+            "GPU is first used."
+        ]
     return []
 
 
@@ -95,13 +109,13 @@ def _to_open_to_a_group(node: Node) -> Remedy:
     name = node["name"]
     if name == "nvidiactl" or vendors.is_card_node(name):  # the driver resets their modes
         return by_admin(
-            "An admin gives the nodes to a group of GPU users, with this line in a file under "
-            "/etc/modprobe.d and that group's number, and reboots:",
+            "Have an admin open the device files to a group of GPU users. This line goes in a "
+            "file under /etc/modprobe.d, with the group's number for NUMBER, and takes a reboot:",
             [Command.NODES_FOR_A_GROUP],
         )
     return by_admin(
-        "An admin adds you to the group video, puts this in a file under /etc/udev/rules.d, "
-        "and reboots:",
+        "Have an admin add you to the group video, put this in a file under /etc/udev/rules.d, "
+        "and reboot:",
         [Command.NODES_FOR_VIDEO],
     )
 
@@ -128,7 +142,8 @@ def selinux_denied(case: Case) -> Iterator[Finding]:
     selinux = host["access"]["selinux"]
     domain = f"The kernel runs in SELinux's domain {selinux['domain']}."
     evidence = [
-        f"Opening {paths(nodes)} gives 'permission denied', although the mode allows it.",
+        f"Opening {paths(nodes)} gives 'permission denied', although the file permissions allow "
+        "access.",
         domain if selinux["domain"] else "SELinux is enforcing.",
     ]
     booleans = selinux["booleans"]
@@ -137,17 +152,17 @@ def selinux_denied(case: Case) -> Iterator[Finding]:
     if contained and not booleans.get(boolean):
         older = "" if booleans else f" (on a policy from before May 2024, {_OLD_BOOLEAN})"
         fix = by_admin(
-            f"On the host, an admin lets containers use the devices{older}:",
+            f"Have an admin let containers use the GPU, by running this on the host{older}:",
             [Command.SET_SELINUX_BOOLEAN(boolean=boolean)],
         )
     else:
         evidence += [f"{boolean} is on already."] if contained else []
         fix = by_admin(
-            "An admin restores the nodes' labels, and if that is not enough, reads the denial and "
-            "allows just that:",
+            "Have an admin restore the SELinux labels of the device files. If that is not enough, "
+            "the second command shows what was denied, so that the admin can allow just that:",
             [Command.RESTORE_LABELS, Command.NVIDIA_DENIALS],
         )
-    title = "SELinux keeps the kernel from the GPU"
+    title = "SELinux, the system's security policy, keeps the kernel from the GPU"
     yield Finding(title, evidence + machine.answers(case), machine.consequences(case), fix=fix)
 
 
@@ -163,20 +178,31 @@ def device_access_revoked(case: Case) -> Iterator[Finding]:
         return
     by_cgroup = open_error(host, nodes[0]["name"]) == "EPERM"
     error = "'operation not permitted'" if by_cgroup else "'permission denied'"
-    evidence = [f"Opening {paths(nodes)} gives {error}, although the mode allows it."]
+    evidence = [
+        f"Opening {paths(nodes)} gives {error}, although the file permissions allow access."
+    ]
     fix = _to_regain(case, host)
     if by_cgroup:
-        evidence.append("That is how a cgroup refuses a device.")
+        evidence.append(
+            "That error comes from a cgroup, which limits the devices of a container, job or "
+            "service."
+        )
     elif profile := host["access"]["apparmor"]:
         evidence.append(f"The kernel is confined by AppArmor's profile {profile}.")
         if not case.target.container:
-            fix = Remedy("Start Jupyter outside that profile, or have it allow /dev/nvidia* rw.")
+            fix = Remedy(
+                "Start Jupyter outside the AppArmor profile, or have the profile allow "
+                "/dev/nvidia* rw."
+            )
     else:
         evidence.append("A security policy, or a mount with nodev, can do that.")
     if machine.lacks_gpu(case):
-        title, explains = "the system refuses the kernel its GPUs", machine.consequences(case)
+        title, explains = (
+            "the system does not let the kernel open the GPUs",
+            machine.consequences(case),
+        )
     elif case.lead.gpus:
-        title = "the kernel still has its GPU, and a new one would be refused it"
+        title = "this kernel still has its GPU, but a new kernel would be refused"
         explains = case.symptoms & machine.consequences(case)
     else:
         return
@@ -189,11 +215,14 @@ def _sandboxed(case: Case, access: Access) -> Iterator[Finding]:
     if not machine.lacks_gpu(case) or machine.cuda_status(case) is not Status.SYSTEM_CALL_FAILED:
         return
     if calls:
-        evidence = f"A seccomp filter refuses {listed(calls)}, which CUDA needs."
+        evidence = f"A filter on system calls (seccomp) refuses {listed(calls)}, which CUDA needs."
         text = f"Have the seccomp profile, or the unit's SystemCallFilter, allow {listed(calls)}."
     elif profile and not case.target.container:  # every container has one, and CUDA works there
         evidence = f"The kernel is confined by AppArmor's profile {profile}."
-        text = "Start Jupyter outside that profile, or have the admin allow what its log shows."
+        text = (
+            "Start Jupyter outside the AppArmor profile, or have the admin allow what AppArmor's "
+            "log shows as denied."
+        )
     else:
         return
     title, fix = "a sandbox keeps CUDA from starting", Remedy(text) if calls else by_admin(text)
@@ -204,12 +233,12 @@ def _to_regain(case: Case, host: Host) -> Remedy:
     target = case.target
     if target.scheduler:
         return by_admin(
-            f"{target.scheduler} does not open the job's own GPUs to it. Tell the admin."
+            f"Tell the admin that {target.scheduler} does not let the job open its own GPUs."
         )
     if target.container == "LXC":
         majors = sorted({node["major"] for node in host["nodes"] if node["major"]})
         return Remedy(
-            "On the host, add this to the container's configuration, and restart it:",
+            "On the host, add this to the container's configuration, and restart the container:",
             [Command.LXC_ALLOW_DEVICE(major=major) for major in majors],
         )
     if target.container in launchers.SANDBOXES:
@@ -219,14 +248,16 @@ def _to_regain(case: Case, host: Host) -> Remedy:
         return Remedy(
             "Stop your server and start it again."
             if launchers.spawner_of(target)
-            else f"Restart the {what}; restarting the kernel is not enough.",
+            else f"Restart the {what}. Restarting the kernel is not enough.",
             lasting=by_admin(
-                "If it never worked, the host's /etc/nvidia-container-runtime/config.toml may have "
-                "no-cgroups on, which is for rootless containers only. If it worked at first, a "
-                "reload of the host's systemd took the GPUs. Use CDI, or run this at each boot:",
+                "If the GPU never worked here, the host's "
+                "/etc/nvidia-container-runtime/config.toml may have no-cgroups on, which is for "
+                "rootless containers only. If the GPU worked at first, a reload of the host's "
+                "systemd took it away. To prevent that, pass the GPUs in through CDI, or run this "
+                "on the host at each boot:",
                 [Command.CREATE_DEVICE_LINKS],
             ),
         )
     return launchers.allow_devices(target, machine.node_names(host)) or by_admin(
-        "Show the admin what these print:", [Command.CONFINEMENT]
+        "Show the admin what these commands print:", [Command.CONFINEMENT]
     )

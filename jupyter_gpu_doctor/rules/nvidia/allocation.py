@@ -36,8 +36,8 @@ def job_without_gpu(case: Case) -> Iterator[Finding]:
         return
     if target.is_adopted:
         evidence.append(
-            "Slurm has put this SSH session into one of your jobs on the node. "
-            "If you have several there, another may be the one with the GPU."
+            "Slurm has put this SSH session into one of your jobs on the node. If you have "
+            "several jobs there, another may be the one with the GPU."
         )
     elif target.scheduler == "Slurm":
         evidence.insert(0, "The job has neither SLURM_JOB_GPUS nor SLURM_STEP_GPUS.")
@@ -65,32 +65,37 @@ def _to_get_a_grant(target: Target) -> Remedy:
     step = Remedy("From salloc's shell, start Jupyter on the reserved node:", [Command.SLURM_STEP])
     if _asked_for_gpus(target):
         return step
-    return step._replace(lasting=new_job.after("If salloc was asked for no GPU:"))
+    return step._replace(lasting=new_job.after("If salloc was asked for no GPU,"))
 
 
 def _signs_of_no_grant(case: Case, host: Host) -> list[str]:
     target, has_node, signs = case.target, machine.has_gpu_node(host), []
     if target.job_has_gpus is False and target.scheduler_mask is not None:
-        signs.append(f"It came with {nvidia.MASK}='{target.scheduler_mask}', which means none.")
+        signs.append(
+            f"The job came with {nvidia.MASK}='{target.scheduler_mask}', which means no GPU."
+        )
     refused = [node for node in device_nodes.refused(host) if node["allowed"]]
     if refused:
-        signs.append(f"The job may not open {count(len(refused), 'device node')} of the GPUs.")
+        signs.append(f"The job may not open {count(len(refused), 'device file')} of the GPUs.")
     elif host["cards"] == [] and not has_node and not machine.module_answers(case):
-        signs.append("The node that it runs on has no NVIDIA card.")
+        signs.append("The node that the job runs on has no NVIDIA card.")
     elif host["adapters"] and not has_node and not target.container:
         signs.append("The node has GPUs, and the job's /dev has none of them.")
     return signs
 
 
 def _ungranted_use(case: Case, host: Host) -> Finding:
-    job = f"{case.target.scheduler} job shows no grant of a GPU"
+    job = f"{case.target.scheduler} job was granted no GPU, as far as can be seen"
     fix = _to_get_a_grant(case.target)
     if host["shares_cgroup"]:
-        evidence = ["Unless the whole node is yours, they may be in use by other jobs."]
-        title = f"this {job}, and reaches some all the same"
+        evidence = ["Unless the whole node is yours, other jobs may be using those GPUs."]
+        title = f"this {job}, but can reach some GPUs all the same"
         return Finding(title, evidence, severity="note", fix=fix)
-    evidence = ["This check ran outside the job's cgroup. %gpudoctor in the notebook can tell."]
-    return Finding(f"the kernel's {job}, and may be refused them", evidence, fix=fix)
+    evidence = [
+        "This check ran outside the job's limits (its cgroup). Run %gpudoctor in the notebook to "
+        "be sure."
+    ]
+    return Finding(f"the kernel's {job}, and may be refused the GPUs", evidence, fix=fix)
 
 
 @rule(Code.CONTAINER_WITHOUT_GPU)
@@ -108,20 +113,22 @@ def container_without_gpu(case: Case) -> Iterator[Finding]:
             [*machine.answers(case), "Drivers since 555 also need libnvdxgdmal.so.1."],
             machine.consequences(case),
             fix=Remedy(
-                "Update Docker Desktop to 4.31, or NVIDIA's Container Toolkit to 1.14.4, or later. "
-                "Then create the container anew."
+                "Update Docker Desktop to 4.31, or NVIDIA's Container Toolkit to 1.14.4, or "
+                "later. Then create a new container."
             ),
         )
     elif _lacks_libcuda(case) and kind in launchers.SANDBOXES:
         running = f"driver {case.module_version}" if case.module_version else "its driver"
         yield Finding(
-            f"this {kind} {what} cannot reach the driver's libcuda",
+            f"this {kind} {what} cannot reach the driver's library, libcuda",
             [f"The machine runs {running}, but the {what} has system folders of its own."],
             machine.consequences(case),
             fix=launchers.driver_for_sandbox(case.target, case.module_version),
         )
     elif _lacks_libcuda(case) and host["kind"] != "wsl2" and machine.has_gpu_node(host):
-        yield _without_libcuda(case, f"this {kind} {what} was not given the driver's libcuda")
+        yield _without_libcuda(
+            case, f"this {kind} {what} was not given the driver's library, libcuda"
+        )
 
 
 def _host_has_no_card(case: Case, host: Host) -> bool:
@@ -142,19 +149,23 @@ def _lacks_libcuda(case: Case) -> bool:
 def _without_devices(case: Case, host: Host, title: str) -> Finding:
     target, wanted = case.target, case.target.exec_env.get(_DEVICES)
     some = machine.has_gpu_node(host)
-    evidence = [f"Its /dev has no {'nvidiactl' if some else 'node for a GPU'}."]
+    evidence = [f"Inside, /dev has no {'nvidiactl' if some else 'device file for a GPU'}."]
     if host["cards"] and host["module_version"]:
         cards = count(len(host["cards"]), "NVIDIA card")
         evidence.append(f"The host has {cards}, and runs driver {host['module_version']}.")
     elif host["cards"]:
-        evidence.append("The host has an NVIDIA card, but must first load a driver for it.")
+        evidence.append(
+            "The host has an NVIDIA card, but has no driver loaded, and needs one first."
+        )
     elif host["cards"] == [] and host["kind"] == "plain" and not host["module_version"]:
-        evidence.append("It runs on a node that has no NVIDIA card.")
+        evidence.append("The pod runs on a node that has no NVIDIA card.")
     assigned = target.container == "Kubernetes" and (wanted or "").startswith(("GPU-", "MIG-"))
     if assigned:
-        evidence.append("A GPU is set aside for the pod, but NVIDIA's runtime did not start it.")
+        evidence.append(
+            "A GPU is set aside for the pod, but the pod was not started by NVIDIA's runtime."
+        )
     elif wanted in ("", "none", "void"):
-        evidence.append(f"It has {_DEVICES}='{wanted}', which asks NVIDIA's runtime for none.")
+        evidence.append(f"{_DEVICES}='{wanted}' asks NVIDIA's runtime for no GPU.")
     elif wanted:
         evidence.append(f"{_DEVICES}={wanted} does nothing without NVIDIA's runtime.")
     fix = launchers.gpu_for_container(target, assigned)
@@ -170,10 +181,12 @@ def _without_devices(case: Case, host: Host, title: str) -> Finding:
 def _without_libcuda(case: Case, title: str) -> Finding:
     target, gpus = case.target, machine.nvml_gpus(case)
     capabilities = target.exec_env.get(_CAPABILITIES)
-    evidence = [f"It has the device nodes, and no real {nvidia.DRIVER}."]
+    evidence = [f"The container has the GPU's device files, but no real {nvidia.DRIVER}."]
     fix = launchers.gpu_for_container(target)
     if gpus and target.container in ("Docker", "Podman", "Kubernetes"):
-        evidence.append(f"nvidia-smi needs only NVML, and shows {phrases.gpu_names(gpus)}.")
+        evidence.append(
+            f"nvidia-smi does not need that library, and still shows {phrases.gpu_names(gpus)}."
+        )
         if not {"compute", "all"} & set((capabilities or "").split(",")):
             state = "is not set" if capabilities is None else f"is '{capabilities}'"
             evidence.append(f"{_CAPABILITIES} {state}, and libcuda comes only with `compute`.")
@@ -181,7 +194,9 @@ def _without_libcuda(case: Case, title: str) -> Finding:
             values = {_CAPABILITIES: ",".join(["compute", *wanted])}
             hub = launchers.recognise(target) if launchers.spawner_of(target) else None
             launcher = hub or launchers.container(target.container)
-            fix = launcher.configure(values).after("The container must be created anew.")
+            fix = launcher.configure(values).after("This takes a new container.")
     else:
-        evidence.append("It must match the host's driver, so do not install one inside.")
+        evidence.append(
+            "That library must match the host's driver, so do not install one inside the container."
+        )
     return Finding(title, evidence, machine.consequences(case), fix=fix)

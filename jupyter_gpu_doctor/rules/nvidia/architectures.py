@@ -46,8 +46,8 @@ def driver_too_old(case: Case) -> Iterator[Finding]:
         newer = f"driver {branch} or later" if branch else "a newer driver"
         toolkit, newest = framework["toolkit_version"], subject.compute["version"]
         built = f"CUDA {toolkit}" if toolkit else "a newer CUDA"
-        evidence = [f"It is built for {built}; {this} runs CUDA up to {newest}."]
-        upgrade = by_admin(f"Have an admin upgrade to {newer}, which keeps this build.")
+        evidence = [f"This build is for {built}, but {this} runs CUDA up to {newest}."]
+        upgrade = by_admin(f"Have an admin upgrade to {newer}. You can then keep this build.")
         cure, origin = case.cure_for(too_old), None
         other = installers.replace_build(case, subject, "Install a build that suits the driver")
         fix = other._replace(lasting=upgrade) if other and too_old else upgrade
@@ -55,7 +55,7 @@ def driver_too_old(case: Case) -> Iterator[Finding]:
             fix = advice.fix(case, cure.changes)
             for change in cure.changes:
                 if change.variable == LIBRARY_PATH and change.adds_folder:
-                    evidence.append(f"The newer libcuda in {change.value} does run it.")
+                    evidence.append(f"The newer libcuda in {change.value} does run this build.")
                     origin, lost = origins.how_lost(case, change.value)
                     evidence += lost
         title = f"{subject.title} needs {newer}, and this machine has {driver or 'an older one'}"
@@ -77,14 +77,21 @@ def gpu_architecture_unsupported(case: Case) -> Iterator[Finding]:
         capabilities = listed(gpu["capability"] or "unknown" for gpu in gpus)
         cards = f"{phrases.gpu_names(gpus)} (compute capability {capabilities})"
         title = f"{subject.title} has no code for {cards}"
-        evidence, opening = [*_covered(framework), *said], "Install a build that covers it"
+        evidence, opening = (
+            [*_covered(framework), *said],
+            "Install a build that has code for this GPU",
+        )
         severity: Severity = "warning"
         if not symptoms and worst == "none":
-            evidence.append("It can use the other GPUs; CUDA_VISIBLE_DEVICES can select them.")
+            evidence.append(
+                "The build can use the other GPUs, which you can select with CUDA_VISIBLE_DEVICES."
+            )
         elif not symptoms:
-            title = f"{subject.title} has only PTX for {cards}"
-            evidence.append("The driver compiles that at first use, which can take many minutes.")
-            opening = "If it is slow or fails, install a newer build"
+            title = f"{subject.title} has only uncompiled code (PTX) for {cards}"
+            evidence.append(
+                "The driver compiles that code at first use, which can take many minutes."
+            )
+            opening = "If your work is slow to start or fails, install a newer build"
             severity = "warning" if _libraries_predate(framework, subject) else "note"
         none_suits = Remedy(f"No current build of {framework['title']} suits this GPU and driver.")
         fix = installers.replace_build(case, subject, opening) or none_suits
@@ -95,14 +102,17 @@ def gpu_architecture_unsupported(case: Case) -> Iterator[Finding]:
             )
             fix = Remedy(
                 f"Install the build of {framework['title']} that is made for your release of "
-                "JetPack, or use NVIDIA's container for it. Then restart the kernel."
+                "JetPack, or use NVIDIA's container for that release. Then restart the kernel."
             )
         yield Finding(title, evidence, symptoms, severity=severity, fix=fix)
 
 
 def _covered(framework: Framework) -> list[str]:
     if framework["architectures"]:
-        return [f"It was built for {listed(framework['architectures'])}."]
+        return [
+            "The build has code for these generations of GPU: "
+            f"{listed(framework['architectures'])}."
+        ]
     major = names.numbers(framework["toolkit_version"] or "0")[0]
     oldest = builds.OLDEST_GPU.get(major)
     return [f"CUDA {major} starts at compute capability {oldest[0]}.{oldest[1]}."] if oldest else []

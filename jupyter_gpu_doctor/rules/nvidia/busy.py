@@ -7,7 +7,7 @@ from ...model.assess import NO_GPU_LISTED, Claim, Kind, Symptom
 from ...model.case import Case
 from ...model.codes import Code
 from ...model.facts import Holder
-from ...model.phrases import holder_name
+from ...model.phrases import holder_name, with_number
 from ...model.remedy import Command, Remedy, by_admin
 from ...model.report import Finding
 from ...model.text import count, listed
@@ -18,11 +18,13 @@ from . import machine
 
 _BUSY = Symptom(Kind.BUSY)
 _CONTEXT_REFUSALS = {
-    Status.OUT_OF_MEMORY: "it has no memory left for one",
+    Status.OUT_OF_MEMORY: "no memory is left",
     Status.UNAVAILABLE: "it is busy or unavailable",
 }
 _LARGE_SHARE = 0.05
-_MAKE_ROOM = by_admin("Shut down other kernels that use the GPU, or show the admin:", [Command.SMI])
+_MAKE_ROOM = by_admin(
+    "Shut down other kernels that use the GPU, or show the admin what this prints:", [Command.SMI]
+)
 
 
 @rule(Code.GPU_BUSY)
@@ -44,7 +46,10 @@ def gpu_busy(case: Case) -> Iterator[Finding]:
     if not claims and refusal:
         yield Finding(
             f"the GPU refuses a new process: {_CONTEXT_REFUSALS[case.vendor.statuses[refusal]]}",
-            [f"Creating a context gives error {refusal}. NVML does not show who has the GPU."],
+            [
+                f"When a new process starts to use the GPU, {with_number(case.vendor, refusal)}.",
+                "The driver does not show who has the GPU.",
+            ],
             explains,
             fix=_MAKE_ROOM,
         )
@@ -70,7 +75,9 @@ def _after_running_out(case: Case) -> Iterator[Finding]:
     if shared:
         yield Finding(f"{title}, of which others hold a part", evidence, fix=_fix(case, shared))
     elif claims:
-        smaller = "Use a smaller batch or model. Restarting the kernel frees what it holds."
+        smaller = (
+            "Use a smaller batch or model. Restarting the kernel frees the memory that it holds."
+        )
         yield Finding(title, evidence, fix=Remedy(smaller))
 
 
@@ -92,10 +99,13 @@ def _refused_at_the_start(case: Case) -> Iterator[Finding]:
         fix = _MAKE_ROOM
     else:
         title = "the GPU is shared through NVIDIA's MPS, which does not let this kernel in"
-        fix = Remedy("Whoever runs the MPS daemon can restart it, or stop it:", [Command.STOP_MPS])
+        fix = Remedy(
+            "Ask whoever runs the MPS server to restart it, or to stop it with this:",
+            [Command.STOP_MPS],
+        )
         if case.target.container:
-            fix = fix.after("A container needs its pipe folder, and --ipc=host.")
-        fix = fix.after("Its server takes one user at a time, and may be stuck.")
+            fix = fix.after("A container needs the server's pipe folder, and --ipc=host.")
+        fix = fix.after("The MPS server takes one user at a time, and may be stuck.")
     fix = advice.fix(case, cure.changes) if cure else fix
     explains = symptoms | machine.deep_symptoms(case)
     yield Finding(title, machine.answers(case), explains, cure=cure, fix=fix)
@@ -130,20 +140,25 @@ def _named(holder: Holder) -> str:
 def _described(claim: Claim) -> list[str]:
     usage, gpu = claim.usage, f"GPU {claim.gpu['index']}"
     if claim.kind == "prohibited":
-        return [f"{gpu} is in the compute mode PROHIBITED."]
+        return [f"{gpu} is in the compute mode PROHIBITED, which lets no process use it."]
     said = [f"{gpu} has {usage['free']} of its {usage['total']} MiB free."]
     if claim.kind == "exclusive":
-        said = [f"{gpu} is in the compute mode EXCLUSIVE_PROCESS."]
+        said = [
+            f"{gpu} is in the compute mode EXCLUSIVE_PROCESS, which admits one process at a time."
+        ]
     if own := usage["kernel_mebibytes"]:
         said.append(f"{own} MiB are held by this kernel.")
     large = [holder for holder in _large_holders(claim) if holder["mebibytes"]]
     for holder in _largest_first(claim)[: max(3, len(large))]:
-        amount = f"{holder['mebibytes']} MiB are" if holder["mebibytes"] else "It is"
+        amount = f"{holder['mebibytes']} MiB are" if holder["mebibytes"] else "The GPU is"
         said.append(f"{amount} held by {_named(holder)}.")
     if not usage["others"] and not own:
-        said.append("NVML names no process; in a container it may show only the container's own.")
+        said.append(
+            "The driver names no process. In a container it may show only the container's own "
+            "processes."
+        )
     if usage["kernel_holds"] is None and "has_context" not in claim.gpu:
-        said.append("That may be this very kernel, which would be no fault.")
+        said.append("The holder may be this very kernel, which would be no fault.")
     return said
 
 
@@ -151,17 +166,24 @@ def _fix(case: Case, claims: Sequence[Claim]) -> Remedy:
     claim = claims[0]
     share = [Command.SHARE_GPU(gpu=claim.gpu["uuid"] or claim.gpu["pci"])]
     if claim.kind == "prohibited":
-        return by_admin("If that is not meant, an admin changes the mode:", share)
+        return by_admin(
+            "Unless the GPU is closed on purpose, have an admin change its mode:", share
+        )
     holder = next(iter(_largest_first(claim)), None)
     if holder and holder["is_kernel"]:
         fix = Remedy(
-            "If that kernel is yours, save its work and shut it down under Running Terminals and "
-            "Kernels; closing its tab leaves it running. Otherwise ask its owner."
+            "If the other kernel is yours, save its work and shut it down under Running Terminals "
+            "and Kernels, since closing a tab leaves its kernel running. Otherwise ask its owner."
         )
     elif holder and holder["name"]:
-        fix = Remedy(f"Wait for pid {holder['pid']}, or have {holder['user']} end it.")
+        fix = Remedy(
+            f"Wait for the process with pid {holder['pid']} to finish, or ask {holder['user']} to "
+            "end it."
+        )
     else:
         fix = by_admin("Shut down your other kernels, or ask the admin who has the GPU.")
     if claim.kind == "exclusive" and not case.target.scheduler:
-        return fix._replace(lasting=by_admin("To let processes share it, an admin runs:", share))
+        return fix._replace(
+            lasting=by_admin("To let processes share the GPU, have an admin run:", share)
+        )
     return fix

@@ -84,12 +84,14 @@ def toolkit_mismatch(case: Case) -> Iterator[Finding]:
             continue
         labels = ["nvcc" if t["variable"] == "PATH" else t["variable"] for t in odd]
         yield Finding(
-            f"{labels[0]} is of CUDA {odd[0]['version']}, "
-            f"and {subject.title} is built for CUDA {framework['toolkit_version']}",
+            f"{labels[0]} belongs to CUDA {odd[0]['version']}, and {subject.title} is built for "
+            f"CUDA {framework['toolkit_version']}",
             [
                 *(f"{label} is {t['path']}." for label, t in zip(labels, odd, strict=True)),
                 "This matters only for compiling extensions.",
             ],
             severity="note",
-            fix=Remedy(f"To compile one, point CUDA_HOME and PATH at a CUDA {built[0]} toolkit."),
+            fix=Remedy(
+                f"To compile an extension, point CUDA_HOME and PATH at a CUDA {built[0]} toolkit."
+            ),
         )

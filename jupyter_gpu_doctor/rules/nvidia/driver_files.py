@@ -37,14 +37,14 @@ def _status(case: Case, subject: Subject) -> Status | None:
 def _stub(case: Case, subject: Subject, stub: Library, symptom: Symptom, says_so: bool) -> Finding:
     name, cure, there = stub["name"], case.cure_for(frozenset({symptom})), case.in_shell(subject)
     variable, entry = origins.entry_behind(stub)
-    origin, _ = origins.of_copy(case, stub, "puts the stub first")
-    evidence = [f"{stub['real_path']} exists only for compiling, and reaches no GPU."]
+    origin, _ = origins.of_copy(case, stub, "puts the stand-in first")
+    evidence = [f"{stub['real_path']} is a stub: it exists only for compiling, and reaches no GPU."]
     if says_so and subject.compute:
-        evidence.append(f"{phrases.failed_call(subject.compute)}.")
-    fix = by_admin(f"An admin removes {stub['path']}, then runs:", [Command.LDCONFIG])
+        evidence.append(phrases.driver_answer(case.vendor, subject.compute))
+    fix = by_admin(f"Have an admin remove {stub['path']}, then run:", [Command.LDCONFIG])
     if stub["rule"] == "cache" and names.is_stub(stub["path"] or ""):
-        evidence.append(f"/etc/ld.so.conf covers {entry}, so every program gets it.")
-        text = "An admin deletes the line that the first command finds, then runs the second:"
+        evidence.append(f"/etc/ld.so.conf covers {entry}, so every program gets the stand-in.")
+        text = "Have an admin delete the line that the first command finds, then run the second:"
         fix = by_admin(text, [Command.FIND_STUBS, Command.LDCONFIG])
     if cure and stub["rule"] in ("cache", "default"):
         fix = advice.fix(case, cure.changes)._replace(lasting=fix)
@@ -112,18 +112,23 @@ def _finding(case: Case, subject: Subject, library: Library) -> Finding:
     cure = case.cure_for(frozenset({NO_GPU_LISTED if is_driver else MONITOR_FAILS}))
     version, module = _version(library), case.module_version
     ours = f"{name} {version}" if version else name
-    title = f"{ours} does not match the loaded driver" + (f", {module}" if module else "")
+    title = f"the library {ours} does not match the loaded driver" + (
+        f", {module}" if module else ""
+    )
     evidence = [f"The kernel loads {library['real_path']}.", *machine.answers(case)]
     if _is_stray_in_wsl(case, library):
         title = f"a Linux driver's {name} hides the one that Windows provides"
     elif nvidia.is_compat(library["real_path"] or ""):
         evidence.append(
-            "A compat copy works only on data-centre cards."
+            "A copy from the cuda-compat package works only on data-centre cards."
             if _status(case, subject) is Status.COMPAT_REFUSED
-            else "A compat copy works only with a driver that is older than itself."
+            else "A copy from the cuda-compat package works only with a driver that is older than "
+            "the copy."
         )
     if not is_driver and subject.gpus:
-        evidence.append("CUDA still works in this kernel; nvidia-smi and its like do not.")
+        evidence.append(
+            "CUDA still works in this kernel, but nvidia-smi and other monitoring tools do not."
+        )
 
     origin, inherited = origins.of_copy(case, library, "puts that copy first")
     evidence += inherited
@@ -146,7 +151,9 @@ def _at_the_source(case: Case, library: Library) -> Remedy:
     path, version, module = library["real_path"] or "", _version(library), case.module_version
     owner = [Command.FIND_PACKAGE(path=path)]
     if _is_stray_in_wsl(case, library):
-        return Remedy("Remove the Linux driver's packages from WSL. This names one of them:", owner)
+        return Remedy(
+            "Remove the Linux driver's packages from WSL. This command names one of them:", owner
+        )
     if nvidia.is_condas_compat(path):  # its package puts it on no path, so someone else has
         return Remedy(
             f"Take {os.path.dirname(path)} out of the line that puts it on the library path, or "
@@ -162,19 +169,21 @@ def _at_the_source(case: Case, library: Library) -> Remedy:
         return launchers.driver_for_sandbox(case.target, module)
     if case.target.container:
         return by_admin(
-            "Create the container anew, so that it gets the host's libraries, and keep driver "
-            "packages out of its image. If nvidia-smi fails on the host too, reboot the host. With "
-            "CDI, first run this there:",
+            "Create a new container, so that it gets the host's libraries, and keep driver "
+            "packages out of its image. If nvidia-smi fails on the host too, reboot the host. If "
+            "the GPUs are passed in through CDI, first run this on the host:",
             [Command.GENERATE_CDI],
         )
     if version and module and names.numbers(version) < names.numbers(module):
         return by_admin(
-            "If the driver was just downgraded, reboot. Otherwise an admin removes this leftover, "
-            f"and installs the libraries of {module}. This names its package:",
+            "If the driver was just downgraded, reboot. Otherwise have an admin remove the older "
+            f"library, and install the libraries of driver {module}. This command names the older "
+            "library's package:",
             owner,
         )
     return by_admin(
-        "The driver was upgraded while the old module stayed loaded. An admin reboots. If that "
-        "does not help, the old module is in the initramfs, or the new one was not built.",
+        "Have an admin reboot the machine, since the driver was upgraded while its old module "
+        "stayed loaded. If that does not help, the old module is still in the boot image "
+        "(initramfs), or the new one was not built.",
         [Command.REBOOT],
     )

@@ -26,12 +26,12 @@ def _explains(case: Case) -> frozenset[Symptom]:
 def _answers(case: Case) -> list[str]:
     said = machine.answers(case)
     if gpus := machine.nvml_gpus(case):
-        said.append(f"nvidia-smi does not notice, and shows {phrases.gpu_names(gpus)}.")
+        said.append(f"nvidia-smi is not affected, and still shows {phrases.gpu_names(gpus)}.")
     return said
 
 
 def _an_admin(case: Case) -> str:
-    return "On the container's host, an admin" if case.target.container else "An admin"
+    return "On the container's host, have an admin" if case.target.container else "Have an admin"
 
 
 def _uvm_trouble(host: Host) -> str | None:
@@ -40,15 +40,22 @@ def _uvm_trouble(host: Host) -> str | None:
     if host["kind"] in ("wsl2", "jetson") or not machine.has_gpu_node(host):
         return None
     if host["uvm_loaded"] is False and not major:
-        return "The module nvidia_uvm is not loaded."
+        return "The driver's module nvidia_uvm is not loaded."
     if node is None:
         return f"There is no /dev/{UVM}."
     if node["major"] is None:
-        return f"/dev/{UVM} is a plain file or folder, and no device."
+        return f"/dev/{UVM} is a plain file or folder, not a device."
     if major and node["major"] != major:
-        return f"/dev/{UVM} has the major number {node['major']}, and the module now has {major}."
+        return (
+            f"/dev/{UVM} is out of date: its major number is {node['major']}, and the module now "
+            f"has {major}."
+        )
     error = device_nodes.open_error(host, UVM)
-    return f"Opening /dev/{UVM} fails with {error}." if error in ("ENXIO", "ENODEV") else None
+    return (
+        f"Opening /dev/{UVM} fails with {error}: no device is behind the file."
+        if error in ("ENXIO", "ENODEV")
+        else None
+    )
 
 
 @rule(Code.UVM_UNAVAILABLE)
@@ -59,12 +66,15 @@ def uvm_unavailable(case: Case) -> Iterator[Finding]:
     uses_hmm = host["boot"] and host["boot"]["uses_hmm"]
     if not trouble and uses_hmm and status is Status.NOT_INITIALIZED and machine.nvml_gpus(case):
         yield Finding(
-            f"{UVM} most likely fails to set up its memory management",
-            [*_answers(case), "The open kernel modules have HMM on."],
+            f"the driver most likely fails to set up its memory management ({UVM})",
+            [
+                *_answers(case),
+                "NVIDIA's open kernel modules have heterogeneous memory management (HMM) on, "
+                "which is known to fail on some machines.",
+            ],
             _explains(case),
             fix=by_admin(
-                "That is a known fault of theirs on some machines. An admin puts this in a file "
-                "under /etc/modprobe.d, and reboots:",
+                "Have an admin put this in a file under /etc/modprobe.d, and reboot:",
                 [Command.DISABLE_HMM],
             ),
         )
@@ -74,16 +84,21 @@ def uvm_unavailable(case: Case) -> Iterator[Finding]:
         return
     access = host["access"]
     has_helper = not access or access["has_modprobe_helper"] or case.target.container
-    install = "" if has_helper else " installs nvidia-modprobe and"
-    text = f"An admin{install} runs this. Then restart the kernel."
+    install = "" if has_helper else " install nvidia-modprobe and"
+    text = f"Have an admin{install} run this. Then restart the kernel."
     evidence = [trouble, *_answers(case)]
     if case.target.container:
-        text = f"On the host, an admin runs this. Then create the container anew, with /dev/{UVM}."
+        text = f"Have an admin run this on the host. Then create a new container, with /dev/{UVM}."
     else:
         evidence += why_not_on_demand(access)
-    at_boot = "To have it done at every boot, put this in a file under /etc/udev/rules.d:"
+    at_boot = "To have that done at every boot, put this in a file under /etc/udev/rules.d:"
     fix = by_admin(text, [Command.LOAD_UVM], Remedy(at_boot, [Command.LOAD_UVM_AT_BOOT]))
-    yield Finding(f"CUDA cannot start without {UVM}", evidence, _explains(case), fix=fix)
+    yield Finding(
+        f"CUDA cannot start without {UVM}, the part of the driver that manages memory",
+        evidence,
+        _explains(case),
+        fix=fix,
+    )
 
 
 @rule(Code.DRIVER_NEEDS_RESET)
@@ -93,16 +108,18 @@ def driver_needs_reset(case: Case) -> Iterator[Finding]:
         return
     statuses = [machine.nvml_status(case), *map(machine.card_status, machine.nvml_gpus(case))]
     if Status.CARD_NEEDS_RESET in statuses:
-        text = f"{_an_admin(case)} ends every program on the GPU and resets it, or reboots:"
-        evidence = ["NVML says so (error 16).", *machine.answers(case)]
+        text = f"{_an_admin(case)} end every program on the GPU and reset it, or reboot:"
+        evidence = ["The driver itself asks for a reset (NVML's error 16).", *machine.answers(case)]
         explains, fix = machine.consequences(case) | {lost}, by_admin(text, [Command.RESET_GPUS])
         yield Finding("the GPU needs a reset", evidence, explains, fix=fix)
         return
     in_order = machine.has_all_nodes(host) and UVM in machine.node_names(host)
     if machine.cuda_status(case) is not Status.UNKNOWN_ERROR or not in_order:
         return
-    evidence = [*_answers(case), "The modules and the device nodes are in order."]
-    fix = by_admin(f"{_an_admin(case)} then reloads the module, or reboots:", [Command.RELOAD_UVM])
+    evidence = [*_answers(case), "The driver's modules and device files are in order."]
+    fix = by_admin(
+        f"{_an_admin(case)} then reload the driver's module, or reboot:", [Command.RELOAD_UVM]
+    )
     fix = fix.after("Shut down every kernel and program that uses CUDA.")
     if host["boot"] and host["boot"]["has_slept"]:
         evidence.append("The machine has been suspended since it booted.")
@@ -128,18 +145,22 @@ def fabric_not_ready(case: Case) -> Iterator[Finding]:
     if host and host["switches"]:
         evidence.append(f"The machine has {count(host['switches'], 'NVSwitch chip')}.")
     elif host and host["cards"]:
-        evidence.append("No NVSwitch is visible. In a virtual machine, it is the host's to set up.")
+        evidence.append(
+            "No NVSwitch chip is visible. For a virtual machine, the host has to set up the links."
+        )
     if boot and boot["fabric_manager_runs"]:
         evidence.append("Fabric Manager is running, and may need a few minutes after a boot.")
     elif boot and boot["fabric_manager_version"] not in (None, module):
-        evidence.append(f"Its log says that Fabric Manager is {boot['fabric_manager_version']}.")
+        evidence.append(
+            f"Fabric Manager's log gives its version as {boot['fabric_manager_version']}."
+        )
     yield Finding(
-        "NVIDIA's Fabric Manager has not made the GPUs ready",
+        "NVIDIA's Fabric Manager, which links the GPUs, has not made them ready",
         evidence,
         _explains(case),
         fix=by_admin(
-            f"{_an_admin(case)} installs nvidia-fabricmanager in exactly the driver's version"
-            f"{f' ({module})' if module else ''}, and starts it. Then restart the kernel.",
+            f"{_an_admin(case)} install nvidia-fabricmanager in exactly the driver's version"
+            f"{f' ({module})' if module else ''}, and start it. Then restart the kernel.",
             [Command.START_FABRIC_MANAGER, Command.FABRIC_MANAGER_STATUS],
         ),
     )
@@ -167,19 +188,27 @@ def mig_misconfigured(case: Case) -> Iterator[Finding]:
     first = (empty or list(instances))[0]
     evidence = _answers(case)
     if empty:
-        title = f"MIG is on for GPU {listed(map(str, empty), 4)}, with no instance to use"
+        title = (
+            f"MIG is on for GPU {listed(map(str, empty), 4)}, which divides the card into "
+            "instances, and no instance exists"
+        )
         fix = by_admin(
-            "An admin makes one instance of the whole card with the first command, or turns MIG "
-            f"off with the second. {advice.RESTART.text}",
+            "Have an admin make one instance of the whole card with the first command, or turn "
+            f"MIG off with the second. {advice.RESTART.text}",
             [Command.CREATE_OR_DISABLE_MIG(gpu=first)],
         )
     else:
         title = "MIG is on, and CUDA can use none of its instances"
-        evidence.append("Each needs a compute instance, and its nodes in /dev/nvidia-caps.")
+        evidence.append(
+            "MIG divides a card into instances. Each needs a compute instance, and its device "
+            "files in /dev/nvidia-caps."
+        )
         fix = by_admin(
-            "Show the admin what these print:", [Command.LIST_GPUS, Command.LIST_MIG_NODES]
+            "Show the admin what these commands print:", [Command.LIST_GPUS, Command.LIST_MIG_NODES]
         )
     if case.target.container and (instance := launchers.CONTAINERS[case.target.container].mig):
         why = "If the host has instances, this container was given the card in place of one."
-        fix = fix.after("This is for the host.")._replace(lasting=instance.after(why))
+        fix = fix.after("The commands below are for the container's host.")._replace(
+            lasting=instance.after(why)
+        )
     yield Finding(title, evidence, _explains(case), fix=fix)

@@ -10,6 +10,7 @@ from ...model.assess import Kind, Symptom
 from ...model.case import Case
 from ...model.codes import Code
 from ...model.facts import Host
+from ...model.phrases import with_number
 from ...model.remedy import Command, Remedy, by_admin
 from ...model.report import Finding
 from ...model.text import count, listed
@@ -23,8 +24,8 @@ from . import machine
 
 _FALLEN_OFF = 79  # an Xid
 _NEVER_WORKED = (
-    "If the card never worked with this driver, try another release or its other kind of kernel "
-    "modules, and turn on Above 4G Decoding in the BIOS."
+    "If the card never worked with this driver, try another release, or the other kind of kernel "
+    "modules (open or proprietary), and turn on Above 4G Decoding in the BIOS."
 )
 
 
@@ -50,7 +51,7 @@ def gpu_fault(case: Case) -> Iterator[Finding]:
         yield _logged(case, host, on_listed_cards)
     elif code := _hardware_code(case):
         title = "the driver reports a hardware error that it cannot correct"
-        evidence = [f"CUDA returns error {code}.", *_where_it_looked(host)]
+        evidence = [f"{with_number(case.vendor, code)}.", *_where_it_looked(host)]
         yield Finding(title, evidence, machine.consequences(case), fix=_fix(case, None))
     yield from _own_mistake(case, host)
 
@@ -146,13 +147,14 @@ def _told(story: Sequence[LoggedEvent], host: Host) -> list[str]:
         f"{event.label}, {event.meaning.name} ({first.source})."
     ]
     if event.number is not None:
-        said.append(f"That is a fault of {party}, and no program's own.")
+        said.append(f"That is a fault of {party}, not of a program.")
     cards_by_label: dict[str, list[str]] = {}
     for other in (entry.event for entry in later):
         if (other.label, other.pci) != (event.label, event.pci):
-            cards_by_label.setdefault(other.label, []).append(other.pci or "a card")
+            label = f"{other.label} ({other.meaning.name})"
+            cards_by_label.setdefault(label, []).append(other.pci or "a card")
     sequels = [f"{label} on {listed(cards, 3)}" for label, cards in cards_by_label.items()]
-    return said + ([f"Then came: {'; '.join(sequels[:4])}."] if sequels else [])
+    return said + ([f"These errors followed: {'; '.join(sequels[:4])}."] if sequels else [])
 
 
 def _where_it_looked(host: Host) -> list[str]:
@@ -162,17 +164,17 @@ def _where_it_looked(host: Host) -> list[str]:
     said = [f"No fault is recorded in {listed(read, joint='or')}."] if read else []
     if closed:
         said.append(f"The reason may be in a log that is unavailable: {listed(closed)}.")
-    return said or ["The reason is unavailable, because no kernel log was found."]
+    return said or ["The reason is unavailable, because Linux's kernel log was not found."]
 
 
 def _fix(case: Case, pci: str | None, listed_still: bool = False) -> Remedy:
     who = "Tell the admin, and run elsewhere meanwhile. " if case.target.scheduler else ""
     where = " on the host" if case.target.container else ""
     reset = [Command.RESET_GPU(gpu=f"{pci}.0")] if pci and listed_still else []
-    then = "resets the card or reboots" if reset else "switches the machine off and on"
+    then = "reset the card or reboot" if reset else "switch the machine off and on"
     return by_admin(
-        f"{who}An admin{where} saves the evidence, then {then}. If the fault returns, check the "
-        "card's power, cooling and seating, or have it replaced.",
+        f"{who}Have an admin{where} save the logs with the commands below, then {then}. If the "
+        "fault returns, check the card's power, cooling and seating, or have it replaced.",
         [Command.KERNEL_LOG, Command.BUG_REPORT, *reset],
     )
 
@@ -189,11 +191,15 @@ def _failed(
     evidence = _told(story, host) if story else _where_it_looked(host)
     evidence.append(f"The card{f' at {first.pci}' if first.pci else ''} {first.state}.")
     if len(failures) > 1 and not story:
-        evidence.append(f"They are {listed((f.pci or 'unnamed' for f in failures), 8)}.")
+        evidence.append(
+            f"The failed cards are {listed((f.pci or 'unnamed' for f in failures), 8)}."
+        )
     cards = {failure.pci for failure in failures}
     own = [e.event for e in kernel_log.entries(host) if e.event.meaning.blame == "application"]
     if labels := [event.label for event in own if event.pci in cards]:
-        evidence.append(f"The log also has {listed(labels, 3)}, which programs cause themselves.")
+        evidence.append(
+            f"The log also has errors that programs cause themselves ({listed(labels, 3)})."
+        )
     explains = case.symptoms & {Symptom(Kind.LOST), Symptom(Kind.REFUSED)}
     if explains or _context_refused(case):
         explains |= machine.deep_symptoms(case)
@@ -208,7 +214,7 @@ def _failed(
         complaint = kernel_log.complaint(host)
         evidence += [complaint.evidence] if complaint else []
         other = complaint.remedy if complaint else _NEVER_WORKED
-        fix = fix.after(f"{other} Otherwise:")
+        fix = fix.after(f"{other} Otherwise,")
     return Finding(title, evidence, explains, fix=fix)
 
 
@@ -256,7 +262,9 @@ def _logged(case: Case, host: Host, story: list[LoggedEvent]) -> Finding:
         explains = machine.consequences(case)
         evidence += machine.answers(case)
     elif not explains:
-        evidence.append("The driver still lists it. If it was reset since, this is over.")
+        evidence.append(
+            "The driver still lists the card. If the card has been reset since, the fault is over."
+        )
     title = f"the GPU at {first.pci} has reported a fault ({first.label})"
     return Finding(title, evidence, explains, fix=_fix(case, first.pci, listed_still=True))
 
@@ -269,9 +277,12 @@ def _own_mistake(case: Case, host: Host) -> Iterator[Finding]:
         event, blame = entry.event, entry.event.meaning.blame
         if entry.this_boot and event.pid == case.target.pid and blame == "application":
             yield Finding(
-                f"this kernel's own GPU code caused {event.label}; the card is not at fault",
+                f"this kernel's own GPU code caused an error ({event.label}), and the card is not "
+                "at fault",
                 [f"{event.label}{_when(entry, host)}: {event.meaning.name}."],
                 severity="note",
-                fix=Remedy(f"Look for a bad index or pointer. {advice.RESTART.text}"),
+                fix=Remedy(
+                    f"Look in your GPU code for a bad index or pointer. {advice.RESTART.text}"
+                ),
             )
             return

@@ -33,19 +33,23 @@ def no_gpu_hardware(case: Case) -> Iterator[Finding]:
         return
     if host["cards"] is None and not launchers.gpu_on_hosted(case.target):
         return
-    evidence = ["There is no NVIDIA card on the PCI bus, and no device node of one."]
+    evidence = ["No NVIDIA card is on the PCI bus, and /dev has no device file for one."]
     if others := host["other_vendors"]:
-        evidence.append(f"It has graphics by {listed(others)}, which CUDA cannot use.")
+        evidence.append(f"The machine has graphics by {listed(others)}, which CUDA cannot use.")
     if case.target.container:
-        evidence.append("That is so of the container's host too, so no option of it can help.")
+        evidence.append(
+            "The container's host has no NVIDIA card either, so starting the container with other "
+            "options cannot help."
+        )
     yield Finding(
         "this machine has no NVIDIA GPU",
         evidence,
         case.symptoms | machine.DRIVER_SYMPTOMS,
         fix=launchers.gpu_on_hosted(case.target)
         or Remedy(
-            "Run Jupyter on a machine that has one: a GPU node, instance or runtime. "
-            "To see where this kernel runs, and what cards are there:",
+            "Run Jupyter on a machine that has an NVIDIA GPU, such as a cluster's GPU node or a "
+            "cloud's GPU runtime. These commands show where this kernel runs, and which cards are "
+            "there:",
             [Command.HOSTNAME, Command.LIST_CARDS],
         ),
     )
@@ -53,10 +57,13 @@ def no_gpu_hardware(case: Case) -> Iterator[Finding]:
 
 def _wsl_without_gpu(case: Case, host: Host) -> Finding:
     if host["kind"] == "wsl1":
-        title, evidence = "this is WSL 1, which has no GPU", "Only WSL 2 is given one."
+        title, evidence = "this is WSL 1, which has no GPU", "Windows gives a GPU only to WSL 2."
         commands = [Command.WSL_VERSION_2]
     else:
-        title, evidence = "Windows gives this WSL machine no GPU", "There is no /dev/dxg."
+        title, evidence = (
+            "Windows gives this WSL machine no GPU",
+            "There is no /dev/dxg, the device through which WSL reaches the GPU.",
+        )
         commands = [Command.WSL_UPDATE, Command.WSL_SHUTDOWN]
     fix = Remedy(f"{_NO_LINUX_DRIVER} In Windows, run:", commands)
     return Finding(title, [evidence], machine.consequences(case), fix=fix)
@@ -71,7 +78,10 @@ def driver_not_loaded(case: Case) -> Iterator[Finding]:
         if not host["windows_driver"] and not case.target.container:
             yield Finding(
                 "Windows gives WSL no NVIDIA driver",
-                ["/usr/lib/wsl/lib has no libcuda.so.1, so Windows has none, or too old a one."],
+                [
+                    "/usr/lib/wsl/lib has no libcuda.so.1, so Windows has no NVIDIA driver, or "
+                    "one that is too old."
+                ],
                 machine.consequences(case),
                 fix=Remedy(
                     f"{_NO_LINUX_DRIVER} Install NVIDIA's driver in Windows, and run there:",
@@ -90,9 +100,11 @@ def driver_not_loaded(case: Case) -> Iterator[Finding]:
     reasons = list(_reasons(case, host, taken))
     fix = by_admin(*reasons[0][1:])
     if case.target.container:
-        fix = fix.after("This is for the container's host.")
+        fix = fix.after("The driver belongs on the container's host, so do this there.")
     yield Finding(
-        "NVIDIA's kernel module drives no card" if loaded else "NVIDIA's driver is not loaded",
+        "NVIDIA's driver is loaded, but is not driving any card"
+        if loaded
+        else "NVIDIA's driver is not loaded",
         evidence + [reason for reason, _, _ in reasons if reason],
         machine.consequences(case),
         origin=_blocking_line(host["boot"]),
@@ -104,7 +116,7 @@ def _blocking_line(boot: Boot | None) -> Origin | None:
     for place in boot["blocked_by"] if boot else ():
         file, _, line = place.rpartition(":")
         if file:
-            return Origin(file, int(line), "keeps the module from loading")
+            return Origin(file, int(line), "keeps the driver's module from loading")
     return None
 
 
@@ -118,36 +130,48 @@ def _reasons(case: Case, host: Host, taken: list[str]) -> Iterator[tuple[str, st
         yield complaint.evidence, complaint.remedy, []
     if boot and boot["blocked_by"]:
         text = (
-            "An admin removes that setting and reboots. On a laptop, `prime-select` or another "
-            "switch between GPUs may have written it."
+            "Have an admin remove the setting that blocks the driver, and reboot. On a laptop, "
+            "`prime-select` or another switch between GPUs may have written that setting."
         )
-        yield f"The module is blocked by {listed(boot['blocked_by'])}.", text, []
+        yield f"The driver's module is blocked by {listed(boot['blocked_by'])}.", text, []
     built = boot["built_for"] if boot else None
     if boot and built and boot["release"] not in built:
-        why = f"The module is built for Linux {listed(built, 2)}, and {boot['release']} is running."
-        text = "An admin installs this Linux kernel's headers, rebuilds the module and loads it:"
+        why = (
+            f"The driver's module is built for Linux {listed(built, 2)}, but {boot['release']} is "
+            "running."
+        )
+        text = (
+            "Have an admin install this Linux kernel's headers, then rebuild and load the "
+            "driver's module:"
+        )
         yield why, text, [Command.BUILD_MODULE, Command.LOAD_MODULE]
     unsigned = any("unsigned module" in line for line in kernel_log.lines_of_this_boot(host))
     if unsigned or (boot and boot["secure_boot"]):
-        refusal = ", and the kernel log shows that one was refused" if unsigned else ""
+        refusal = ", and Linux's kernel log shows that one was refused" if unsigned else ""
         yield (
-            f"Secure Boot is on. It lets only signed modules load{refusal}.",
-            "If this says that the key was rejected, an admin installs the distribution's "
-            "signed modules, or enrols the module's key with `mokutil --import` and reboots:",
+            f"Secure Boot is on, which lets only signed modules load{refusal}.",
+            "Have an admin run the command below. If it says that the key was rejected, the admin "
+            "installs the distribution's signed modules, or enrols the module's key with `mokutil "
+            "--import` and reboots.",
             [Command.LOAD_MODULE],
         )
     if taken and not for_a_guest:
         why = f"The card is driven by {listed(taken)}, with which CUDA does not work."
-        yield why, f"An admin installs NVIDIA's driver, blacklists {taken[0]}, and reboots.", []
+        yield why, f"Have an admin install NVIDIA's driver, blacklist {taken[0]}, and reboot.", []
     libraries = (case.kernel["compute_libraries"] or []) + (case.kernel["monitor_libraries"] or [])
     installed = any(library["path"] and not library["stub"] for library in libraries)
     if not installed and not built and not host["module_version"]:
-        text = "An admin installs NVIDIA's driver with the system's package manager and reboots."
-        why = "The driver's libraries were not found either, so it seems not to be installed."
+        text = (
+            "Have an admin install NVIDIA's driver with the system's package manager, and reboot."
+        )
+        why = (
+            "The driver's libraries were not found either, so the driver seems not to be installed."
+        )
         yield why, text, []
     yield (
         "No installed Linux kernel has an nvidia module." if built == [] else "",
-        "An admin loads it. After an update of Linux it may first need rebuilding, with "
-        "`sudo dkms autoinstall`. The second command says why it fails:",
+        "Have an admin load the driver's module with the first command. If that fails, the second "
+        "command says why. After an update of Linux, the module may first need rebuilding with "
+        "`sudo dkms autoinstall`.",
         [Command.LOAD_MODULE, Command.KERNEL_LOG],
     )

@@ -4,7 +4,7 @@ from ...model import assess
 from ...model.assess import MONITOR_FAILS, Kind, Symptom
 from ...model.case import Case
 from ...model.facts import Gpu, Host, Library
-from ...model.phrases import failed_call
+from ...model.phrases import driver_answer, failed_call
 from ...probe import vendors
 from ...probe.vendors import nvidia
 from ...probe.vendors.vendor import Status
@@ -77,10 +77,12 @@ def module_answers(case: Case) -> bool:
 
 
 def answers(case: Case) -> list[str]:
-    """What the driver said, as a sentence."""
-    listings = (case.lead.compute or case.kernel["compute"], case.kernel["monitor"])
-    said = [failed_call(listing) for listing in listings if listing and listing["code"]]
-    return [", and ".join(said) + "."] if said else []
+    """What the driver said, in sentences."""
+    cuda, nvml = case.lead.compute or case.kernel["compute"], case.kernel["monitor"]
+    said = [driver_answer(case.vendor, cuda)] if cuda and cuda["code"] else []
+    if nvml and nvml["code"]:
+        said.append(f"NVML, the library behind nvidia-smi, fails: {failed_call(nvml)}.")
+    return said
 
 
 def node_names(host: Host) -> list[str]:

@@ -137,7 +137,7 @@ def test_a_grant_stays_and_its_copy_goes(machine):
     machine.env["ROCR_VISIBLE_DEVICES"] = "5"
     finding = cause(machine.check(), "devices-masked")
     assert not finding["proven"]
-    assert "Leave it as it is" in finding["fix"]["text"]
+    assert "_VISIBLE_DEVICES as it is" in finding["fix"]["text"]
 
 
 @on_machine

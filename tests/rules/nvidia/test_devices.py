@@ -40,7 +40,7 @@ def test_a_snapshot_from_outside_shows_that_the_nodes_exist(machine):
     machine.gpus()
     assert machine.doctor("snapshot", "-o", "ssh.json").returncode == 0
     hosts.remove("nvidia*")
-    assert "snapshot has them" in said(
+    assert "snapshot has the device files" in said(
         cause(machine.check("--against", "ssh.json"), "devices-hidden")
     )
 
@@ -76,7 +76,7 @@ def test_the_server_started_before_the_user_joined(machine):
     write("/etc/group", "gpu:x:1600:analyst\n", "a")
     hosts.restrict("gpu")
     finding = cause(machine.check(), "device-permission")
-    assert "started without it" in said(finding)
+    assert "started without that group" in said(finding)
     assert commands(finding) == ""
 
 

@@ -32,7 +32,7 @@ def test_the_first_card_to_fail_is_named_with_its_time(machine):
     hosts.log(*map(failed_adapter, [1, 2, 3, 4] * 5000))
     finding = cause(machine.check(), "gpu-fault")
     assert f"The first to fail was 0000:03:00 at {stamp}: Xid 62" in finding["evidence"][0]
-    assert "Xid 13, which programs cause" in said(finding)
+    assert "programs cause themselves (Xid 13" in said(finding)
 
 
 @pytest.mark.parametrize("source", ["/dev/kmsg", "/var/log/kern.log", "the journal"])

@@ -80,7 +80,7 @@ def test_a_job_that_is_refused_every_card(machine, sign):
     machine.gpus(4)
     hosts.fail_to_open("nvidia[0-9]*", "EPERM")
     machine.env[sign] = "8"
-    assert "4 device nodes" in said(cause(machine.check(), "job-without-gpu"))
+    assert "4 device files" in said(cause(machine.check(), "job-without-gpu"))
 
 
 @on_machine
