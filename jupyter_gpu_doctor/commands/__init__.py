@@ -17,6 +17,15 @@ OK, BROKEN, UNKNOWN = 0, 1, 2
 STATUS = {"ok": OK, "broken": BROKEN, "unknown": UNKNOWN}
 
 
+def _on_stderr(text: str) -> None:
+    sys.stdout.flush()  # so that the two streams stay in order
+    print(text, file=sys.stderr, flush=True)
+
+
+def _on_stdout(text: str) -> None:
+    print(text, flush=True)
+
+
 class FrontEnd(NamedTuple):
     program: str
     in_notebook: bool  # where the target, unless one is named, is the process that we run in
@@ -25,9 +34,10 @@ class FrontEnd(NamedTuple):
     colour: bool = False
     status_line: Callable[[str], None] = lambda text: None  # each text replaces the last
     show_widget: Callable[[Options, bool], None] | None = None
+    progress: Callable[[str], None] = _on_stderr  # kept apart from the result
 
     def complain(self, sentence: str) -> None:
-        print(sentence, file=sys.stderr)
+        _on_stderr(sentence)
 
     def present(self, views: "Views", form: str | None) -> None:
         from ..render import html
@@ -43,7 +53,10 @@ class FrontEnd(NamedTuple):
 def run(words: Sequence[str], front: FrontEnd) -> int:
     """The exit status."""
     try:
-        parsed = arguments.parse(words, front.program)
+        parsed = arguments.parse(words, front.program, front.in_notebook)
+        is_for_reading = not (getattr(parsed, "form", None) or getattr(parsed, "json", False))
+        if front.in_notebook and is_for_reading:
+            front = front._replace(progress=_on_stdout)
         module = import_module(f".{parsed.module}", __name__)
         status: int = getattr(module, parsed.command)(parsed, front)
     except arguments.Finished:

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 from .. import DoctorError, __version__
 from ..model.options import DEFAULT_TIMEOUT, NO_FRAMEWORK, Options
-from ..model.text import capitalised
+from ..model.text import capitalised, listed
 
 
 class Finished(Exception):
@@ -22,7 +22,7 @@ class _Parser(argparse.ArgumentParser):
         super().__init__(allow_abbrev=False, **settings)  # a later flag must not break a script
 
     def error(self, message: str) -> NoReturn:
-        raise DoctorError(f"{capitalised(message)}; see --help.")
+        raise DoctorError(f"{capitalised(message)}. To see what you can type: {self.prog} --help")
 
     def exit(self, status: int = 0, message: str | None = None) -> NoReturn:
         raise Finished
@@ -80,7 +80,7 @@ def _check(parser: argparse.ArgumentParser) -> None:
 def _fix(parser: argparse.ArgumentParser) -> None:
     _add_consent(parser)
     add = parser.add_mutually_exclusive_group().add_argument
-    add("--live", action="store_true", help="repair this running kernel instead")
+    add("--live", action="store_true", help="repair this running kernel, and keep its variables")
     add("--install", action="store_true", help="also replace or add packages, if that is the cure")
     add("--system", action="store_true", help="as root: edit a shared kernelspec for everyone")
     parser.add_argument("--user", metavar="NAME", help="with --system: who tries the result")
@@ -135,7 +135,7 @@ def _hub(parser: argparse.ArgumentParser) -> None:
 # Each is run by the function of its name, in a module that is imported only then.
 _COMMANDS = {
     "check": ("checking", _check, "diagnose one kernel (the default; see check --help)"),
-    "fix": ("repairing", _fix, "apply the proven fix to the kernelspec"),
+    "fix": ("repairing", _fix, "apply the proven fix, for new kernels from now on"),
     "undo": ("repairing", _undo, "take back the last fix"),
     "snapshot": ("checking", _snapshot, "save what this process sees, for --against"),
     "explain": ("checking", _explain, "describe a finding, or read a log"),
@@ -144,11 +144,43 @@ _COMMANDS = {
 }
 
 
-def parse(words: Sequence[str], program: str) -> argparse.Namespace:
-    if not words or (words[0].startswith("-") and words[0] not in ("-h", "--help", "--version")):
-        words = ["check", *words]
+_OF_FIX_ALONE = ("--live", "--install")
+_USUAL = {
+    "": "say why the kernel has no GPU",
+    "fix": "show the fix, ask, and apply it",
+    "fix --install": "replace a package that was built for the CPU only",
+    "--markdown": "write the report for a ticket, with no secrets in it",
+    "--verbose": "also show everything that was compared",
+}
+_USUAL_IN_A_CELL = {
+    "fix --live": "repair the running kernel, and keep its variables",
+    "--widget": "show the report with buttons",
+    "explain": "read the last error of this notebook",
+}
+_USUAL_IN_A_TERMINAL = {
+    "--kernel NAME": "check that kernel, in place of python3",
+    "kernels": "check the kernels that are running now",
+}
+
+
+def _examples(program: str, in_notebook: bool) -> str:
+    def lines(start: str, uses: dict[str, str]) -> list[str]:
+        return [f"  {f'{start} {words}':{len(program) + 17}}{text}" for words, text in uses.items()]
+
+    here = _USUAL | (_USUAL_IN_A_CELL if in_notebook else _USUAL_IN_A_TERMINAL)
+    found = ["examples:", *lines(program, here)]
+    if not in_notebook:
+        found += ["", "in a notebook's cell:", *lines("%gpudoctor", _USUAL_IN_A_CELL)]
+    return "\n".join([*found, "", f"For all the options of a command: {program} COMMAND --help"])
+
+
+def _parser(program: str, in_notebook: bool, wanted: str) -> argparse.ArgumentParser:
+    """Only the wanted command gets its options."""
     parser = _Parser(
-        prog=program, description="Says why a Jupyter kernel sees no GPU, and proves it."
+        prog=program,
+        description="Says why a Jupyter kernel sees no GPU, proves it, and fixes it.",
+        epilog=_examples(program, in_notebook),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=f"jupyter-gpu-doctor {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
@@ -156,9 +188,44 @@ def parse(words: Sequence[str], program: str) -> argparse.Namespace:
         description = capitalised(text.partition(" (")[0]) + "."
         command = commands.add_parser(name, help=text, description=description)
         command.set_defaults(module=module)
-        if name == words[0]:
+        if name == wanted:
             add_arguments(command)
-    return parser.parse_args(words)
+    return parser
+
+
+def _unknown_command(word: str, program: str) -> DoctorError:
+    from difflib import get_close_matches
+
+    known = [*_COMMANDS, "help", *(it for it in (*_USUAL, *_USUAL_IN_A_CELL) if "--" in it)]
+    by_last_word = {it.rpartition("--")[2]: it for it in known}
+    close = get_close_matches(word.lower(), by_last_word, 1)
+    hint = f"Did you mean: {program} {by_last_word[close[0]]}" if close else None
+    hint = hint or f"The commands are {listed(_COMMANDS)}."
+    return DoctorError(f"There is no command '{word}'. {hint}")
+
+
+def parse(words: Sequence[str], program: str, in_notebook: bool = False) -> argparse.Namespace:
+    first, *rest = words or ["check"]
+    if first == "help":
+        first, *rest = *(word for word in rest[:1] if word != "help"), "--help"
+    if first.startswith("-") and first not in ("-h", "--help", "--version"):
+        rest = [first, *rest]
+        parsed, unused = _parser(program, in_notebook, "check").parse_known_args(["check", *rest])
+        if not unused:
+            return parsed
+        if first := next((word for word in unused if word in _COMMANDS), ""):
+            rest.remove(first)
+        else:
+            first = "fix" if any(word in _OF_FIX_ALONE for word in unused) else "check"
+    elif not first.startswith("-") and first not in _COMMANDS:
+        raise _unknown_command(first, program)
+    parsed, unused = _parser(program, in_notebook, first).parse_known_args([first, *rest])
+    if unused:
+        raise DoctorError(
+            f"The command {first} does not take '{' '.join(unused)}'. "
+            f"To see what it takes: {program} {first} --help"
+        )
+    return parsed
 
 
 def options_of(arguments: argparse.Namespace) -> Options:

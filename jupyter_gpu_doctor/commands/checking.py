@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from argparse import Namespace
 from collections.abc import Callable
 from functools import partial
@@ -9,20 +10,41 @@ from typing import TYPE_CHECKING
 
 from .. import DoctorError
 from ..check import pipeline
-from ..host import kernelspecs, site_settings, trust, userfiles
+from ..host import kernelspecs, processes, site_settings, trust, userfiles
 from ..model.options import Options
-from ..model.text import printable
+from ..model.text import agree, count, printable, shell_word
+from ..probe.runtime.ownership import own_uid
 from . import OK, STATUS, FrontEnd, arguments
 
 if TYPE_CHECKING:
     from ..admin.delegated import Delegated
     from ..model.report import Report
 
+_LIVE = "jupyter_gpu_doctor.fix.live"
+
+
+def takes_the_default(parsed: Namespace, front: FrontEnd) -> bool:
+    named = (parsed.pid, parsed.kernel, parsed.python)
+    return named == (None, None, None) and not front.in_notebook
+
 
 def options_with_target(parsed: Namespace, front: FrontEnd) -> Options:
-    if (parsed.pid, parsed.kernel, parsed.python) == (None, None, None) and not front.in_notebook:
-        parsed.kernel = kernelspecs.DEFAULT
-    return arguments.options_of(parsed)
+    default = {"kernel": kernelspecs.DEFAULT} if takes_the_default(parsed, front) else {}
+    return arguments.options_of(Namespace(**vars(parsed) | default))
+
+
+def on_running_kernels() -> list[str]:
+    """Whoever names no kernel probably means one of these, and not the default."""
+    if not processes.can_be_read():
+        return []
+    running, _ = processes.running_kernels(own_uid())
+    if not running:
+        return []
+    return [
+        f"Only a new '{kernelspecs.DEFAULT}' kernel was checked, and you have "
+        f"{count(len(running), 'other kernel')} running. To check "
+        f"{agree(running, 'that one', 'those')}, run: jupyter gpudoctor kernels"
+    ]
 
 
 def delegate_for(options: Options) -> "Delegated | None":
@@ -38,15 +60,23 @@ def delegate_for(options: Options) -> "Delegated | None":
 def report_on(options: Options, progress: Callable[[str], None] = lambda text: None) -> "Report":
     if delegate := delegate_for(options):
         return delegate.check(progress)
-    return pipeline.run_check(options, progress).report
+    found = pipeline.run_check(options, progress)
+    if _LIVE in sys.modules:  # or else no repair was made, and a check need not import it
+        from ..fix import live
+
+        found.report["limits"] += live.reminder(found)
+    return found.report
 
 
 def check(parsed: Namespace, front: FrontEnd) -> int:
     options = options_with_target(parsed, front)
     if parsed.form != "widget":
-        return _present(report_on(options, front.complain), parsed, front)
+        report = report_on(options, front.progress)
+        if takes_the_default(parsed, front) and not options.image:
+            report["limits"] += on_running_kernels()
+        return _present(report, parsed, front)
     if front.show_widget is None:
-        raise DoctorError("--widget needs a notebook; in a terminal, leave it out.")
+        raise DoctorError("--widget needs a notebook. In a terminal, leave that option out.")
     front.show_widget(options, parsed.verbose)
     return OK
 
@@ -69,8 +99,10 @@ def snapshot(parsed: Namespace, front: FrontEnd) -> int:
     if parsed.output in (None, "-"):
         print(text)
         return OK
-    userfiles.replace_file(os.path.expanduser(parsed.output), f"{text}\n".encode(), "snapshot")
-    print(printable(f"Saved. Compare a kernel with it by --against {parsed.output}"))
+    file = os.path.expanduser(parsed.output)
+    userfiles.replace_file(file, f"{text}\n".encode(), "snapshot")
+    compare = f"%gpudoctor --against {shell_word(os.path.abspath(file))}"
+    print(printable(f"The snapshot is saved. To compare a notebook with it, run there: {compare}"))
     return OK
 
 

@@ -3,14 +3,18 @@
 import hashlib
 import os
 import socket
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal, NamedTuple
 
+from ..host import userfiles
 from ..model import variables
 from ..model.case import Case
 from ..model.remedy import Remedy
 from ..model.report import SCHEMA, Finding, advice_as_json, redacted
+from ..model.text import shell_word
+from ..probe.tasks.inside import ipython
 
 Status = Literal[
     "fixed",
@@ -24,6 +28,7 @@ Status = Literal[
     "rolled-back",
 ]
 _INDENT = "    "
+_STARTUP_FILE = "etc/ipython/startup/50-jupyter-gpu-doctor.py"  # it makes the magic known
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,7 @@ class Proposal:
 
     title: str
     diff: Sequence[str]
+    cautions: Sequence[str] = ()  # what to know before answering
 
     @property
     def id(self) -> str:
@@ -69,12 +75,45 @@ class Dialogue(NamedTuple):
         answer = self.confirm()
         if answer:
             return None
-        hint = "; add --yes to go ahead" if answer is None else ""
+        hint = ". To make the change, run the same command with --yes" if answer is None else ""
         return Result("declined", f"Nothing was changed{hint}.", (), proposal)
 
 
 def command(case: Case, words: str) -> str:
-    return f"{'%gpudoctor' if case.target.kind == 'self' else 'jupyter gpudoctor'} {words}"
+    """For the same kernel, to be typed where this command was."""
+    target = case.target
+    named = f" --kernel {shell_word(target.spec.name)}" if target.spec else ""
+    if target.kind == "self":
+        return f"%gpudoctor {words}"
+    # Whoever types in a cell may have no doctor in a terminal.
+    is_in_a_cell = named and hasattr(ipython(), "kernel")
+    return f"{'%gpudoctor' if is_in_a_cell else 'jupyter gpudoctor'} {words}{named}"
+
+
+def how_to_undo(case: Case, other_python: bool = False) -> list[str]:
+    """By then the notebook has a new kernel, which may lack the magic."""
+    lead, spec, undo = "To take the fix back", case.target.spec, command(case, "undo")
+    if case.target.in_notebook and other_python and spec:
+        python = shell_word(sys.executable, case.target.home)
+        undo = f"{python} -m jupyter_gpu_doctor undo --kernel {shell_word(spec.name)}"
+        return [f"{lead}, run this in a terminal:", _INDENT + undo]
+    if case.target.in_notebook and not os.path.isfile(os.path.join(sys.prefix, _STARTUP_FILE)):
+        return [f"{lead}, run:", f"{_INDENT}%load_ext jupyter_gpu_doctor", _INDENT + undo]
+    return [f"{lead}, run: {undo}"]
+
+
+def switching(label: str, is_another: bool) -> list[str]:
+    """The steps to a new kernel. A restart would reuse the kernel.json that the server has read."""
+    choose = f'Choose Kernel > Change Kernel, and select "{label}".'
+    rerun = "Run your cells again, since the new kernel starts without your variables."
+    steps = ["Choose Kernel > Shut Down Kernel. Restart Kernel is not enough.", choose, rerun]
+    if is_another:
+        steps = [choose, rerun, "Save the notebook, so that it opens with that kernel next time."]
+    return [f"{number}. {step}" for number, step in enumerate(steps, 1)]
+
+
+def display_name(data: bytes, file: str, otherwise: str) -> str:
+    return str(userfiles.parse_object(data, file, "kernelspec").get("display_name") or otherwise)
 
 
 def _spelled_out(remedy: Remedy, finding: Finding, case: Case) -> list[str]:
@@ -88,7 +127,7 @@ def _spelled_out(remedy: Remedy, finding: Finding, case: Case) -> list[str]:
         f"My Jupyter kernels ({place}) get no GPU.",
         f"jupyter-gpu-doctor reports {finding.code}: {finding.title}.",
         *finding.evidence[:2],
-        f"It advises: {text}",
+        f"Its advice is: {text}",
         *commands,
     ]
     return [text, *commands, "A message to send to your admin:", *(_INDENT + it for it in message)]
@@ -99,6 +138,10 @@ def at_the_source(finding: Finding, case: Case) -> list[str]:
     return _spelled_out(remedy, finding, case) if remedy else []
 
 
-def by_hand(finding: Finding, case: Case) -> list[str]:
+def what_to_do(finding: Finding, case: Case) -> list[str]:
     lines = _spelled_out(finding.fix, finding, case) if finding.fix else []
-    return [f"The cause ({finding.code}): {finding.title}.", *lines, *at_the_source(finding, case)]
+    return [*lines, *at_the_source(finding, case)]
+
+
+def by_hand(finding: Finding, case: Case) -> list[str]:
+    return [f"The cause ({finding.code}): {finding.title}.", *what_to_do(finding, case)]

@@ -4,10 +4,11 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from .. import DoctorError
 from ..check import pipeline, reporting
-from ..host import kernelspecs, servers, targets, trust, undo_record, userfiles
+from ..host import kernelspecs, servers, targets, trust, undo_record
 from ..model import site
 from ..model.case import Case
 from ..model.options import Options
@@ -21,15 +22,31 @@ from . import (
     at_the_source,
     by_hand,
     command,
+    display_name,
+    how_to_undo,
     live,
     planning,
     refused,
     storage,
+    switching,
     verifying,
 )
 from .planning import Plan
 
-_ROOT_ALONE = "No other user will see a copy in root's home. fix --system edits the shared one."
+_ROOT_ALONE = (
+    "This fix goes into root's home, so it helps no other user. "
+    "To fix the kernel for everyone, use fix --system instead."
+)
+_LOSS = (
+    "The fix takes effect only in a new kernel. When you switch to that, the notebook's "
+    "variables will be lost; its code and outputs stay."
+)
+# JupyterLab and Notebook 7 ask the server for its kernels every 61 seconds.
+_NOT_LISTED_YET = (
+    "The new kernel can take a minute to appear in that list. If it does not, save the notebook "
+    "first, and then reload the page."
+)
+NOTHING_PROVEN = "no experiment found a setting that gives this kernel the GPU"
 
 
 def fix(
@@ -46,11 +63,22 @@ def fix(
                 "If it was cut off, undo restores the packages."
             )
     found = pipeline.run_check(options, dialogue.progress, opener)
+    if not in_place and found.report["verdict"] != "broken" and live.is_repaired(found):
+        return _make_it_last(dialogue)
     return discreetly(
         found,
         dialogue,
         lambda talk: (_install(found, talk) if install else None) or _fix(found, talk, in_place),
     )
+
+
+def _make_it_last(dialogue: Dialogue) -> Result:
+    """A live repair hides the fault from any later check, so the earlier one has to serve."""
+    for earlier in live.repaired:
+        result = discreetly(earlier, dialogue, partial(_fix, earlier, in_place=False))
+        if result.status != "already-fixed":
+            break
+    return result
 
 
 def discreetly(
@@ -63,7 +91,8 @@ def discreetly(
     hide = redactor("", found.case.all_secrets if found.case else ())
 
     def clean(proposal: Proposal) -> Proposal:
-        return Proposal(hide(proposal.title), list(map(hide, proposal.diff)))
+        diff, cautions = (list(map(hide, it)) for it in (proposal.diff, proposal.cautions))
+        return Proposal(hide(proposal.title), diff, cautions)
 
     discreet = dialogue._replace(
         show=lambda proposal: dialogue.show(clean(proposal)),
@@ -86,48 +115,76 @@ def _install(found: reporting.Diagnosis, dialogue: Dialogue) -> Result | None:
         return None
     from .install import installing
 
-    result, next_fault = installing.install(found.case, finding, finding.fix.install, dialogue)
+    def show(proposal: Proposal) -> None:
+        dialogue.show(replace(proposal, cautions=[_LOSS]))
+
+    warning = dialogue._replace(show=show)
+    result, next_fault = installing.install(found.case, finding, finding.fix.install, warning)
     if next_fault is None:
         return result
     dialogue.progress(result.summary)
     second = _fix(next_fault, dialogue, in_place=False)
     if second.status != "fixed":
         return result
-    notes = [*second.notes, "A second undo takes the packages back."]
+    notes = [*second.notes, "Run undo a second time to get the old packages back too."]
     return replace(second, summary=f"The packages are installed. {second.summary}", notes=notes)
 
 
 def _fix(found: reporting.Diagnosis, dialogue: Dialogue, in_place: bool) -> Result:
     case, report = found.case, found.report
     if report["verdict"] == "ok":
-        curable = [f.title for f in found.findings if f.fix and (f.fix.automatic or f.fix.install)]
-        notes = [f"To cure the warning that {it}, add --framework with its name." for it in curable]
-        return Result("not-needed", f"Nothing needs fixing. {report['summary']}", notes[:1])
+        return Result("not-needed", f"Nothing needs fixing. {report['summary']}", _left_over(found))
     if case is None or report["verdict"] != "broken":
         return Result("refused", f"Nothing was changed. {report['summary']}")
     finding = found.findings[0]
     if in_place:
-        return live.fix(case, finding, dialogue)
+        return live.fix(found, case, dialogue)
     if earlier := _earlier_fix(case, dialogue.progress):
         return earlier
     plan = _plan(case, finding)
     if isinstance(plan, str):
         if finding.fix and finding.fix.install:
-            plan = "packages have to be installed, which fix does only with --install"
+            plan = "the cure is to install packages, and fix does that only with --install"
         return refused(plan, by_hand(finding, case))
     if plan.after == plan.before:
-        return _already(f"{plan.file} has this change already.", plan.name, plan.label, False)
+        summary = f'The kernel "{plan.label}" has this fix already.'
+        return _already(summary, case, plan.name, plan.label, is_new=False)
     if _helps_root_alone(plan):
         dialogue.progress(_ROOT_ALONE)
+    plan = plan._replace(proposal=replace(plan.proposal, cautions=_cautions(case, finding)))
     if objection := dialogue.objection(plan.proposal):
         return objection
     with undo_record.locked(dialogue.progress):
         storage.forget_unfinished()
         meanwhile = undo_record.in_force(plan.source)
         if meanwhile and meanwhile.after == plan.after:
-            is_new = plan.before is None
-            return _already("Another fix has just done this.", plan.name, plan.label, is_new)
+            summary = "Another fix has just made the same change."
+            return _already(summary, case, plan.name, plan.label, is_new=plan.before is None)
         return _apply(plan, case, finding, dialogue)
+
+
+def _left_over(found: reporting.Diagnosis) -> list[str]:
+    """What a kernel that works may still need."""
+    curable = [f.title for f in found.findings if f.fix and (f.fix.automatic or f.fix.install)]
+    notes = [
+        f"A warning is left: {title}. To fix that, add --framework and the package's import name."
+        for title in curable[:1]
+    ]
+    if found.case and found.case.target.kind == "pid" and found.case.target.spec:
+        notes.append(
+            "That is true of the kernel as it runs now. If it was repaired from a cell, "
+            f"a new one may still need the fix: {command(found.case, 'fix')}"
+        )
+    return notes + live.reminder(found)
+
+
+def _cautions(case: Case, finding: Finding) -> list[str]:
+    if live.has_cured(case):
+        return ["This kernel keeps its GPU and its variables. The change is for new kernels."]
+    if not live.may_help(case, finding):
+        return [_LOSS]
+    offer = "To keep your variables, try this instead. It repairs the running kernel:"
+    return [_LOSS, offer, f"    %gpudoctor fix --live{live.same_options(case)}"]
 
 
 def _helps_root_alone(plan: Plan) -> bool:
@@ -140,14 +197,14 @@ def _plan(case: Case, finding: Finding) -> Plan | str:
     """Or why there is none."""
     spec, remedy = case.target.spec, finding.fix
     if finding.proof is None or remedy is None:
-        return "no experiment found a change of the kernel's environment that helps"
+        return NOTHING_PROVEN
     if remedy.obstacle:
         return remedy.obstacle
     if spec and remedy.python and case.alternative:
         return planning.for_interpreter(case, spec, case.alternative)
     if spec and remedy.changes:
         return planning.for_changes(case, spec, remedy.changes)
-    return "the kernelspec is not at fault"
+    return "the kernel's settings are not at fault"
 
 
 def _earlier_fix(case: Case, progress: Callable[[str], None]) -> Result | None:
@@ -155,32 +212,29 @@ def _earlier_fix(case: Case, progress: Callable[[str], None]) -> Result | None:
     entry = undo_record.missed_by(case.target)
     if entry is None:
         return None
-    progress("A fix was made for this kernel before. Trying it in a fresh kernel ...")
+    progress("This kernel was fixed before. Starting a fresh kernel to try that fix ...")
     if not verifying.of_kernelspec(entry.file, case).works:
         return None
-    label = userfiles.parse_object(entry.after, entry.file, "kernelspec").get("display_name")
-    summary = f"{entry.file} has a fix already, and it works."
-    return _already(summary, entry.name, str(label or entry.name), is_new=entry.before is None)
+    label = display_name(entry.after, entry.file, entry.name)
+    summary = f'The kernel "{label}" has a fix already, and the fix works.'
+    return _already(summary, case, entry.name, label, is_new=entry.before is None)
 
 
-def _next_kernel(display_name: str, is_new: bool) -> list[str]:
-    """A restart reuses the kernel.json that the server read when it first started the kernel."""
-    lost = "(the notebook's variables will be lost)"
-    choose = f'2. Choose Kernel > Change Kernel, and select "{display_name}".'
-    if is_new:
-        return [f"To use it {lost}:", "1. Reload the browser's page.", choose]
-    why = "A running kernel does not have it, and Restart does not re-read kernel.json. So:"
-    return [why, f"1. Choose Kernel > Shut Down Kernel {lost}.", choose]
+def _next_kernel(case: Case, label: str, is_new: bool) -> list[str]:
+    lead = "To use the fix in your notebook:"
+    if live.has_cured(case):
+        lead = "You can go on working in this kernel. When you next need a new one:"
+    return [lead, *switching(label, is_new), *([_NOT_LISTED_YET] if is_new else [])]
 
 
-def _already(summary: str, name: str, display_name: str, is_new: bool) -> Result:
-    return Result("already-fixed", summary, _next_kernel(display_name, is_new), None, name)
+def _already(summary: str, case: Case, name: str, label: str, is_new: bool) -> Result:
+    return Result("already-fixed", summary, _next_kernel(case, label, is_new), None, name)
 
 
 def _apply(plan: Plan, case: Case, finding: Finding, dialogue: Dialogue) -> Result:
     entry, verdict = storage.make(plan), None
     try:
-        dialogue.progress("Starting a fresh kernel to try it ...")
+        dialogue.progress("Starting a fresh kernel to try the fix ...")
         verdict = verifying.of_kernelspec(plan.file, case)
         if verdict.works and plan.before is None and not _is_offered(plan, case):
             verdict = verifying.Verification(
@@ -191,15 +245,21 @@ def _apply(plan: Plan, case: Case, finding: Finding, dialogue: Dialogue) -> Resu
             storage.take_back(entry)
     if not verdict.works:
         summary = f"The change was taken back, since a fresh kernel was no better: {verdict.text}."
-        notes = ["Check with --deep to see what the framework itself says."]
+        notes = [f"To see the package's own error, run: {command(case, '--deep')}"]
         return Result("rolled-back", summary, notes + at_the_source(finding, case), plan.proposal)
-    notes = _next_kernel(plan.label, is_new=plan.before is None)
-    notes += [f"To take it back: {command(case, 'undo')}", *at_the_source(finding, case)]
+    other_python = bool(finding.fix and finding.fix.python)
+    notes = _next_kernel(case, plan.label, is_new=plan.before is None)
+    notes += how_to_undo(case, other_python)
+    if further := at_the_source(finding, case):
+        notes += ["Nothing more is needed. The cause can also be removed at its source:", *further]
     summary = f"Fixed: in a fresh kernel, {verdict.text}."
     if _helps_root_alone(plan) and case.target.spec:
         summary = f"Changed for root alone: in a fresh kernel of root's, {verdict.text}."
         for_all = f"jupyter gpudoctor fix --system --kernel {shell_word(case.target.spec.name)}"
-        notes += ["Every other user's kernel is as it was. To cure those:", f"    {for_all}"]
+        notes += [
+            "No other user gets this fix. To fix the kernel for everyone, run:",
+            f"    {for_all}",
+        ]
     return Result("fixed", summary, notes, plan.proposal, plan.name)
 
 

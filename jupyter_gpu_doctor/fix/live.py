@@ -2,50 +2,101 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
+from ..check.reporting import Diagnosis
 from ..model import assess, variables
 from ..model.assess import Subject
 from ..model.case import Case, Cure
+from ..model.changes import Change, applied
 from ..model.report import Finding
+from ..model.text import shell_word
 from ..probe import packages, vendors
 from ..probe.loaders import names
 from ..probe.loaders.searching import ADDED_FOLDERS
 from ..probe.loaders.system import SYSTEM
 from ..probe.runtime import files, forking
 from ..probe.vendors.vendor import Vendor
-from ..remedies import fixability
-from . import Dialogue, Proposal, Result, by_hand, refused
+from ..remedies import advice, fixability
+from . import Dialogue, Proposal, Result, by_hand, refused, what_to_do
 
 _SECONDS = 120.0
-_INSTEAD = "Run %gpudoctor fix without --live, which works for a new kernel."
-_TOO_LATE = "it is too late: this kernel has already looked for CUDA, and remembers"
-_UNREHEARSED = (
-    "Windows cannot try this in a copy of the kernel first, so save your work. In this running "
-    "kernel, before the package is imported and asked for the GPU:"
+_TOO_LATE = (
+    "it is too late for this kernel: it has already looked for a GPU, and will not look again"
 )
+_UNREHEARSED = "Windows cannot try this in a copy of the kernel first, so save your work."
+_ENDS = "The repair lasts until this kernel ends or restarts."
+_MAKE_IT_LAST = f"{_ENDS} To make it last, run: %gpudoctor fix"
+
+# The checks, from before the repair, of what has been repaired in this process.
+repaired: list[Diagnosis] = []
+
+
+def is_repaired(found: Diagnosis) -> bool:
+    return bool(repaired and found.case and found.case.target.kind == "self")
+
+
+def has_cured(case: Case) -> bool:
+    return any(earlier.case is case for earlier in repaired)
+
+
+def reminder(found: Diagnosis) -> list[str]:
+    """For a later check, which cannot see what the repair hides."""
+    if not is_repaired(found):
+        return []
+    fixes = (earlier.findings[0].fix for earlier in repaired)
+    lasting = _MAKE_IT_LAST if any(fix and fix.automatic for fix in fixes) else _ENDS
+    return [f"This kernel was repaired with --live. {lasting}"]
+
+
+def same_options(case: Case) -> str:
+    """Those without which a second check would be about something else."""
+    options = case.options
+    words = ["--framework", options.framework] if options.framework else []
+    words += ["--setup", options.setup] if options.setup else []
+    words += advice.file_options(options.against, options.needs)
+    return "".join(f" {shell_word(word, case.target.home)}" for word in words)
 
 
 def failing(case: Case) -> list[Subject]:
     return [subject for subject in case.deciding if subject.usable is False]
 
 
-def fix(case: Case, finding: Finding, dialogue: Dialogue) -> Result:
-    subjects, cure, notes = failing(case), case.cure_for(finding.explains), by_hand(finding, case)
+def _cure(case: Case, finding: Finding) -> Cure | str:
+    """Or why it cannot be made here."""
+    cure = case.cure_for(finding.explains)
     if cure is None or not cure.changes or (finding.fix and finding.fix.python):
-        return refused("no proven change can be made to a running kernel", notes)
+        return "this fault cannot be repaired in a running kernel"
     for change in cure.changes:
         if reason := fixability.against_changing(case.target, change):
-            return refused(reason, notes)
-    if any(subject.is_program for subject in subjects):
-        return refused("--live does not repair programs that the kernel starts", [_INSTEAD])
+            return reason
+    if any(subject.is_program for subject in failing(case)):
+        return "--live does not repair programs that the kernel starts"
+    return cure
+
+
+def may_help(case: Case, finding: Finding) -> bool:
+    """As far as can be told without the trial, which imports the package and is slow."""
+    target = case.target
+    gave_up = target.inside["gave_up"] if target.inside else []
+    is_too_late = any(subject.name in gave_up for subject in failing(case))
+    return target.in_notebook and not is_too_late and isinstance(_cure(case, finding), Cure)
+
+
+def fix(found: Diagnosis, case: Case, dialogue: Dialogue) -> Result:
+    finding = found.findings[0]
+    subjects, cure, instead = failing(case), _cure(case, finding), what_to_do(finding, case)
+    if isinstance(cure, str):
+        return refused(cure, by_hand(finding, case))
+    if finding.fix and finding.fix.automatic:
+        instead = [f"A new kernel can be fixed. For that, run: %gpudoctor fix{same_options(case)}"]
     needed, settings = _libraries(cure, subjects), _variables(case, cure)
     paths = _with_companions(needed, case.vendor)
     lines = [f"+ load {path}" for path in paths]
     for name, value in settings.items():
         shown = value if name in variables.SHOWN else "…"
-        if name == variables.LIBRARY_PATH:
-            lines += [f"+ {change}" for change in cure.changes if change.variable == name]
+        if edits := _edits_of_the_path(cure) if name == variables.LIBRARY_PATH else []:
+            lines += [f"+ {change}" for change in edits]
         else:
             lines.append(f"- {name}" if value is None else f"+ {name}={shown}")
 
@@ -63,49 +114,64 @@ def fix(case: Case, finding: Finding, dialogue: Dialogue) -> Result:
         repair()
         return min(_count(subject, case.vendor) for subject in subjects)
 
-    if variables.ON_WINDOWS:
-        return _without_a_copy(Proposal(_UNREHEARSED, lines), rehearsal, settings, dialogue)
-    dialogue.progress("Trying it in a copy of this kernel ...")
+    title = "The fix makes these changes in the running kernel, and keeps your variables:"
+    proposal = Proposal(title, lines, [_UNREHEARSED] if variables.ON_WINDOWS else [])
+    if not variables.ON_WINDOWS:
+        dialogue.progress("Trying the fix in a copy of this kernel ...")
+        if reason := _failure_in_a_copy(rehearsal, case):
+            return refused(reason, instead)
+    if objection := dialogue.objection(proposal):
+        return objection
+    before = {name: os.environ.get(name) for name in settings}
+    if not variables.ON_WINDOWS:
+        repair()
+    elif not rehearsal():
+        _set(before)
+        summary = f"The change was taken back, because {_TOO_LATE}."
+        return Result("rolled-back", summary, instead, proposal)
+    repaired.append(found)
+    summary = "Fixed in this kernel, and your variables are kept."
+    return Result("fixed", summary, _after_the_repair(case, finding, cure), proposal)
+
+
+def _failure_in_a_copy(rehearsal: Callable[[], int], case: Case) -> str | None:
     gpus = forking.in_fork(rehearsal, case.options.timeout or _SECONDS)
     if gpus is None:
-        return refused("a copy of this kernel crashed or gave no answer", [_INSTEAD])
-    if not gpus:
-        reason = "in a copy of this kernel it did not help"
-        loaded = any(map(vendors.is_gpu_library, case.target.mapped))
-        if loaded or any(subject.imported for subject in subjects):
-            reason = _TOO_LATE
-        return refused(reason, [_INSTEAD])
-    proposal = Proposal("In this running kernel:", lines)
-    if objection := dialogue.objection(proposal):
-        return objection
-    repair()
-    return _fixed(proposal)
+        return "a copy of this kernel crashed or gave no answer when the fix was tried there"
+    if gpus:
+        return None
+    loaded = any(map(vendors.is_gpu_library, case.target.mapped))
+    if loaded or any(subject.imported for subject in failing(case)):
+        return _TOO_LATE
+    return "the fix did not help in a copy of this kernel"
 
 
-def _without_a_copy(
-    proposal: Proposal, attempt: Callable[[], int], names: Iterable[str], dialogue: Dialogue
-) -> Result:
-    if objection := dialogue.objection(proposal):
-        return objection
-    before = {name: os.environ.get(name) for name in names}
-    if attempt():
-        return _fixed(proposal)
-    _set(before)
-    summary = f"The variables were put back, because {_TOO_LATE}."
-    return Result("rolled-back", summary, [_INSTEAD], proposal)
+def _after_the_repair(case: Case, finding: Finding, cure: Cure) -> list[str]:
+    notes = [_MAKE_IT_LAST]
+    if not (finding.fix and finding.fix.automatic):
+        notes = [f"{_ENDS} For new kernels:", *what_to_do(finding, case)]
+    if not all(map(_reaches_programs, cure.changes)):
+        notes.append(
+            "A program that you start from a cell, as with !python, does not get the repair, "
+            "and may still have no GPU."
+        )
+    return notes
+
+
+def _reaches_programs(change: Change) -> bool:
+    """A folder of links ends with the experiment, and what a hook sets is known only in part."""
+    if change.action in ("link", "activate") or change.variable == ADDED_FOLDERS:
+        return False
+    return _is_passed_on(change.variable)
+
+
+def _is_passed_on(name: str) -> bool:
+    return name == variables.LIBRARY_PATH or not variables.is_read_at_exec(name)
 
 
 def _set(values: Mapping[str, str | None]) -> None:
     for name, value in values.items():
         os.environ.pop(name, None) if value is None else os.environ.update({name: value})
-
-
-def _fixed(proposal: Proposal) -> Result:
-    notes = [
-        "It lasts until this kernel ends or restarts.",
-        "To make it last, run %gpudoctor fix in a new kernel.",
-    ]
-    return Result("fixed", "Fixed in this kernel, and your variables are kept.", notes, proposal)
 
 
 def _libraries(cure: Cure, subjects: Sequence[Subject]) -> list[str]:
@@ -133,6 +199,11 @@ def _with_companions(paths: list[str], vendor: Vendor) -> list[str]:
     return list(dict.fromkeys(found))
 
 
+def _edits_of_the_path(cure: Cure) -> list[Change]:
+    edits = (change for change in cure.changes if change.variable == variables.LIBRARY_PATH)
+    return [change for change in edits if change.action != "link"]
+
+
 def _variables(case: Case, cure: Cure) -> dict[str, str | None]:
     found: dict[str, str | None] = {}
     if any(change.action == "activate" for change in cure.changes):
@@ -141,9 +212,12 @@ def _variables(case: Case, cure: Cure) -> dict[str, str | None]:
     for action, name, value in cure.changes:
         if action in ("set", "unset"):
             found[name] = value if action == "set" else None
-        elif name == variables.LIBRARY_PATH:
-            found[name] = cure.after["variables"].get(name)
-    return {name: value for name, value in found.items() if not variables.is_read_at_exec(name)}
+    found = {name: value for name, value in found.items() if _is_passed_on(name)}
+    # On Linux the path is too late for the kernel itself, but the programs that it starts read it.
+    path = variables.LIBRARY_PATH
+    if edits := _edits_of_the_path(cure):
+        found[path] = applied({path: found.get(path, os.environ.get(path)) or ""}, edits).get(path)
+    return found
 
 
 def _load(paths: list[str]) -> None:

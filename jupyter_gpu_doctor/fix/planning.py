@@ -60,7 +60,7 @@ def _why_not_ours(spec: KernelSpec) -> str | None:
     for pattern in patterns if found else ():
         for listing in glob(f"{escape(prefix)}/{pattern}"):
             if f"share/jupyter/kernels/{inner}" in (files.text(listing, 16 << 20) or ""):
-                return "belongs to a package, whose next update would overwrite it"
+                return "belongs to a package, whose next update would overwrite the fix"
     return None
 
 
@@ -102,7 +102,10 @@ def for_changes(
     )
     plain, links = with_link_folders(changes, case.survey, place)
     if any(change.action == "activate" for change in plain) and not shutil.which("bash"):
-        raise DoctorError("The environment's activation needs bash, which is not installed.")
+        raise DoctorError(
+            "Nothing was changed, because the fix needs bash to activate the environment, "
+            "and bash is not installed."
+        )
     python = server_python(case.target) if case.target.stand_in else case.target.python[0]
     new = editing.edited(content, plain, case, python)
     made = [f"+ links to {len(found)} GPU libraries in {folder}" for folder, found in links.items()]
@@ -112,7 +115,10 @@ def for_changes(
         if new["argv"] != content["argv"]:
             new["argv"] = _for_any_launch(new["argv"], python)
         after = before if new == content else editing.serialised(new, before)
-        title = f"To start the kernel with {described(changes)}, edit {spec.file}:"
+        title = (
+            f'The fix makes the kernel "{label}" start with {described(changes)}. '
+            f"This is the change to the kernel's settings, in {spec.file}:"
+        )
         proposal = Proposal(title, editing.diff(content, new) + made)
         return Plan(spec.name, label, spec.file, spec.file, before, after, changes, proposal, links)
 
@@ -123,8 +129,9 @@ def for_changes(
     after = editing.serialised(new, before)
     name, file = _free_place(case.target, spec.name, after)
     title = (
-        f"{spec.file} {reason}. To start a kernel with {described(changes)}, "
-        f"add a copy named '{name}', in {file}:"
+        f'The fix adds the kernel "{label}", a copy of yours that starts with '
+        f"{described(changes)}. Your kernel is left as it is, because its settings file {reason}. "
+        f"The copy is saved as {file}, with this change:"
     )
     proposal = Proposal(title, editing.diff(content, new) + made)
     return Plan(name, label, file, spec.file, files.content(file), after, changes, proposal, links)
@@ -141,7 +148,10 @@ def for_interpreter(case: Case, spec: KernelSpec, other: Alternative) -> Plan:
     elif lines := [editing.script_line(c, case.target.exec_env.get(c.variable)) for c in plain]:
         new["argv"] = editing.wrapper(lines) + argv
     name, file = _free_place(case.target, environment)
-    title = f"Add your shell's Python as the kernel '{name}', in {file}:"
+    title = (
+        f'The fix adds the kernel "{label}", which runs the Python of {other.terminal}. '
+        f"The new kernel's settings are saved as {file}:"
+    )
     proposal, after = Proposal(title, editing.diff({}, new)), editing.serialised(new, b"")
     return Plan(name, label, file, spec.file, None, after, changes, proposal, links)
 

@@ -42,7 +42,7 @@ def make(plan: Plan) -> UndoEntry:
     changes, created = list(map(str, plan.changes)), list(others)
     entry = UndoEntry(plan.name, plan.file, plan.source, plan.before, plan.after, changes, created)
     if entry.current() != plan.before:
-        raise DoctorError(f"{plan.file} has just been changed by something else; run fix again.")
+        raise DoctorError(f"Another program has just changed {plan.file}. Run fix again.")
     undo_record.write([*undo_record.read(), entry])
     try:
         for path, source in others.items():

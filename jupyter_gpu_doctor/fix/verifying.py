@@ -58,7 +58,7 @@ def _process(case: Case) -> Iterator[_Fresh]:
             done = children.run(argv, target.exec_env, target.cwd, b"", seconds)
         if done.status != 0:
             said = last_words(done.errors.decode(errors="replace"), case.all_secrets)
-            raise DoctorError(said or "it crashed or gave no answer")
+            raise DoctorError(said or "Python crashed or gave no answer")
         return int(done.output.split()[-1])
 
     yield _Fresh(replace(case.options, pid=None, kernel=None, python=target.python[0]), evaluate)
@@ -74,6 +74,10 @@ def _naming(options: Options, subjects: Sequence[Subject]) -> Options:
 def _failure(check: Diagnosis) -> Verification:
     cause = check.findings[0].title if check.findings else check.report["summary"].rstrip(".")
     return Verification(False, cause)
+
+
+def _untried(error: DoctorError) -> Verification:
+    return Verification(False, f"the test of that kernel failed ({str(error).rstrip('.')})")
 
 
 def _listed(check: Diagnosis) -> str:
@@ -94,7 +98,10 @@ def _counted(subject: Subject, evaluate: Callable[[str, str], Any]) -> Verificat
 
 
 def _together(answers: Sequence[Verification]) -> Verification:
-    said = ", and ".join(answer.text for answer in answers) or "it could not be asked"
+    said = (
+        ", and ".join(answer.text for answer in answers)
+        or "the kernel could not be asked for its GPUs"
+    )
     return next((it for it in answers if not it.works), Verification(bool(answers), said))
 
 
@@ -113,7 +120,7 @@ def of_kernelspec(file: str, case: Case) -> Verification:
                 answers.append(Verification(True, _listed(check)))
             answers += [_counted(subject, evaluate) for subject in askable if evaluate]
     except DoctorError as error:
-        return Verification(False, str(error).rstrip("."))
+        return _untried(error)
     return _together(answers)
 
 
@@ -142,7 +149,7 @@ def of_install(case: Case) -> Verification:
                 return _failure(check)._replace(next_fault=check if is_curable else None)
             return _together([_asked(subject, evaluate, check) for subject in subjects])
     except DoctorError as error:
-        return Verification(False, str(error).rstrip("."))
+        return _untried(error)
 
 
 def _asked(subject: Subject, evaluate: Callable[[str, str], Any], check: Diagnosis) -> Verification:
@@ -152,5 +159,5 @@ def _asked(subject: Subject, evaluate: Callable[[str, str], Any], check: Diagnos
     if not evaluate(question or f"import {subject.name}; built = True", "bool(built)"):
         return Verification(False, f"{_title(subject)} says that it is not built for the GPU")
     does = "says that it is built for the GPU" if question else "loads with its GPU libraries"
-    remark = "it is judged by its build, and --deep would try a real operation"
+    remark = "nothing was computed on the GPU; a check with --deep would try that"
     return Verification(True, f"{_title(subject)} {does}, and {_listed(check)} ({remark})")

@@ -7,6 +7,8 @@ Every colour goes with a sign or a word.
 import re
 from collections.abc import Sequence
 from html import escape
+from itertools import groupby
+from textwrap import dedent
 
 from ..model.report import FindingJson, Report, RowJson
 from ..model.text import listed
@@ -50,6 +52,37 @@ def _paragraph(content: str, style: str = "") -> str:
 def block(lines: Sequence[str]) -> str:
     style = f"margin:4px 0;padding:6px 10px;background-color:{_GREY};white-space:pre-wrap;{_MONO}"
     return f'<pre style="{style}">{_text(chr(10).join(lines))}</pre>' if lines else ""
+
+
+def verbatim(lines: Sequence[str]) -> str:
+    return f"{_ROOT}{block(lines)}</div>"
+
+
+def prose(lines: Sequence[str]) -> str:
+    """Sentences, and between them the indented lines that are for copying."""
+    parts = []
+    for is_indented, group in groupby(lines, lambda line: line.startswith(" ")):
+        if is_indented:
+            parts.append(block(dedent("\n".join(group)).split("\n")))
+        else:
+            parts += [_paragraph(_text(line)) for line in group]
+    return f"{_ROOT}{''.join(parts)}</div>"
+
+
+def _banner(tint: str, text: str) -> str:
+    style = f"padding:8px 12px;background-color:rgba({_TINTS[tint]},0.16)"
+    return _paragraph(f"<b>{_text(text)}</b>", style)
+
+
+def notice(text: str) -> str:
+    """A headline that is no verdict."""
+    return f"{_ROOT}{_banner('note', text)}</div>"
+
+
+def folded(label: str, content: str, opened: bool = False) -> str:
+    summary = f'<summary style="cursor:pointer">{_text(label)}</summary>'
+    tag = "details open" if opened else "details"
+    return f'<{tag} style="margin:6px 0">{summary}{content}</details>'
 
 
 def _rows(title: str, columns: Sequence[str], rows: Sequence[RowJson], marked: bool) -> str:
@@ -119,16 +152,13 @@ def _comparison(report: Report, opened: bool) -> str:
         label = f"{listed(columns).capitalize()} side by side (differences: {marked})"
     gap = f"{_PLAIN_ROW}<td></td></tr>"
     body = gap.join(_rows(it["title"], columns, it["rows"], marked=True) for it in sections)
-    summary = f'<summary style="cursor:pointer">{_text(label)}</summary>'
-    tag = "details open" if opened else "details"
-    return f'<{tag} style="margin:6px 0">{summary}{_table(body)}</details>'
+    return folded(label, _table(body), opened)
 
 
 def framed(
     verdict: str, summary: str, body: Sequence[str], closing: Sequence[str], last: str = ""
 ) -> str:
-    tint = f"padding:8px 12px;background-color:rgba({_TINTS[verdict]},0.16)"
-    banner = _paragraph(f"<b>{SIGNS[verdict]} {_text(summary)}</b>", tint)
+    banner = _banner(verdict, f"{SIGNS[verdict]} {summary}")
     lines = "".join(_paragraph(_text(line)) for line in closing)
     return f"{_ROOT}{banner}{''.join(body)}{lines}{last}</div>"
 

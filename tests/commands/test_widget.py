@@ -13,22 +13,19 @@ def test_the_magic_shows_a_widget_only_when_asked(box):
         )
     assert plain.keys() == {"text/html", "text/plain"}
     assert "application/vnd.jupyter.widget-view+json" in widget
+    assert "cannot use" in widget["text/html"] and "cannot show the buttons" in widget["text/html"]
     assert "needs a notebook" in box.doctor("--widget").stderr
 
 
-@pytest.mark.full
-def test_fix_shows_the_change_and_apply_makes_it(box):
-    box.bashrc(f"export LD_LIBRARY_PATH={box.driver}")
-    original = box.spec.read_bytes()
-    with box.kernel() as kernel:
+@pytest.mark.slow
+def test_a_change_other_than_the_one_shown_is_not_applied(lost):
+    with lost.kernel() as kernel:
         kernel.run(WIDGET)
-        assert "library-not-on-path" in kernel.run("w.buttons['Copy'].click(); print(w.text.value)")
         assert "exec" in kernel.run("w.buttons['Fix'].click(); print(w.message.value)")
-        assert box.spec.read_bytes() == original
+        lost.kernelspec(display_name="<b>Renamed</b>")
+        original = lost.spec.read_bytes()
+        shown = kernel.run("w.buttons['Apply'].click(); print(w.message.value)")
+        assert "Nothing was changed" in shown and "&lt;b&gt;Renamed" in shown
+        assert lost.spec.read_bytes() == original
         assert "Fixed" in kernel.run("w.buttons['Apply'].click(); print(w.message.value)")
-        kernel.run("w.buttons['Re-check'].click()")
-        assert (
-            kernel.run("print('in place already' in w.view.value, w.buttons['Fix'].disabled)")
-            == "True True"
-        )
-    assert in_new_kernel(box) == "1"
+    assert in_new_kernel(lost) == "1"

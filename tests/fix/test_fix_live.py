@@ -4,7 +4,8 @@ import json
 
 import pytest
 from support import libraries
-from support.fixes import COUNT
+from support.fixes import COUNT, in_new_kernel
+from support.kernels import assert_no_alarm, said
 
 pytestmark = pytest.mark.interpreter
 
@@ -25,6 +26,55 @@ def test_the_running_kernel_gets_the_gpu_and_keeps_its_variables(box):
         assert kernel.check()["verdict"] == "ok"
         assert (kernel.run(COUNT), kernel.run("print(precious)")) == ("1", "42")
     assert box.spec.read_bytes() == original
+
+
+def in_a_program(box, kernel):
+    script = libraries.write(box.home / "count.py", COUNT)
+    return kernel.run(f"!{box.python} {script}")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fault", ["path", "mask"])
+def test_programs_get_the_repair_and_fix_makes_it_last(lost, fault):
+    if fault == "mask":
+        lost.env["LD_LIBRARY_PATH"] = lost.driver
+        lost.kernelspec({"CUDA_VISIBLE_DEVICES": ""})
+    with lost.kernel() as kernel:
+        assert in_a_program(lost, kernel) == "0"
+        assert "!python" not in said(live(kernel))
+        assert in_a_program(lost, kernel) == "1"
+        report = kernel.check()
+        assert_no_alarm(report)
+        assert "To make it last, run: %gpudoctor fix" in said(report["limits"])
+        assert "Restart Kernel" in kernel.run("%gpudoctor undo --yes")
+        if fault == "path":  # from outside, the loaded libraries hide the fault
+            outside = lost.doctor("fix", "--pid", kernel.pid, "--timeout=120").stdout
+            assert "still need the fix: jupyter gpudoctor fix --kernel ml" in outside
+
+        printed = kernel.run("%gpudoctor fix --yes --timeout=120")
+        assert "Fixed: in a fresh kernel" in printed and "will be lost" not in printed
+        assert (in_new_kernel(lost), kernel.run(COUNT)) == ("1", "1")
+        assert "has a fix already" in kernel.run("%gpudoctor fix --yes --timeout=120")
+        undone = kernel.run("%gpudoctor undo --yes")
+        assert "Undone" in undone and "--live changed no file" in undone
+    assert in_new_kernel(lost) == "0"
+
+
+@pytest.mark.slow
+def test_it_warns_where_programs_do_not_get_the_repair(lost):
+    libraries.library(lost.driver, "libtinfo.so.6")  # so the folder must not go on the path
+    with lost.kernel() as kernel:
+        assert "as with !python, does not get the repair" in said(live(kernel)["notes"])
+        assert (kernel.run(COUNT), in_a_program(lost, kernel)) == ("1", "0")
+
+
+@pytest.mark.slow
+def test_where_a_cell_is_the_cause_fix_is_not_promised(gpu):
+    with gpu.kernel() as kernel:
+        kernel.run("%env CUDA_VISIBLE_DEVICES=3")
+        notes = said([live(kernel)["notes"], kernel.check()["limits"]])
+        assert "Remove the line" in notes and "%gpudoctor fix" not in notes
+        assert "Remove the line" in kernel.run("%gpudoctor fix --yes --timeout=120")
 
 
 @pytest.mark.slow

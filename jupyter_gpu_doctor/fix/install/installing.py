@@ -17,7 +17,7 @@ from ...model.remedy import Install
 from ...model.report import Finding
 from ...model.text import capitalised, count
 from ...model.variables import ON_WINDOWS
-from .. import Dialogue, Proposal, Result, by_hand, command, refused, verifying
+from .. import Dialogue, Proposal, Result, by_hand, command, how_to_undo, refused, verifying
 from . import backup
 from .conda import Conda
 from .installer import FULL_DISK, NO_NETWORK, Installer, InstallFailed, Release, Transaction
@@ -298,10 +298,10 @@ def _kept(
     case: Case, entry: InstallEntry, verdict: verifying.Verification, proposal: Proposal
 ) -> Result:
     restart = "Restart the kernel (its variables will be lost)"
-    undo = f"To take it back: {command(case, 'undo')} (the old files are in {entry['backup']})"
+    undo = [*how_to_undo(case), f"The old files are kept in {entry['backup']}."]
     if verdict.works:
-        summary, notes = f"Fixed: in a fresh kernel, {verdict.text}.", [f"{restart}.", undo]
+        summary, notes = f"Fixed: in a fresh kernel, {verdict.text}.", [f"{restart}.", *undo]
         return Result("fixed", summary, notes, proposal, entry["name"])
     summary = f"The packages are installed, and one fault is left: {verdict.text}."
-    notes = [f"{restart}, then check again to see the fix for that.", undo]
+    notes = [f"{restart}, then check again to see the fix for that.", *undo]
     return Result("installed", summary, notes, proposal, entry["name"])
