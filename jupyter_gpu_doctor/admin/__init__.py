@@ -22,6 +22,7 @@ class Sweep:
     complete: bool = True  # False where kernels may be missing, which is never "ok"
     idle: list[IdleJson] = field(default_factory=list)  # left alone, so they have no verdict
     kind: SweepKind = "kernels"
+    in_notebook: bool = False  # where its commands will be typed
     host: str = field(default_factory=platform.node)
     settings: SiteSettings = field(default_factory=SiteSettings)
     users: Sequence[str] = ()  # the only ones to look at
@@ -44,7 +45,7 @@ class Sweep:
     def narrowing(self) -> list[str]:
         named = (("user", self.users), ("kernelspec", self.kernelspecs))
         whose = [f"the {noun} {listed(names, joint='or')}" for noun, names in named if names]
-        return [f"Only those of {' and of '.join(whose)} were looked for."] if whose else []
+        return [f"The sweep was limited to {' and '.join(whose)}."] if whose else []
 
     def add(self, found: Report, **target: object) -> None:
         """`target` is what we know ourselves, such as `user`, and overrules the report."""

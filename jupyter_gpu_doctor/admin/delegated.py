@@ -89,9 +89,10 @@ def vetted(
 
 def refused(pid: int, reason: str) -> Report:
     if confinement.hides_gpu_nodes(pid):
-        reason += ", and its /dev lacks the GPUs that the host has"
+        reason += ", and the kernel's /dev lacks the GPUs that the host has"
     found = unchecked(f"kernel {pid}", reason, pid)
-    return {**found, "limits": ["Run %gpudoctor in the notebook, or `hub` against its JupyterHub."]}
+    way = "Run %gpudoctor in the notebook. On a JupyterHub, jupyter gpudoctor hub URL works too."
+    return {**found, "limits": [way]}
 
 
 @dataclass(frozen=True)
@@ -155,8 +156,10 @@ class Delegated:
             answer = self._ask("check", patience(self.options), progress)
             found = vetted(answer, self.held, self._request, self._roots)
             if self.pid is None or (found["findings"] and self.held.uid != 0):
-                whose = f'It was checked as {printable(self.user)}: "your" and ~ mean that user.'
-                found["limits"].append(whose)
+                found["limits"].append(
+                    f"The kernel was checked as {printable(self.user)}, "
+                    'so "your" and ~ in this report mean that user.'
+                )
         except (as_owner.Failed, received.Rubbish) as reason:
             noun = f"the kernel '{self.spec.name}'" if self.spec else self.options.python or ""
             found = refused(self.pid, str(reason)) if self.pid else unchecked(noun, str(reason))
@@ -173,7 +176,7 @@ class Delegated:
     def fix(self, dialogue: Dialogue) -> Result:
         try:
             answer = self._ask("propose", 10 * patience(self.options), dialogue.progress)
-            said = shapes.checked(answer, _Result, "its answer")
+            said = shapes.checked(answer, _Result, "the answer")
         except (as_owner.Failed, ValueError) as reason:
             return Result("refused", f"Nothing was changed, because {reason}.")
         if said["proposal"] is None:
@@ -182,21 +185,27 @@ class Delegated:
         proposal = Proposal(**said["proposal"])
         dialogue.show(proposal)
         command = f"jupyter gpudoctor fix {self._words}"
-        notes = [f"{self.user}, whose home is written as ~, can make it with:", f"    {command}"]
+        notes = [
+            f"{self.user}, whose home is written as ~, can make the change with:",
+            f"    {command}",
+        ]
         if not self.held.namespaces:
             nameless = self.user == f"uid {self.held.uid}"
             account = shell_word(f"#{self.held.uid}" if nameless else self.user)
-            notes += ["Or, if they agree:", f"    sudo -u {account} -H {command}"]
+            notes += [
+                "If they agree, you can make the change for them:",
+                f"    sudo -u {account} -H {command}",
+            ]
         summary = f"Nothing was changed, because this kernel is {self.user}'s."
         if self.held.uid == 0:
-            summary, notes = "Nothing was changed; run %gpudoctor fix in the notebook.", []
+            summary, notes = "Nothing was changed. Run %gpudoctor fix in the notebook.", []
         return Result("shown" if dialogue.dry_run else "refused", summary, notes, proposal)
 
     def try_kernelspec(self, progress: Callable[[str], None]) -> tuple[bool, str]:
         """Whether a fresh kernel gets a GPU, and what was seen."""
         try:
             answer = self._ask("try", patience(self.options) + DEEP_TIMEOUT, progress)
-            said = shapes.checked(answer, _Trial, "its answer")
+            said = shapes.checked(answer, _Trial, "the answer")
         except (as_owner.Failed, DoctorError, ValueError) as reason:
             return False, f"nothing could be tried ({str(reason).rstrip('.')})"
         return said["works"], printable(said["text"][:_MAX_SAID])
@@ -220,5 +229,5 @@ class Delegated:
             pythons = [*filter(fixability.is_python, theirs)]
             as_owner.run(children, pid, self.held, request, seconds, hear, pythons)
         if not answers:
-            raise as_owner.Failed("the check there ended without an answer")
+            raise as_owner.Failed(as_owner.NO_ANSWER)
         return answers[0]

@@ -26,6 +26,16 @@ from .rounds import AFTER_A_HANG, HUNG_FOR, Round
 _USERS_AT_ONCE = 4
 _LONGEST_NAME = 100
 _FOREVER = 7 * 86_400.0  # each kernel has a deadline of its own
+_FROM_OUTSIDE = (
+    "The{} kernels were checked from outside, so a setting that a cell has changed was not seen."
+)
+_YOURS = "Only your own kernels were looked for. Run this command as root to check everyone's."
+_YOURS_ON_WINDOWS = "Only your own kernels were looked for, since Windows shows no others."
+_NOT_THE_HOST = "No kernel was checked, so the GPU may or may not work. Add --host to check it."
+_AS_ROOT = (
+    "Root can open every device and file, so a kernel may work for root alone. "
+    "Run this command as an ordinary user too."
+)
 
 Batches = dict[Confinement, list[int]]
 
@@ -38,13 +48,14 @@ def check_running(sweep: Sweep, options: Options, judge_host: bool = False) -> N
     if unreadable:
         sweep.complete = False
         pids = ", ".join(map(str, unreadable))
-        sweep.limits.append(f"These processes are stuck in the system, and may be kernels: {pids}.")
-    if kernels:
-        sweep.limits.append("Kernels were seen from outside: what a cell changed is not known.")
+        sweep.limits.append(
+            f"Some processes are stuck in the system, and may be kernels. Their pids are {pids}."
+        )
+    if others := [it for it in kernels if it.pid != os.getpid()]:
+        sweep.limits.append(_FROM_OUTSIDE.format("" if others == kernels else " other"))
     if not is_root:
         sweep.where = "under your account"
-        others = "On Windows no others can be checked." if ON_WINDOWS else "Root sees everyone's."
-        sweep.limits.append(f"Only your own kernels were looked for. {others}")
+        sweep.limits.append(_YOURS_ON_WINDOWS if ON_WINDOWS else _YOURS)
     users: dict[int, Batches] = {}
     for kernel in kernels:
         if held := confinement.of_process(kernel.pid):
@@ -59,7 +70,7 @@ def check_running(sweep: Sweep, options: Options, judge_host: bool = False) -> N
     elif judge_host:
         sweep.host_check = unchecked(machine.NOUN, AFTER_A_HANG)
     if not judge_host and all(found["target"].get("cpu_only") for found in sweep.reports):
-        sweep.limits.append("That says nothing of the GPU. With --host, its driver is checked too.")
+        sweep.limits.append(_NOT_THE_HOST)
 
 
 def _hub_user(kernel: Process) -> str | None:
@@ -91,11 +102,11 @@ def check_installed(sweep: Sweep, options: Options) -> None:
         checked_as = found["target"].get("user", user)
         sweep.add(found, user=checked_as, kernelspec={"name": label, "file": shorten(file)})
         if whose := found["target"].get("started_with"):
-            sweep.limits.append(f"Each was started for this check, with {whose}.")
+            sweep.limits.append(f"Each kernel was started for this check, with {whose}.")
     if not choices:
         sweep.complete = False  # an image with no kernel is not ready
     elif trust.is_root():
-        sweep.limits.append("Root opens every device and file. Run this as an ordinary user too.")
+        sweep.limits.append(_AS_ROOT)
 
 
 class _Host:
@@ -119,7 +130,7 @@ class _Host:
     def _add(self, found: Report | None, pid: int, held: Confinement) -> None:
         if found:
             user, at_the_hub = user_name(held.uid), self._hub_users[pid]
-            if at_the_hub and at_the_hub != user:  # some hubs run every server under one account
+            if at_the_hub and at_the_hub != user:
                 found["target"]["hub_user"] = printable(at_the_hub[:_LONGEST_NAME])
             self._sweep.add(found, pid=pid, user=user, gpu_mebibytes=holders.held_by(found))
         self._show_progress()
@@ -130,8 +141,14 @@ class _Host:
             self._sweep.limits.append(HUNG_FOR.format(user_name(held.uid)))
 
     def check_here(self, held: Confinement, pids: list[int]) -> None:
+        # Some hubs run every server under one account.
+        ours = (None, os.environ.get("JUPYTERHUB_USER"), user_name(held.uid))
+        above_us = processes.lineage(os.getpid())
         for pid in pids:
-            self._add(self._own.running(pid), pid, held)
+            is_own = self._hub_users[pid] in ours
+            if (found := self._own.running(pid, is_own)) and is_own:
+                found["target"].update({"own": True, "current": pid in above_us})
+            self._add(found, pid, held)
         if self._own.hung:
             self._stop_probing(held)
         elif self._own.driver_answered:
@@ -192,7 +209,7 @@ class _Host:
             as_owner.run(children, first, held, request, patience, hear)
         except as_owner.Failed as reason:
             return str(reason)
-        return AFTER_A_HANG if self._hung.is_set() else "the check there ended without an answer"
+        return AFTER_A_HANG if self._hung.is_set() else as_owner.NO_ANSWER
 
     def _report(self, answer: Any, pid: int, held: Confinement) -> Report | None:
         if answer is None and (self._sweep.kernelspecs or not confinement.of_process(pid)):

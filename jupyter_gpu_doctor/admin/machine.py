@@ -37,9 +37,9 @@ def look(sweep: Sweep, options: Options, judge: bool) -> None:
     trees = SiteSettings(trusted=sweep.settings.get("trusted", []))  # the sweep adds the words
     bare = Options(framework=NO_FRAMEWORK, shell=False, timeout=options.timeout, site=trees)
     if judge:
-        found = pipeline.run_check(bare, opener=_opened, shared_login=SharedLogin()).report
+        found, case, _ = pipeline.run_check(bare, opener=_opened, shared_login=SharedLogin())
         sweep.gpus = (found["kernel"] and found["kernel"]["nvml_gpus"]) or []
-        sweep.host_check = _as_the_hosts(found, sweep)
+        sweep.host_check = _as_the_hosts(found, sweep, bool(case and case.vendor.driver_versions))
     else:
         sweep.gpus = _gpus(bare, sweep)
     kernels = {found["target"]["pid"] for found in sweep.reports}
@@ -65,19 +65,24 @@ def _gpus(options: Options, sweep: Sweep) -> list[Gpu]:
     return []
 
 
-def _as_the_hosts(found: Report, sweep: Sweep) -> Report:
-    """A GPU in use is no fault of the host's, nor is a driver that each kernel has to be led to."""
+def _as_the_hosts(found: Report, sweep: Sweep, builds_bring_it: bool) -> Report:
+    """A GPU in use is no fault of the host's, nor is a driver that each kernel has to be led to.
+
+    Nor is the lack of a driver's library that each build of a framework brings along, as AMD's is.
+    """
     is_barred = any(gpu["usage"]["mode"] == "prohibited" for gpu in sweep.gpus if "usage" in gpu)
     some_got_one = any(it["kernel"] and it["kernel"]["gpus"] for it in sweep.reports)
+    need_not_load = some_got_one or (builds_bring_it and bool(sweep.gpus))
 
     def is_no_fault(finding: FindingJson) -> bool:
         if finding["code"] == Code.GPU_BUSY:
             return not is_barred
-        return finding["code"] in _OFF_THE_PATH and (finding["proven"] or some_got_one)
+        return finding["code"] in _OFF_THE_PATH and (finding["proven"] or need_not_load)
 
     found["findings"] = [finding for finding in found["findings"] if not is_no_fault(finding)]
     if found["verdict"] == "broken" and all(it["severity"] != "error" for it in found["findings"]):
         found["verdict"], found["ruled_out"] = "ok", []
     if found["verdict"] == "ok":
-        found["summary"] = "This host's driver works."
+        only_listed = builds_bring_it and not (found["kernel"] and found["kernel"]["gpus"])
+        found["summary"] = f"This host's driver {'lists its GPUs' if only_listed else 'works'}."
     return found

@@ -17,7 +17,10 @@ from ..remedies import launchers
 from . import vetting
 
 _LISTS = (variables.LIBRARY_PATH, variables.PRELOAD, "PATH", "PYTHONPATH")
-_PROVEN_APART = "It joins changes that were proven one by one, so check again afterwards."
+_PROVEN_APART = (
+    "This one change cures several groups of kernels. "
+    "The parts of the change were proven one by one, so check again afterwards."
+)
 
 
 class Need(NamedTuple):
@@ -67,9 +70,7 @@ def merged(needs: Sequence[Need]) -> InstructionJson | None:
     cautions = [it for need in needs for it in need.remedy.get("cautions", ())]
     texts = dict.fromkeys(vetting.without_caution(need.advice) for need in needs)
     return {
-        "text": " ".join(
-            [f"{vetting.caution(cautions)}This one change is for all.", _PROVEN_APART, *texts]
-        ),
+        "text": " ".join([vetting.caution(cautions) + _PROVEN_APART, *texts]),
         "commands": vetting.written([*first, {**last, "variables": values}]),
     }
 

@@ -16,6 +16,10 @@ MAX_REPORT = 1 << 20
 MAX_TEXT = 8192
 _CODE = re.compile(r"[a-z][a-z-]{0,39}")
 _ESSENTIAL = ("schema", "verdict", "findings", "code", "severity")
+_OURS_TO_SAY = (
+    *("user", "hub_user", "server", "kernel_id", "gpu_mebibytes"),
+    *("own", "current", "notebooks"),
+)
 
 
 class Rubbish(Exception):
@@ -24,11 +28,11 @@ class Rubbish(Exception):
 
 def parsed(data: bytes | str, secrets: Collection[str] = ()) -> Report:
     if len(data) > MAX_REPORT:
-        raise Rubbish(f"its answer is over {MAX_REPORT >> 20} MB")
+        raise Rubbish(f"the answer is over {MAX_REPORT >> 20} MB")
     try:
         value = json.loads(data)
     except (ValueError, RecursionError):
-        raise Rubbish("its answer is not JSON") from None
+        raise Rubbish("the answer is not JSON") from None
     try:
         return checked(value, secrets)
     except Rubbish:  # its sender may run another release, whose report lacks fields that ours has
@@ -57,17 +61,17 @@ def _filled(value: Any, kind: Any) -> Any:
 def checked(value: Any, secrets: Collection[str] = ()) -> Report:
     """Only the known fields, of the right types, with text that is safe to print."""
     if too_much := shapes.excess(value):
-        raise Rubbish(f"its answer is no report ({too_much})")
+        raise Rubbish(f"the answer is no report ({too_much})")
     try:
         found: Report = shapes.checked(value, Report, "the report")
     except ValueError as error:
-        raise Rubbish(f"its answer is no report ({error})") from None
+        raise Rubbish(f"the answer is no report ({error})") from None
     has_error = any(finding["severity"] == "error" for finding in found["findings"])
     if has_error != (found["verdict"] == "broken") or not all(
         _CODE.fullmatch(finding["code"]) for finding in found["findings"]
     ):
-        raise Rubbish("its answer is no report (the findings do not fit)")
-    for ours_to_say in ("user", "hub_user", "server", "kernel_id", "gpu_mebibytes"):
+        raise Rubbish("the answer is no report (the findings do not fit)")
+    for ours_to_say in _OURS_TO_SAY:
         cast(dict[str, Any], found["target"]).pop(ours_to_say, None)
 
     redact = redactor("", ())  # its sender may be an older release, which hid less

@@ -14,7 +14,7 @@ from ..model import site, variables
 from ..model.case import Case
 from ..model.options import Options
 from ..model.redaction import home_shortener
-from ..model.report import Report
+from ..model.report import Report, redacted
 from ..model.target import Target
 from ..probe import vendors
 from ..probe.packages import ON_DEMAND, PACKAGES
@@ -22,7 +22,10 @@ from ..probe.runtime.ownership import own_uid, user_name
 from . import activity, cpu_only, holders, unchecked
 
 AFTER_A_HANG = "the driver hung for an earlier kernel, so no more were probed"
-HUNG_FOR = "The driver hung in a check for {}. If it is only slow to wake, --timeout allows more."
+HUNG_FOR = (
+    "The driver hung in a check for {}. "
+    "If the driver is only slow to wake, give each check more seconds with --timeout."
+)
 # They differ from kernel to kernel of one server, and no loader or framework reads them.
 _INCIDENTAL = ("JPY_", "KERNEL_ID", "PWD", "OLDPWD", "SHLVL")
 _LISTS_OF_FILES = (variables.LIBRARY_PATH, variables.PRELOAD, "PYTHONPATH")
@@ -47,46 +50,43 @@ class Round:
     _cases: dict[Hashable, list[Case]] = field(default_factory=dict)
     _servers: activity.Servers = field(default_factory=activity.Servers)
 
-    def running(self, pid: int) -> Report | None:
+    def running(self, pid: int, for_its_owner: bool = False) -> Report | None:
         """None for a kernel that has ended, or is not among those that were asked for."""
-        likeness: list[Hashable] = []
-        seen: list[Target] = []
+        seen: list[tuple[Target, list[Case]]] = []
 
         @contextmanager
         def opened(options: Options, children: Children) -> Iterator[Target]:
-            target = targets.running(pid)
-            if self.kernelspecs and not (
-                target.spec and target.spec.name.lower() in self.kernelspecs
-            ):
-                raise _LeftOut
-            seen.append(target)
-            likeness.append(_likeness(target))
-            for case in () if target.obstacle else self._cases.get(likeness[0], ()):
-                # Like kernels differ in what they hold, so that one may keep the other out.
-                twin = holders.for_a_twin(case, target, user_name(own_uid()))
-                if twin.symptoms == case.symptoms:
-                    raise _Alike(twin)
-            yield replace(target, obstacle=AFTER_A_HANG) if self.hung else target
+            with targets.opened(options, children) as target:
+                target = replace(target, spec=target.spec or self._servers.kernelspec(target))
+                name = target.spec.name.lower() if target.spec else None
+                if self.kernelspecs and name not in self.kernelspecs:
+                    raise _LeftOut
+                # The kernel that we run in is seen from inside, and so is like no other.
+                shares = not (target.inside or target.obstacle)
+                alike = self._cases.setdefault(_likeness(target), []) if shares else []
+                seen.append((target, alike))
+                for case in alike:
+                    # Like kernels differ in what they hold, so that one may keep the other out.
+                    twin = holders.for_a_twin(case, target, user_name(own_uid()))
+                    if twin.symptoms == case.symptoms:
+                        raise _Alike(twin)
+                yield replace(target, obstacle=AFTER_A_HANG) if self.hung else target
 
         try:
-            found = self._check(replace(self.options, pid=pid), opened)
+            found, case, _ = self._check(replace(self.options, pid=pid), opened)
         except _Alike as alike:
-            return self._with_idle_time(reporting.concluded(alike.case).report, seen[0])
+            found, case = reporting.concluded(alike.case).report, None
         except _LeftOut:
             return None
         except Exception as error:  # one odd kernel must not cost the admin the others
             return unchecked(f"kernel {pid}", _clause(error), pid) if processes.read(pid) else None
-        if found.case:
-            self._cases.setdefault(likeness[0], []).append(found.case)
-        if found.report["verdict"] != "ok" and not processes.read(pid):
-            return None
-        return self._with_idle_time(found.report, seen[0]) if seen else found.report
-
-    def _with_idle_time(self, found: Report, target: Target) -> Report:
-        server = target.server if target.under_a_server else None
-        if server and server.uid == own_uid() and (kernel := processes.read(target.pid or 0)):
-            found["target"]["idle_seconds"] = self._servers.idle_seconds(server, kernel)
-        return found
+        for target, cases in seen:
+            cases += [case] if case else []
+            found["target"]["idle_seconds"] = self._servers.idle_seconds(target)
+            if for_its_owner:
+                names = self._servers.notebooks(target)
+                found["target"]["notebooks"] = redacted(names, target.home, target.secrets)
+        return found if found["verdict"] == "ok" or processes.read(pid) else None
 
     def installed(self, name: str, file: str) -> Report:
         from .delegated import Delegated  # a user's worker has no use for it

@@ -10,10 +10,12 @@ from .. import __version__
 from ..model import site, variables
 from ..model.codes import Code
 from ..model.phrases import holder_name
+from ..model.remedy import Command
 from ..model.report import (
     GROUP_KINDS,
     SCHEMA,
     FindingJson,
+    FixJson,
     GroupJson,
     InstructionJson,
     Report,
@@ -23,7 +25,7 @@ from ..model.report import (
 )
 from ..model.text import agree, count, listed, map_strings, printable
 from ..probe.vendors import VENDORS
-from . import Sweep, holders, merging
+from . import Sweep, holders, merging, vetting
 
 _NO_GRANT = (Code.JOB_WITHOUT_GPU, Code.CONTAINER_WITHOUT_GPU)
 # What is said of those that are fine, and of the others; by whether an image is judged.
@@ -32,9 +34,16 @@ _ABLE = {
     True: ("would get a GPU", "would get no GPU"),
 }
 _TELLING = 200  # characters of a notebook's name
-_BY_OWNERS = "Each kernel's owner runs this, which shows a change to its kernel.json and asks:"
-_FOR_ALL = "Root can cure a shared kernelspec for everyone, with fix --system --kernel NAME."
-_NO_GPU_HERE = "No GPU was granted here, so nothing else was judged. --image does without one."
+_ASKS_FIRST = "The command shows the change to the kernel's kernel.json, and asks before making it."
+_FOR_ALL = "Root can also cure a shared kernelspec for everyone, with fix --system --kernel NAME."
+_NO_GPU_HERE = (
+    "This job or container was granted no GPU, so the kernels' builds and paths were not judged. "
+    "Add --image to judge them without a GPU."
+)
+_NEXT_FOR_THE_OWNER = (
+    "For a kernel's full report, run %gpudoctor in its notebook. "
+    "Where the doctor can repair the cause, %gpudoctor fix there does so."
+)
 
 
 def summarised(sweep: Sweep) -> SweepJson:
@@ -43,11 +52,10 @@ def summarised(sweep: Sweep) -> SweepJson:
     for index, found in enumerate(reports):
         _forget_notebooks(found)
         members.setdefault(_likeness(found), []).append(index)
-    is_image = sweep.kind == "image"
-    groups = [_group(them, [reports[i] for i in them], is_image) for them in members.values()]
+    groups = [_group(them, [reports[i] for i in them], sweep) for them in members.values()]
     groups.sort(key=lambda it: (GROUP_KINDS.index(it["kind"]), not it["code"], -len(it["reports"])))
     _doubt_a_missing_driver(groups, reports)
-    _merge_fixes(groups, reports)
+    _merge_fixes(groups, reports, sweep)
     totals = {k: sum(len(g["reports"]) for g in groups if g["kind"] == k) for k in GROUP_KINDS}
     host, secrets = sweep.host_check, variables.secrets(os.environ)
     for group in groups:
@@ -56,7 +64,9 @@ def summarised(sweep: Sweep) -> SweepJson:
     untried = [_NO_GPU_HERE] if sweep.kind == "specs" and totals["no-grant"] else []
     verdict = _verdict(sweep, totals, bool(untried))
     words = redacted(site.closing_words(sweep.settings, verdict != "ok"), "", secrets)
-    limits = [*sweep.limits, *sweep.narrowing(), *untried, *words]
+    is_stuck = any(it["target"].get("own") and _kind(it) == "broken" for it in reports)
+    limits = [_NEXT_FOR_THE_OWNER] if is_stuck else []
+    limits += [*sweep.limits, *sweep.narrowing(), *untried, *words]
     if host:
         _forget_notebooks(host)
         site.add_words(host, {"advice": sweep.settings.get("advice", {})})
@@ -107,9 +117,10 @@ def _replaced(line: str, old: str, new: str) -> str:
     return before + new if found and old not in line else line.replace(old, new)
 
 
-def _place(found: Report) -> tuple[str, str, int, str]:
+def _place(found: Report) -> tuple[bool, str, str, int, str]:
     target = found["target"]
-    return target.get("user") or "", target.get("server") or "", target["pid"] or 0, target["name"]
+    owner = target.get("user") or "", target.get("server") or ""
+    return not target.get("current"), *owner, target["pid"] or 0, target["name"]
 
 
 def _cause(found: Report) -> FindingJson | None:
@@ -144,10 +155,15 @@ def _likeness(found: Report) -> Hashable:
     return kind, cause["code"], cause["title"], *by_hand
 
 
-def _group(indices: list[int], reports: list[Report], is_image: bool) -> GroupJson:
+def _group(indices: list[int], reports: list[Report], sweep: Sweep) -> GroupJson:
     kind, causes = _kind(reports[0]), [*filter(None, map(_cause, reports))]
-    titles = {"ok": f"these {_ABLE[is_image][0]}", "cpu-only": "these are meant to run on the CPU"}
-    title = titles.get(kind) or _reason(reports[0])
+    these = agree(reports, f"this {sweep.unit}", f"these {sweep.unit}s")
+    title = {
+        "ok": f"{these} {_ABLE[sweep.kind == 'image'][0]}",
+        "cpu-only": f"{these} {agree(reports, 'is', 'are')} meant to run on the CPU",
+    }.get(kind) or _reason(reports[0])
+    own = [found for found in reports if found["target"].get("own")]
+    is_at_the_source = causes and causes[0]["fix"] and causes[0]["fix"]["lasting"]
     # The commonest wording, so that no single user speaks for the group.
     wordings = Counter((item["title"], item["proof"]) for item in causes)
     cause = max(causes, key=lambda item: wordings[item["title"], item["proof"]], default=None)
@@ -163,13 +179,14 @@ def _group(indices: list[int], reports: list[Report], is_image: bool) -> GroupJs
         "origin": origin,
         "proven": bool(causes) and all(item["proven"] for item in causes),
         "proof": cause["proof"] if cause else None,
-        "fix": _fix(reports, causes) if cause else None,
+        "fix": _fix(reports, sweep) if cause else None,
+        "own_fix": _by_the_doctor(own, sweep) if is_at_the_source else None,
         "site_advice": None,
         "reports": indices,
     }
 
 
-def _merge_fixes(groups: list[GroupJson], reports: list[Report]) -> None:
+def _merge_fixes(groups: list[GroupJson], reports: list[Report], sweep: Sweep) -> None:
     places: dict[Hashable, list[tuple[GroupJson, merging.Need]]] = {}
     for group in groups:
         members = [reports[index] for index in group["reports"]]
@@ -181,19 +198,24 @@ def _merge_fixes(groups: list[GroupJson], reports: list[Report]) -> None:
             continue
         for_all = merging.merged(needs)
         for group, need in sharing:
-            group["fix"] = for_all or _without_the_launcher([*need.reports])
+            group["fix"] = for_all or _without_the_launcher([*need.reports], sweep)
+            group["own_fix"] = group["own_fix"] if for_all else None
 
 
-def _without_the_launcher(reports: list[Report]) -> InstructionJson | None:
-    fix = _fix(reports, [*filter(None, map(_cause, reports))], at_the_source=False)
-    return fix and {**fix, "text": f"No one setting suits these and the others too. {fix['text']}"}
+def _without_the_launcher(reports: list[Report], sweep: Sweep) -> InstructionJson | None:
+    fix = _fix(reports, sweep, at_the_source=False)
+    why = "These kernels and others need settings that clash, so no one change cures them all."
+    return fix and {**fix, "text": f"{why} {fix['text']}"}
 
 
-def _fix(
-    reports: list[Report], causes: list[FindingJson], at_the_source: bool = True
-) -> InstructionJson | None:
+def _fix_of(found: Report) -> FixJson | None:
+    cause = _cause(found)
+    return cause["fix"] if cause else None
+
+
+def _fix(reports: list[Report], sweep: Sweep, at_the_source: bool = True) -> InstructionJson | None:
     """The cure at the source comes first, since that is the one which an admin can make."""
-    fix = causes[0]["fix"]
+    fix = _fix_of(reports[0])
     if fix is None:
         return None
     lasting = fix["lasting"] if at_the_source else None
@@ -201,17 +223,36 @@ def _fix(
         advice = lasting or fix
         standalone = advice["remedy"]["standalone"] if advice["remedy"] else None
         return {"text": standalone or advice["text"], "commands": advice["commands"]}
+    return _by_the_doctor(reports, sweep)
+
+
+def _by_the_doctor(reports: list[Report], sweep: Sweep) -> InstructionJson | None:
+    """One `fix` command for each kernelspec."""
+    are_own = all(found["target"].get("own") for found in reports)
+    in_a_cell = are_own and sweep.in_notebook
     by_kernelspec: dict[Hashable, list[str]] = {}
-    for found, cause in zip(reports, causes, strict=True):
-        spec = found["target"]["kernelspec"]
-        commands = cause["fix"]["commands"] if cause["fix"] else []
-        by_kernelspec.setdefault((found["target"].get("user"), spec and spec["file"]), commands)
+    for found in reports:
+        target, fix = found["target"], _fix_of(found)
+        if fix and fix["automatic"]:
+            file = target["kernelspec"] and target["kernelspec"]["file"]
+            lines = _as_magic(fix) if in_a_cell else fix["commands"]
+            by_kernelspec.setdefault((target.get("user"), file), lines)
+    commands = [line for lines in by_kernelspec.values() for line in lines]
+    if not commands:
+        return None
+    if are_own:
+        which = agree(commands, "this line", "each of these lines")
+        text = f"Run {which}{' in a cell' if in_a_cell else ''}. {_ASKS_FIRST}"
+        return {"text": text, "commands": commands}
+    text = f"Ask each kernel's owner to run the line for their kernel. {_ASKS_FIRST}"
     specs = filter(None, (found["target"]["kernelspec"] for found in reports))
     is_shared = any(not spec["file"].startswith("~") for spec in specs)
-    return {
-        "text": f"{_FOR_ALL} Otherwise: {_BY_OWNERS}" if is_shared else _BY_OWNERS,
-        "commands": [command for commands in by_kernelspec.values() for command in commands],
-    }
+    return {"text": f"{text} {_FOR_ALL}" if is_shared else text, "commands": commands}
+
+
+def _as_magic(fix: FixJson) -> list[str]:
+    calls = fix["remedy"]["calls"] if fix["remedy"] else []
+    return vetting.written([{**call, "command": Command.FIX_MAGIC.name} for call in calls])
 
 
 def _doubt_a_missing_driver(groups: list[GroupJson], reports: list[Report]) -> None:
@@ -225,8 +266,9 @@ def _doubt_a_missing_driver(groups: list[GroupJson], reports: list[Report]) -> N
         missing = cause and cause["code"] == Code.LIBRARY_MISSING and cause["rows"]
         if missing and [row["label"] for row in missing] in drivers and group["fix"]:
             group["fix"]["text"] = (
-                "Other checks of this sweep did find it, so where they share these files, it is "
-                f"only off the path: compare with them first. Otherwise: {group['fix']['text']}"
+                "Other checks of this sweep did find the library. If they see the same files, it "
+                "is only missing from these kernels' path, so compare with those checks first. "
+                f"Otherwise: {group['fix']['text']}"
             )
 
 

@@ -23,7 +23,11 @@ from ..model.text import shell_word
 from .delegated import Delegated
 
 _NOBODY = "nobody"
-_WHEN_IT_COUNTS = "New kernels get it. A running one must be shut down; Restart is not enough."
+_SETTINGS = f"/etc/jupyter/{site_settings.FILE}"
+_WHEN_IT_COUNTS = (
+    "New kernels get the change. "
+    "A running kernel gets it once it is shut down and selected again, but not by Restart."
+)
 
 
 def fix(options: Options, user: str | None, dialogue: Dialogue) -> Result:
@@ -35,12 +39,13 @@ def fix(options: Options, user: str | None, dialogue: Dialogue) -> Result:
     options = replace(options, site=site_settings.in_force(options))
     spec = targets.kernelspec_named(options.kernel or "", servers.running_server())
     if spec.file.startswith(os.path.join(kernelspecs.user_folder(os.environ), "")):
-        return refused(f"{spec.file} is not shared with other users; leave --system out")
+        return refused(f"{spec.file} is not shared with other users", ["Run fix without --system."])
+    naming = f"--kernel {shell_word(spec.name)} --as-service"
     if owner := Delegated.where_needed(options):
         return refused(
-            f"{owner.user} can change this kernel's files or this home folder, and root acts "
+            f"{owner.user} can change this kernel's files or your home folder, and root acts "
             "for everyone only on what root alone can change",
-            ["A check of this kernel, without fix, shows the change to make by hand."],
+            [f"To see the change that you can make by hand: jupyter gpudoctor {naming}"],
         )
     found = pipeline.run_check(options, dialogue.progress)
     return fixing.discreetly(found, dialogue, lambda talk: _fix(found, uid, talk))
@@ -55,7 +60,7 @@ def _ordinary_user(name: str | None) -> int:
         uid = pwd.getpwnam(name).pw_uid
     except (KeyError, ValueError):
         raise DoctorError(
-            f"There is no user '{name}' to try the kernel; give --user NAME."
+            f"There is no user '{name}' to try the kernel. Name another with --user NAME."
         ) from None
     if uid == 0:
         raise DoctorError("Root opens every device and file, so --user takes an ordinary user.")
@@ -82,12 +87,12 @@ def _fix(found: Diagnosis, uid: int, dialogue: Dialogue) -> Result:
         return refused(reason, by_hand(finding, case))
     if folder := _open_to_others(remedy.changes, case):
         return refused(
-            f"others than root can change {folder}, and every user would run its code",
-            [f'If that is meant, add it to "trusted" in /etc/jupyter/{site_settings.FILE}.'],
+            f"others than root can change {folder}, whose code every user would then run",
+            [f'If you trust them, add the folder to "trusted" in {_SETTINGS}.'],
         )
     plan = planning.for_changes(case, spec, remedy.changes, for_everyone=True)
     if plan.after == plan.before:
-        return refused(f"{plan.file} has this change already, and it does not help")
+        return refused(f"{plan.file} has this change already, and the kernel still fails")
     if objection := dialogue.objection(plan.proposal):
         return objection
     with undo_record.locked(dialogue.progress):
@@ -125,10 +130,11 @@ def _apply(plan: Plan, case: Case, uid: int, dialogue: Dialogue) -> Result:
         hint = "If that user may not use the GPU at all, name another with --user NAME."
         summary = f"The change was taken back, since {trial.text}."
         return Result("rolled-back", summary, [hint], plan.proposal)
+    undo = f"jupyter gpudoctor undo --kernel {shell_word(plan.name)}"
     notes = [
         _WHEN_IT_COUNTS,
-        "If a package installed that file, its next update may replace it.",
-        f"To take it back, as root: jupyter gpudoctor undo --kernel {shell_word(plan.name)}",
+        "If a package installed that kernel.json, updating the package may undo the change.",
+        f"To take the change back, as root: {undo}",
     ]
     return Result("fixed", f"Fixed for everyone: {trial.text}.", notes, plan.proposal, plan.name)
 
@@ -138,6 +144,6 @@ def _tried(file: str, case: Case, uid: int, dialogue: Dialogue) -> Verification:
     options = replace(case.options, shell=False, setup=None, against=None)
     options = replace(options, framework=options.framework or next(iter(named), None))
     user = Delegated(options, confinement.of_account(uid), None, kernelspecs.read(file))
-    dialogue.progress(f"Starting a fresh kernel as {user.user} to try it ...")
+    dialogue.progress(f"Starting a fresh kernel as {user.user} to try the change ...")
     works, text = user.try_kernelspec(dialogue.progress)
     return Verification(works, f"in a fresh kernel of the user {user.user}, {text}")

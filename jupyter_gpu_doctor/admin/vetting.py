@@ -39,7 +39,7 @@ _ARGUMENTS = {
     "code": ("(?!)", ""),
     "conda": ("conda|mamba|micromamba", ""),
     "folder": (_PATH, "{} holds GPU libraries, and nothing private"),
-    "folders": (_PATH, "the kernel's owner runs it, in their own session"),
+    "folders": (_PATH, "the kernel's owner runs the command, in their own session"),
     "gid": (r"\d{1,10}", "the group {} owns the GPU's device nodes and grants nothing else"),
     "gpu": (r"\w[\w:.-]{0,79}", ""),
     "group": ("video|render|vglusers", ""),
@@ -52,15 +52,21 @@ _ARGUMENTS = {
     "number": (r"\d{1,4}", ""),
     # No option that names a program or a file: an admin may well run it as root.
     "options": (rf"((--as-service|--(pid|kernel|framework) {_NAME})( |$))*", ""),
-    "own_folder": (f"{_HOME}/gpu-libraries", "the kernel's owner runs it, and root does not"),
+    "own_folder": (
+        f"{_HOME}/gpu-libraries",
+        "the kernel's owner runs the command, and root does not",
+    ),
     "packages": (
         rf"[ <>!*\[\]{_SIGNS}]*",
         "you trust the packages, and that the environment's owner installs them",
     ),
     "path": (_PATH, ""),
     "paths": (_PATH, ""),
-    "prefix": (_PATH, "the kernel's owner runs it, and root does not"),
-    "python": (rf"({_PATH})?python[\d.]*", "the kernel's owner runs it, and root does not"),
+    "prefix": (_PATH, "the kernel's owner runs the command, and root does not"),
+    "python": (
+        rf"({_PATH})?python[\d.]*",
+        "the kernel's owner runs the command, and root does not",
+    ),
     "spawner": ("[A-Za-z]*Spawner", ""),
     "url": (re.escape(torch.INDEX) + r"/\w+(\.\d+)?", ""),
     "vendor": ("|".join(vendor.name for vendor in VENDORS), ""),
@@ -195,7 +201,7 @@ class Vetter(NamedTuple):
                 raise _Refused
             shared = [entry for entry in entries if not entry.startswith(f"{_HOME}/")]
             if shared != entries:
-                doubts.append("it is set only for that user, in whose home it names a folder")
+                doubts.append("the variable is set only for the user in whose home the folder lies")
             if value is not None:
                 doubts += self._for_everyone({name: ":".join(shared)})
         return doubts

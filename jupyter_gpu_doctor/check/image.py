@@ -30,7 +30,9 @@ def reworded(findings: Sequence[Finding]) -> list[Finding]:
     for finding in findings:
         if finding.cure:
             made = described(finding.cure.changes) or "nothing changed"
-            finding = replace(finding, proof=f"with {made}, a fresh process has no such fault")
+            finding = replace(
+                finding, proof=f"with {made}, a fresh process no longer has this fault"
+            )
         if fix := finding.fix:
             lasting = fix.lasting
             if lasting and any(call.variables for call in lasting.calls):
@@ -49,7 +51,7 @@ def summary_of(case: Case, verdict: Verdict) -> str:
         return f"{capitalised(who)} could not use a GPU, even on a machine that has one."
     judged = [subject for subject in case.deciding if subject.framework or subject.is_program]
     if not judged:
-        return f"{capitalised(noun)} has no GPU framework, and nothing in it hides a GPU."
+        return f"{capitalised(noun)} has no GPU framework, and none of its settings hides a GPU."
     loaded = {item["name"] for subject in judged for item in subject.libraries if item["path"]}
     titles, libraries = (
         listed(it.title for it in judged),

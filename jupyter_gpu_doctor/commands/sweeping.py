@@ -25,7 +25,7 @@ def kernels(parsed: Namespace, front: FrontEnd) -> int:
         raise DoctorError("--as-service starts kernels afresh, so it needs --specs.")
     options = _with_settings(arguments.options_of(parsed))
     if sys.platform not in ("linux", "win32"):
-        raise DoctorError("Running kernels are found through Linux's /proc; try --specs.")
+        raise DoctorError("Running kernels are found through Linux's /proc. Use --specs here.")
     from ..admin.kernels import check_running
 
     work = partial(check_running, options=options, judge_host=parsed.host)
@@ -36,7 +36,7 @@ def _kernelspecs(parsed: Namespace, front: FrontEnd) -> int:
     if parsed.host or parsed.users:
         flag = "--host" if parsed.host else "--user"
         other = "--image" if parsed.image else "--specs"
-        raise DoctorError(f"{flag} goes with running kernels, and {other} starts its own.")
+        raise DoctorError(f"{flag} goes with running kernels, so it cannot be used with {other}.")
     # --as-service is valid only with a kernel. Each check names its own.
     options = _with_settings(arguments.options_of(Namespace(**vars(parsed), kernel=DEFAULT)))
     from ..admin.kernels import check_installed
@@ -61,13 +61,14 @@ def _with_settings(options: Options) -> Options:
 
 def _sweep(parsed: Namespace, front: FrontEnd, sweep: Sweep, work: Callable[[Sweep], None]) -> int:
     sweep.progress, sweep.users = front.status_line, parsed.users
+    sweep.in_notebook = front.in_notebook
     sweep.kernelspecs = [name.lower() for name in parsed.kernelspecs]
     stopped: BaseException | None = None
     try:
         work(sweep)
     except KeyboardInterrupt as error:
         sweep.complete, stopped = False, error
-        sweep.limits.append("It was interrupted, so these are only the ones that were done.")
+        sweep.limits.append("The sweep was interrupted, so only the finished checks are shown.")
     except DoctorError as error:
         if parsed.form != "prometheus":
             raise

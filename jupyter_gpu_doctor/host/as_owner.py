@@ -15,6 +15,7 @@ from . import drop_privileges, processes, shells, tasks
 from .children import OWN_PYTHON, Children
 from .confinement import Confinement
 
+NO_ANSWER = "the check in the owner's account ended without an answer"
 _TIME_TO_START = 20.0
 _SERVER_WITHIN = 3  # generations above a kernel
 _MAX_EVENT = 2 << 20
@@ -91,14 +92,14 @@ def run(
         except Stop:
             return
         if finished.flooded:
-            raise Failed("the check there printed without end")
+            raise Failed("the check in the owner's account printed without end")
         if events.ready:
             return
         if finished.status == drop_privileges.FAILED:
             reason = finished.errors[:100].decode(errors="replace")
-            raise Failed(f"its user and namespaces could not be taken on ({reason})")
+            raise Failed(f"root could not switch to the kernel's user and namespaces ({reason})")
     raise Failed(
-        "its owner can run no Python of version 3.10 or newer; "
+        "the kernel's owner can run no Python of version 3.10 or newer; "
         "install the doctor with one that every user can read"
     )
 
@@ -122,4 +123,4 @@ class _Events:
             if isinstance(event, list) and event and (not self.ready or self._hear(event)):
                 self.ready, self._deadline = True, time.monotonic() + self._patience
         if time.monotonic() > self._deadline:
-            raise Failed("the check there gave no answer in time")
+            raise Failed("the check in the owner's account gave no answer in time")

@@ -69,11 +69,11 @@ def of_process(pid: int) -> Confinement | None:
     groups = {} if is_own else cgroups_apart(pid)
     groups.pop("freezer", None)  # in a frozen one, not even SIGKILL would end the check
     if len(uids) > 1 or len(gids) > 1 or _was_given_privileges(pid):
-        barrier: str | None = "it is a set-user-ID or otherwise privileged program"
+        barrier: str | None = "the kernel is a set-user-ID or otherwise privileged program"
     elif uids == {0} and (
         namespaces.keys() & {"pid", "user"} or int(ours["CapEff"], 16) & ~int(status["CapPrm"], 16)
     ):
-        barrier = "it runs as root in a container or sandbox, whose code must not run as ours"
+        barrier = "the kernel runs as root in a container or sandbox, whose code is not trusted"
     else:
         barrier = _filters(pid, status, ours) or _against_joining(groups)
     return Confinement(
@@ -127,18 +127,18 @@ def _was_given_privileges(pid: int) -> bool:
 def _filters(pid: int, status: dict[str, str], ours: dict[str, str]) -> str | None:
     """These cannot be copied, and without them the kernel's code would be freer than it is."""
     if any(int(status.get(k, 0)) > int(ours.get(k, 0)) for k in ("Seccomp", "Seccomp_filters")):
-        return "it runs under a system-call filter, as containers and hardened services do"
+        return "the kernel runs under a system-call filter, as containers and hardened services do"
     label, own = (files.text(f"/proc/{it}/attr/current") or "" for it in (pid, "self"))
     if label not in ("", own) and "unconfined" not in label:
-        return "SELinux or AppArmor confines it"
+        return "SELinux or AppArmor confines the kernel"
     return None
 
 
 def _against_joining(groups: dict[str, str | None]) -> str | None:
     if any(groups.get(name, "") is None for name in (UNIFIED, "devices")):
-        return "its control group is out of reach"
+        return "the kernel's control group is out of reach"
     if any(map(is_short_of_memory, filter(None, groups.values()))):
-        return "it is too near its memory limit for a check to run beside it"
+        return "the kernel is too near its memory limit to leave room for a check"
     return None
 
 

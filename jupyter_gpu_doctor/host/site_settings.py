@@ -93,7 +93,7 @@ def _faults(content: dict[str, Any], sound: dict[str, Any]) -> Iterator[str]:
         return listed((f'"{key[:_LONGEST_KEY]}"' for key in keys), 5)
 
     if unknown := [key for key in content if key not in _KEYS]:
-        yield f"{quoted(unknown)} {agree(unknown, 'is', 'are')} not among {listed(_KEYS)}"
+        yield f"{quoted(unknown)} {agree(unknown, 'is', 'are')} not among the keys {listed(_KEYS)}"
     for key in content:
         if key in _KEYS and key not in sound:
             yield f'"{key}" must be {_KEYS[key][1]}'

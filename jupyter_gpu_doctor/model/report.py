@@ -175,6 +175,9 @@ class TargetJson(_Named, total=False):
     kernel_id: str | None
     gpu_mebibytes: int | None
     idle_seconds: int | None  # 0 while it is busy
+    own: bool  # it belongs to whoever runs the sweep
+    current: bool  # the sweep runs in it
+    notebooks: list[str]  # only of one's own kernels
 
 
 class Report(TypedDict):
@@ -208,6 +211,7 @@ class GroupJson(TypedDict):
     proven: bool
     proof: str | None
     fix: InstructionJson | None
+    own_fix: InstructionJson | None  # for the reader's own kernels, where `fix` is the launcher's
     site_advice: str | None
     reports: list[int]
 
@@ -282,7 +286,7 @@ def unchecked(noun: str, reason: str, pid: int | None, how: str = "could not be 
 
 def left_alone(noun: str) -> Report:
     """A sweep probes no kernel that is CPU-only on purpose."""
-    found = unchecked(noun, "it is meant to run on the CPU", None, "was not checked")
+    found = unchecked(noun, "this kernel is meant to run on the CPU", None, "was not checked")
     found["target"]["cpu_only"] = True
     return found
 

@@ -120,7 +120,7 @@ def test_only_passive_requests_are_made_and_pending_servers_get_none(hub):
     hub.users.append(hub.user("di", ready=False, stopped=True))
     sweep = swept(hub, f"{hub.url}hub/admin?token=x")
     assert (sweep["verdict"], rows(sweep)) == ("ok", [("ann", "ok"), ("bob@x.org/gpu 1", "ok")])
-    assert sweep["limits"] == ["Left alone, while starting or stopping: 1 server."]
+    assert sweep["limits"] == ["The sweep left out 1 server in the middle of starting or stopping."]
     assert hub.sent_to("/user/(cy|di)") == []
     assert {request.method for request in hub.sent_to("^/hub/")} == {"GET"}
     assert all("no_track_activity" in request.query for request in hub.sent_to("^/user/"))
@@ -212,7 +212,7 @@ def test_a_users_token_is_exchanged_for_one_that_opens_a_single_server(hub):
     ("reply", "words"),
     [
         (Reply(b"<html>"), "No JupyterHub is at"),
-        (Reply(b"<html>", 404), "answers 404"),
+        (Reply(b"<html>", 404), "answers HTTP 404 Not Found"),
         (Reply(b"<html>", 401), "its own login"),
         (Reply(status=503), "down, starting"),
         (Reply(b"", 302, [("Location", "/jupyter/hub/api/?x=1")]), "/jupyter/hub/api/, and no"),
@@ -272,10 +272,10 @@ def test_a_bad_server_is_one_row_and_the_sweep_goes_on(hub, tmp_path):
 
     bad = {
         "stopped": (lambda: Reply(b"", 302, [("Location", "/hub/user/x/")]), "has stopped"),
-        "failing": (lambda: Reply(b"", 500), "status 500"),
-        "html": (lambda: Reply(b"<html>"), "its answer is no"),
-        "deep": (lambda: Reply(b"[" * 100_000), "its answer is no"),
-        "odd": (lambda: Reply([{"id": "../../hub"}, 1]), "its answer is no"),
+        "failing": (lambda: Reply(b"", 500), "HTTP 500 Internal Server Error"),
+        "html": (lambda: Reply(b"<html>"), "the answer is no"),
+        "deep": (lambda: Reply(b"[" * 100_000), "the answer is no"),
+        "odd": (lambda: Reply([{"id": "../../hub"}, 1]), "the answer is no"),
         "huge": (endless(HEAD + b"Content-Length: 99999999999\r\n\r\n"), "over 1 MB"),
         "unending": (endless(HEAD + b"\r\n"), "over 1 MB"),
         "cut": (lambda: HEAD + b"Content-Length: 99\r\n\r\n{", "whole HTTP answer"),

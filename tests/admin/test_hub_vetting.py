@@ -118,7 +118,7 @@ def pip(python, *packages):
         (in_kernelspec("/usr/share"), "only admins can write to /data/lib"),
         (in_kernelspec("~/../../usr"), "only admins can write to /data/lib"),
         (run(Command.SHELL_VARIABLES({"PATH": "/data/bin"})), "only admins can write to /data/bin"),
-        (run(Command.UNIT_VARIABLES({"PATH": "~/bin:/usr/bin"})), "set only for that user"),
+        (run(Command.UNIT_VARIABLES({"PATH": "~/bin:/usr/bin"})), "set only for the user in whose home"),
         (pip("~/ml/bin/python", "jax[cuda12]"), "owner installs them"),
         (run(Command.VENV_ACTIVATE(prefix="~/ml")), "root does not"),
         (pip("python", "x; id"), "Careful"),

@@ -195,7 +195,10 @@ def test_a_driver_that_another_user_finds_is_not_simply_called_missing(machine):
             found, missing = sweep_as_root()["groups"]
     assert found["origin"]["text"] == "adds that folder, for the user's shell only"
     assert missing["code"] == alone["code"] == "library-missing"
-    assert ["did find it" in group["fix"]["text"] for group in (missing, alone)] == [True, False]
+    assert ["did find the library" in group["fix"]["text"] for group in (missing, alone)] == [
+        True,
+        False,
+    ]
 
 
 @on_machine

@@ -76,6 +76,7 @@ def test_without_it_root_is_told_that_a_copy_helps_nobody_else(machine):
     done = fix()
     assert "for root alone" in done.stdout and "fix --system --kernel shared" in done.stdout
     assert "Fixed" not in done.stdout and SPEC.read_bytes() == before
+    assert "Fixed for everyone" in fix("--system").stdout
 
 
 @on_machine

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import libraries
+from support import libraries, makers
 from support.hub_simulated import ENV, Reply
 from support.kernels import LAUNCH, doctor, said
 from support.libraries import write
@@ -99,6 +99,16 @@ def test_a_gpu_in_use_or_a_driver_off_the_path_is_no_fault_of_the_host(
     assert found["verdict"] == verdict, said(found["host_check"]["findings"])
 
 
+@on_machine
+def test_amds_host_needs_no_rocm_of_its_own_but_does_need_its_nodes(machine):
+    makers.amd_gpus()
+    found = sweep_as_root("--host")
+    assert (found["verdict"], found["host_check"]["findings"]) == ("ok", [])
+    assert found["summary"].startswith("This host's driver lists its GPUs.")
+    os.unlink("/dev/kfd")
+    assert sweep_as_root("--host")["verdict"] == "broken"
+
+
 @pytest.mark.sampled
 @pytest.mark.parametrize("holding", [0, 1])
 @on_machine
@@ -173,6 +183,7 @@ def test_an_image_is_a_gate_in_a_container_that_has_no_gpu(machine):
     codes = [group["code"] or group["kind"] for group in found["groups"]]
     assert codes == ["cpu-only-build", "library-not-on-path", "cpu-only", "ok"]
     assert f'"LD_LIBRARY_PATH": "{cuda}"' in views.as_text(found)
+    assert re.search(r"good +TensorFlow [\d.]+ +ok", views.as_text(found))
     assert sweep("--image", f"--env=LD_LIBRARY_PATH={cuda}", names="pathless")["verdict"] == "ok"
     found = sweep(names="good")
     assert found["verdict"] == "unknown" and "--image" in said(found["limits"])

@@ -69,7 +69,7 @@ def test_the_default_setup_runs_unless_another_is_given(box):
 @pytest.mark.parametrize(
     ("content", "words"),
     [
-        ('{"helpdesk": "x", "help_desk": "room 12"}', '"helpdesk" is not among help_desk'),
+        ('{"helpdesk": "x", "help_desk": "room 12"}', '"helpdesk" is not among the keys help_desk'),
         ('{"trusted": "/sw", "help_desk": "room 12"}', '"trusted" must be a list'),
         ('{"trusted": ["sw"], "help_desk": "room 12"}', "absolute paths"),
         ('{"setup": "a\\u0000", "help_desk": "room 12"}', '"setup" must be a string'),

@@ -83,7 +83,7 @@ def _running(sweep: Sweep, found: api.ServerList, rights: api.Rights) -> list[ap
     gaps = [found.gap] if found.gap else []
     if rights.narrowed:
         gaps.append(
-            f"The token covers only a part of the hub: it has {listed(rights.narrowed, 4)}."
+            f"The token covers only a part of the hub, through {listed(rights.narrowed, 4)}."
         )
     elif found.withheld and not found.servers:
         raise api.lacking("read:servers")
@@ -94,7 +94,8 @@ def _running(sweep: Sweep, found: api.ServerList, rights: api.Rights) -> list[ap
     sweep.complete &= not gaps
     ready = [server for server in found.servers if server.ready]
     if pending := len(found.servers) - len(ready):
-        sweep.limits.append(f"Left alone, while starting or stopping: {count(pending, 'server')}.")
+        servers = count(pending, "server")
+        sweep.limits.append(f"The sweep left out {servers} in the middle of starting or stopping.")
     elif not ready and not gaps:
         sweep.limits.append("The hub has no running server.")
     return ready
@@ -157,7 +158,7 @@ def _remarks(shared: visit.HubSweep, servers: int) -> list[str]:
     if tally["out of time"]:
         lines.append(
             "A server ends its own check after c.GpuDoctor.timeout seconds. To allow more, raise "
-            "that in its jupyter_server_config.py, and --timeout here."
+            "that setting in the servers' jupyter_server_config.py, and raise --timeout here too."
         )
     if servers and tally[visit.NO_ROUTE] == servers:
         lines.append(
@@ -167,10 +168,10 @@ def _remarks(shared: visit.HubSweep, servers: int) -> list[str]:
     if tally["saw the token"] and (surplus := shared.rights.surplus):
         lines.append(
             f"Users' servers have seen this token, which also has {listed(surplus, 3)}. "
-            f"Replace it. {api.ROLE}"
+            f"Replace the token. {api.ROLE}"
         )
     elif tally["saw the token"] and hub.major_version in (0, 1):
-        lines.append("Users' servers have seen this token, which is an admin's. Replace it.")
+        lines.append("Users' servers have seen this token, which is an admin's. Replace the token.")
     if hub.address.scheme == "http" and not hub.address.is_local:
         lines.append("The token travelled without encryption, since the URL is http://.")
     return lines

@@ -103,10 +103,10 @@ def _no_hub(address: Address, answer: Answer) -> str:
             "If that is the hub, give its address."
         )
     if answer.status in (401, 403, 407):
-        return f"{url} answers {answer.status}: something in front of the hub wants its own login."
+        return f"Something in front of the hub wants its own login: {url} answers {answer.said}."
     if answer.status == 429 or answer.status >= 500:
-        return f"{url} answers {answer.status}: the hub is down, starting or overloaded."
-    what = "with something else than a hub's version" if answer.status == 200 else answer.status
+        return f"The hub is down, starting or overloaded: {url} answers {answer.said}."
+    what = "with something other than a hub's version" if answer.status == 200 else answer.said
     return (
         f"No JupyterHub is at {address}: {url} answers {what}. "
         "Give the address of the hub's home page, with any prefix before /hub/."
@@ -180,12 +180,12 @@ async def rights_at(hub: Hub) -> Rights:
     answer = await hub.get("user")
     if answer.status in (401, 403):
         raise DoctorError(
-            f"The hub at {hub.address} does not accept the token ({answer.status}): "
-            "it is invalid, expired or revoked, or is another hub's."
+            f"The hub at {hub.address} does not accept the token ({answer.said}): "
+            "the token is invalid, expired or revoked, or is another hub's."
         )
     scopes, name = answer.field("scopes"), answer.field("name")
     if answer.status != 200 and hub.major_version not in (None, 0, 1) and answer.status != 404:
-        raise DoctorError(f"The hub answers {answer.status} when asked for the token's scopes.")
+        raise DoctorError(f"The hub answers {answer.said} when asked for the token's scopes.")
     known = isinstance(scopes, list) and all(isinstance(scope, str) for scope in scopes)
     # JupyterHub 2 ignores the scopes asked for, and would give a new token all of its owner's.
     makes_passes = answer.field("kind") == "user" and (hub.major_version or 0) >= 3
@@ -279,19 +279,19 @@ async def _page(
         raise lacking("list:users")
     if answer.status in (401, 403):
         raise MissingScope(
-            f"The hub refuses to list its users ({answer.status}): "
+            f"The hub refuses to list its users ({answer.said}): "
             "the token is invalid, or lacks the scope list:users."
         )
     if answer.status != 200:
         redirect = ", a redirect, which is not followed" if answer.is_redirect else ""
-        raise DoctorError(f"Asked for its users, the hub answers {answer.status}{redirect}.")
+        raise DoctorError(f"Asked for its users, the hub answers {answer.said}{redirect}.")
     content = answer.json()
     page: dict[str, Any] = content if isinstance(content, dict) else {"items": content}
     users, paging = page.get("items"), page.get("_pagination")
     if not (
         isinstance(users, list) and isinstance(paging, dict | None) and all(map(_is_user, users))
     ):
-        raise DoctorError("Asked for its users, the hub sends something else than a list of them.")
+        raise DoctorError("Asked for its users, the hub sends something other than a list.")
     return users, paging, time_of(answer)
 
 

@@ -11,6 +11,7 @@ import time
 from collections.abc import Coroutine, Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
+from http.client import responses
 from typing import Any, NamedTuple
 
 from tornado.httpclient import HTTPRequest
@@ -30,6 +31,10 @@ class NoAnswer(Exception):
     """The text completes "could not be checked: ...", and quotes nothing that was received."""
 
 
+def status_in_words(status: int) -> str:
+    return f"HTTP {status} {responses.get(status, '(a status with no name)')}"
+
+
 class Answer(NamedTuple):
     status: int
     headers: Mapping[str, str]
@@ -38,6 +43,10 @@ class Answer(NamedTuple):
     @property
     def is_redirect(self) -> bool:
         return 300 <= self.status < 400
+
+    @property
+    def said(self) -> str:
+        return status_in_words(self.status)
 
     def json(self) -> Any:
         """None for anything else."""
@@ -101,23 +110,29 @@ class Client:
             response = await self._http.fetch(request, raise_error=False)
         except Exception as error:  # tornado passes on whatever rubbish makes its parser raise
             if len(body) > self._max_bytes or isinstance(error, StreamBufferFullError):
-                raise NoAnswer(f"its answer is over {self._max_bytes >> 20} MB") from None
+                raise NoAnswer(f"the answer is over {self._max_bytes >> 20} MB") from None
             raise NoAnswer(self.trouble(error)) from None
         return Answer(response.code, response.headers, bytes(body))
 
     def trouble(self, error: Exception) -> str:
         if isinstance(error, HTTPTimeoutError | asyncio.TimeoutError | TimeoutError):
-            return f"it gave no answer in {self.seconds:g} s (--timeout allows more)"
+            return f"there was no answer in {self.seconds:g} s (--timeout allows more)"
         if isinstance(error, ssl.SSLCertVerificationError):
-            why = "it is for another name" if "mismatch" in str(error) else error.verify_message
-            return f"its TLS certificate is not trusted ({why}); SSL_CERT_FILE names a private CA"
+            why = (
+                "the certificate is for another name"
+                if "mismatch" in str(error)
+                else error.verify_message
+            )
+            return (
+                f"the TLS certificate is not trusted ({why}). For a private CA, set SSL_CERT_FILE"
+            )
         if isinstance(error, ssl.SSLError):
-            return f"TLS failed ({error.reason}); a hub without TLS needs http://"
+            return f"TLS failed ({error.reason}). A hub without TLS needs http://"
         if isinstance(error, socket.gaierror):
-            return "its host name is not known"
+            return "the host name is not known"
         if isinstance(error, OSError) and error.strerror:
             return f"the connection failed ({error.strerror.lower()})"
-        return "it closed the connection without a whole HTTP answer"
+        return "the connection was closed without a whole HTTP answer"
 
 
 def _retry_after(header: str) -> float:

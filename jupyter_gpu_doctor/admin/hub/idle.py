@@ -13,10 +13,10 @@ from ...model.options import DEFAULT_TIMEOUT
 from ...model.redaction import HIDDEN
 from ...model.report import Report
 from .. import received
-from .client import Client, NoAnswer
+from .client import Client, NoAnswer, status_in_words
 
 _MAX_REASON = 200
-_FAILED = "the check failed inside it; that takes a Python kernel and a temporary folder"
+_FAILED = "the check failed inside the kernel, where it needs Python and a temporary folder"
 
 
 class IdleKernelAsker:
@@ -60,7 +60,8 @@ class IdleKernelAsker:
             raise
         except Exception as error:  # rubbish can make the reader of messages raise anything
             if isinstance(error, HTTPClientError) and error.code != 599:
-                raise NoAnswer(f"it answers {error.code} to a kernel's WebSocket") from None
+                said = status_in_words(error.code)
+                raise NoAnswer(f"the server refuses a kernel's WebSocket ({said})") from None
             if isinstance(error, HTTPClientError | OSError | asyncio.TimeoutError):
                 raise NoAnswer(client.trouble(error)) from None
-            raise received.Rubbish("its WebSocket sends no kernel's messages") from None
+            raise received.Rubbish("the server's WebSocket sends no kernel's messages") from None

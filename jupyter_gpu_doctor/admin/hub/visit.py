@@ -27,12 +27,12 @@ from .api import Hub, Rights, Server, time_of
 from .client import Answer, Client, NoAnswer
 from .idle import IdleKernelAsker
 
-NO_ROUTE = "it has stopped, or the proxy has no route to it"
-NO_EXTENSION = "the jupyter-gpu-doctor extension is not installed on its server"
-_TOO_OLD = "a check by its server's older extension would keep that server from being culled"
-_NO_ACCESS = "the token lacks the scope access:servers for it"
-_AFTER_A_HANG = "the driver hung for another kernel of its server"
-_ENDED = "it ended before its check"
+NO_ROUTE = "the user's server has stopped, or the hub's proxy has no route to that server"
+NO_EXTENSION = "the jupyter-gpu-doctor extension is not installed on the user's server"
+_TOO_OLD = "a check by the server's older extension would keep that server from being culled"
+_NO_ACCESS = "the token lacks the scope access:servers for this server"
+_AFTER_A_HANG = "the driver hung for another kernel of the same server"
+_ENDED = "the kernel ended before its check"
 _MAX_KERNELS = 100
 _UNCOUNTED = 300  # how the extension's routes for sweeps say "OK"
 _NO_KERNELS = sha1(b"[]", usedforsecurity=False).hexdigest()  # tornado's Etag
@@ -93,7 +93,7 @@ class Visit:
     async def run(self) -> None:
         shared, (user, name, *_) = self._shared, self._server
         if self._address is None:
-            self._give_up("the hub gives no address of its own for it, so nothing was sent")
+            self._give_up("the server's address is missing or is not the hub's own")
         elif not shared.rights.may_access(user, name):
             self._give_up(_NO_ACCESS)
         else:
@@ -161,7 +161,7 @@ class Visit:
             if kernel in names or not spec or sweep.covers_kernelspec(spec["name"]):
                 self._add(self._shared.vetter.vetted(found), kernel)
         if len(kernels) > _MAX_KERNELS:
-            self._give_up(f"it has more kernels than the {_MAX_KERNELS} that were checked")
+            self._give_up(f"the server has more kernels than the {_MAX_KERNELS} that were checked")
 
     async def _check(self, kernel: str) -> Report:
         if self._uncounted_route:
@@ -188,7 +188,7 @@ class Visit:
         async with self._shared.pace.turn():
             # Asked at the last moment: after a message the culler takes a busy kernel for idle.
             if (await self._ask(f"api/kernels/{kernel}")).field("execution_state") != "idle":
-                return _unchecked(f"it is not idle, and {NO_EXTENSION}")
+                return _unchecked(f"the kernel is not idle, and {NO_EXTENSION}")
             return await self._asker.check(f"{self._address}api/kernels/{kernel}", self._token)
 
     async def _ask(
@@ -230,7 +230,7 @@ def _kernel_ids(models: Any) -> list[str]:
             return list(dict.fromkeys(ids))
     except (TypeError, KeyError):
         pass
-    raise received.Rubbish("its answer is no list of kernels")
+    raise received.Rubbish("the answer is no list of kernels")
 
 
 def _accepted(answer: Answer, success: int = 200) -> Answer:
@@ -245,11 +245,11 @@ def _trouble(answer: Answer) -> str:
     if to_the_hub or answer.status == 424:
         return NO_ROUTE
     if answer.is_redirect:
-        return "it answers with a redirect, as a stopped server does, and none is followed"
+        return "the server answers with a redirect, as a stopped server does"
     if answer.status in (401, 403):
-        return f"it refuses the token ({answer.status}), which needs the scope access:servers"
+        return f"the server refuses the token ({answer.said}), which needs the scope access:servers"
     if answer.status == 404:
-        return "it is no Jupyter server (404 for its kernels)"
+        return f"the user's server is no Jupyter server (its list of kernels gives {answer.said})"
     if answer.status in (429, 502, 503, 504):
-        return f"it is overloaded or has stopped ({answer.status})"
-    return f"it answers with the status {answer.status}"
+        return f"the server is overloaded or has stopped ({answer.said})"
+    return f"the server answers with {answer.said}"
