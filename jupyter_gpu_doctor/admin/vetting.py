@@ -254,7 +254,7 @@ class Vetter(NamedTuple):
                     for entry in (value.removeprefix(_XLA_FOLDER) if is_xla else value).split(":")
                     if not _is_the_systems(entry, spaces=not is_xla) and entry not in self.roots
                 ]
-            elif not re.fullmatch(r"[\w,-]{0,400}", value, re.ASCII):
+            elif not re.fullmatch(r"[\w,-]{0,400}|\d+(\.\d+){1,2}", value, re.ASCII):
                 raise _Refused("gives a variable a value that is not plain")
             elif name != "NVIDIA_DRIVER_CAPABILITIES":
                 doubts.append(f"every user should have this {name}")

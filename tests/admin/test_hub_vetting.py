@@ -84,7 +84,7 @@ def test_a_containers_group_is_no_strange_command(kind):
     assert (commands, UNVETTED in text) == (remedy.lines(), False)
 
 
-def test_no_advice_of_a_golden_report_is_flagged_but_for_an_odd_path():
+def test_no_advice_of_a_golden_report_is_flagged_but_for_an_odd_path_or_group():
     flagged = {
         path.stem
         for path in goldens.FOLDER.glob("*/*.json")
@@ -93,7 +93,9 @@ def test_no_advice_of_a_golden_report_is_flagged_but_for_an_odd_path():
         if UNVETTED in json.dumps(finding["fix"])
         if finding["code"] != "work-on-cpu"  # a sweep looks at no variables
     }
-    assert flagged == {"odd_bytes_in_a_folders_name"}
+    # Those name a group of the site's own, which might grant anything.
+    groups = {"the_render_group__dri_renderd128_5744", "the_render_group__kfd_a44f"}
+    assert flagged == {"odd_bytes_in_a_folders_name", *groups}
 
 
 OWN_FOLDERS = {"LD_LIBRARY_PATH": "${LD_LIBRARY_PATH}:${HOME}/lib:/data/lib"}
@@ -118,7 +120,7 @@ def pip(python, *packages):
         (in_kernelspec("/usr/share"), "only admins can write to /data/lib"),
         (in_kernelspec("~/../../usr"), "only admins can write to /data/lib"),
         (run(Command.SHELL_VARIABLES({"PATH": "/data/bin"})), "only admins can write to /data/bin"),
-        (run(Command.UNIT_VARIABLES({"PATH": "~/bin:/usr/bin"})), "set only for the user in whose home"),
+        (run(Command.UNIT_VARIABLES({"PATH": "~/bin:/usr/bin"})), "only for the user in whose"),
         (pip("~/ml/bin/python", "jax[cuda12]"), "owner installs them"),
         (run(Command.VENV_ACTIVATE(prefix="~/ml")), "root does not"),
         (pip("python", "x; id"), "Careful"),
