@@ -7,14 +7,13 @@ from jupyter_gpu_doctor.model.codes import Code
 
 def as_markdown():
     """The whole of docs/findings.md."""
-    rows = [f"| [`{code}`](#{code}) | {code.meaning} |" for code in Code]
+    rows = [f"| `{code}` | {code.meaning} |" for code in Code]
     blocks = [
         "# Findings",
         "<!-- Written by scripts/write_findings_page.py from model/codes.py. -->",
-        "`explain CODE` prints the same pages. Where several codes fit a fault, the one higher in\n"
-        "this table is given.",
-        "\n".join(["| Code | Meaning |", "|---|---|", *rows]),
-        *(f"## {code}\n\n{code.page}" for code in Code),
+        "`jupyter gpudoctor explain CODE` says why each happens, and what to do. Where several\n"
+        "codes fit a fault, the one higher in this table is given.",
+        "\n".join(["| Code | What is wrong |", "|---|---|", *rows]),
     ]
     return "\n\n".join(blocks) + "\n"
 

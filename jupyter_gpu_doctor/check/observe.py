@@ -296,7 +296,8 @@ def _of_a_new_terminal(observer: Observer, session: Login) -> tuple[Witness, Log
 def _witness(observer: Observer, session: Login, side: Side, python: str | None) -> Witness:
     status = session.setup_status
     whose = "--setup" if observer.options.setup else "site's setup"
-    remark = f"The {whose} command failed with status {status}." if status else None
+    how = "was not found, or calls one that was not" if status == 127 else "failed"
+    remark = f"The {whose} command {how} (exit status {status})." if status else None
     return Witness(SHELL, side, python=python, remark=remark)
 
 

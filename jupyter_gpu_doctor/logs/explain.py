@@ -18,7 +18,7 @@ from ..model.report import Report
 from ..model.text import listed
 from . import reading
 from .catalogue import MESSAGES
-from .findings import Conclusions
+from .findings import CellError, Conclusions
 from .scan import MOST_VARIANTS, Scan
 from .templates import Finder
 
@@ -64,18 +64,18 @@ def _nearest(word: str) -> str:
     return f"the nearest {'is' if len(near) == 1 else 'are'} {listed(near[:6])}"
 
 
-def read(stream: IO[bytes], name: str) -> Report:
+def read(stream: IO[bytes], name: str, error: CellError | None = None) -> Report:
     """The report on a log. `name` is what the report and its errors call it."""
     reader = reading.Reader(stream, name)
     scan = Scan(_finder(), reader.chunks, reader.is_notebook, reading.decoded)
-    found = Conclusions(scan.sightings, name)
+    found = Conclusions(scan.sightings, name, error)
     limits = []
     if reader.cut_short:
-        limits.append(f"It was read only as far as line {scan.lines}: {reader.cut_short}.")
+        limits.append(f"The log was read only as far as line {scan.lines}: {reader.cut_short}.")
     if scan.overflowed:
         limits.append(f"Only the first {MOST_VARIANTS} variants of one message were weighed.")
     if found.verdict == "unknown":
-        limits.append("Run %gpudoctor in the notebook itself: it tests the machine.")
+        limits.append("Run %gpudoctor in the notebook, to test the machine itself.")
     result = report.assemble(
         found.verdict,
         found.summary,
@@ -110,10 +110,20 @@ def _last_error() -> Report:
     if not isinstance(error, BaseException):
         raise DoctorError(
             "No cell has raised an error yet. To read printed output, save the notebook and give "
-            "its file."
+            "the notebook's file to explain."
         )
     text = "".join(_said(error, set()))
-    return read(io.BytesIO(text.encode(errors="replace")), _LAST_ERROR)
+    return read(
+        io.BytesIO(text.encode(errors="replace")), _LAST_ERROR, CellError(_raised_in(error))
+    )
+
+
+def _raised_in(error: BaseException) -> str | None:
+    modules = [
+        frame.f_globals.get("__name__") for frame, _ in traceback.walk_tb(error.__traceback__)
+    ]
+    top = modules[-1].partition(".")[0] if modules and isinstance(modules[-1], str) else ""
+    return top if top.isidentifier() and top != "__main__" else None
 
 
 def _said(error: BaseException | None, seen: set[int]) -> Iterator[str]:

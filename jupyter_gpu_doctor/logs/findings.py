@@ -1,6 +1,7 @@
 """From sightings to findings and a verdict, in words."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from ..model.codes import Code
 from ..model.remedy import Command, Remedy
@@ -13,7 +14,7 @@ from .roots import Fault
 
 _MOST_QUOTES = 12
 _MOST_CAUSES = 5
-_CHECK_LIVE = "Run %gpudoctor in the notebook that fails: it tests the machine itself."
+_CHECK_LIVE = "Run %gpudoctor in the notebook that fails, to test the machine itself."
 # Faults that a working nvidia-smi speaks against.
 _OF_THE_MACHINE = {
     Code.NO_GPU_HARDWARE,
@@ -23,9 +24,15 @@ _OF_THE_MACHINE = {
 }
 
 
+class CellError(NamedTuple):
+    """Given where the text is a cell's exception, which has no file or lines to point to."""
+
+    raised_in: str | None  # the package
+
+
 class Conclusions:
-    def __init__(self, sightings: Sequence[Sighting], file: str) -> None:
-        self._file = file
+    def __init__(self, sightings: Sequence[Sighting], file: str, error: CellError | None) -> None:
+        self._file, self._error = file, error
         self._files = loading.Files(sightings)
         self._all = meaning.in_context(sightings, self._files)
         successes = self._of_kind(Success)
@@ -51,7 +58,10 @@ class Conclusions:
             later = self._later_success(self._errors[0])
             since = f", though a later run found the GPU ({later.last})" if later else ""
             verb = "suggests" if isinstance(self._errors[0].own[0].message, Hint) else "shows"
-            return f"The log {verb} that {self.findings[0].title}{since}."
+            source = "The cell's error" if self._error else "The log"
+            return f"{source} {verb} that {self.findings[0].title}{since}."
+        if self._error:
+            return "The last error of a cell is not one that is known to concern the GPU."
         if self._other_failure:
             where = self._other_failure.first
             return f"The log has a failure ({where}), but not one that is known to concern the GPU."
@@ -59,7 +69,10 @@ class Conclusions:
             return f"The log shows no GPU error, and {self._success.title} ({self._success.first})."
         if self.findings:
             return "The log shows no GPU error, though it shows no GPU in use either."
-        return "The log holds no message that is known here, so it says nothing about the GPU."
+        return (
+            "The log has no known message about the GPU, so it shows neither a fault nor a "
+            "working GPU."
+        )
 
     def _of_kind(self, kind: type[Message]) -> list[Sighting]:
         return [one for one in self._all if isinstance(one.message, kind)]
@@ -83,13 +96,14 @@ class Conclusions:
     def _finding(self, fault: Fault, severity: Severity) -> Finding:
         lead = fault.own[0]
         failed = [one for one in fault.own if one.message in loading.FAILURES]
-        title = lead.title
+        title = setting.title(lead)
         if lead.message in loading.FAILURES:
             title = lead.message.title.format(file=listed(map(loading.name, failed), most=3))
         evidence = [
-            *_quotes(fault.own, ""),
+            *self._quotes(fault.own, ""),
+            *self._whose(lead),
             *_cards(fault.own),
-            *_quotes(_one_to_a_line(fault.sequels), "With it, "),
+            *self._quotes(_one_to_a_line(fault.sequels), " also"),
             *self._files.evidence(failed),
             *self._context(fault),
         ]
@@ -100,7 +114,9 @@ class Conclusions:
         if fault.code == Code.NATIVE_CRASH:
             commands = [Command.DEEP_MAGIC]
         if isinstance(lead.message, Hint):
-            evidence.append("This is inferred from the two together, so it may be wrong.")
+            evidence.append(
+                "This cause is inferred from several messages together, so it may be wrong."
+            )
         return Finding(
             title,
             evidence,
@@ -110,9 +126,28 @@ class Conclusions:
             code=fault.code,
         )
 
-    def _origin(self, sighting: Sighting) -> Origin:
+    def _quotes(self, sightings: Sequence[Sighting], also: str) -> Iterator[str]:
+        """One sentence for each wording, with its repeats counted."""
+        alike: dict[str, list[Sighting]] = {}
+        for one in sightings:
+            alike.setdefault(one.quote, []).append(one)
+        for quote, same in list(alike.items())[:_MOST_QUOTES]:
+            yield f'{"The error" if self._error else _where(same)}{also} says: "{quote}"'
+        if len(alike) > _MOST_QUOTES:
+            yield f"Left out here: {count(len(alike) - _MOST_QUOTES, 'more message')} of this kind."
+
+    def _whose(self, lead: Sighting) -> Iterator[str]:
+        if "{who}" not in lead.message.title or setting.who(lead):
+            return
+        if self._error and self._error.raised_in:
+            yield f"The message names no package, but it was raised inside {self._error.raised_in}."
+        else:
+            yield "The message names no package. Look at what ran just before it to see which."
+
+    def _origin(self, sighting: Sighting) -> Origin | None:
         line, cell = sighting.first
-        return Origin(self._file, line, f"is in cell {cell}." if cell else "says so first.")
+        text = "is where this message first appears" + (f", in cell {cell}" if cell else "")
+        return None if self._error else Origin(self._file, line, text)
 
     def _later_success(self, fault: Fault) -> Sighting | None:
         first = min(one.first for one in fault.own)
@@ -153,12 +188,12 @@ class Conclusions:
         for one in noise:
             kinds.setdefault(one.title, []).append(one)
         evidence = [
-            f'{_where(alike)}: "{alike[0].quote}" {why}.'
+            f'{"In the error" if self._error else _where(alike)}: "{alike[0].quote}" {why}.'
             for why, alike in list(kinds.items())[: 2 * _MOST_QUOTES]
         ]
         lines = count(sum(one.count for one in noise), "message")
         return Finding(
-            f"{lines} that can look alarming, but will not cost you the GPU",
+            f"{lines} can look alarming, but will not cost you the GPU",
             evidence,
             severity="note",
             origin=self._origin(noise[0]),
@@ -172,18 +207,6 @@ def _where(alike: Sequence[Sighting]) -> str:
     times = sum(one.count for one in alike)
     until = f", up to {last}" if last != first else ""
     return capitalised(f"{first} ({times} times{until})" if times > 1 else str(first))
-
-
-def _quotes(sightings: Sequence[Sighting], opening: str) -> Iterator[str]:
-    """One sentence for each wording, with its repeats counted."""
-    alike: dict[str, list[Sighting]] = {}
-    for one in sightings:
-        alike.setdefault(one.quote, []).append(one)
-    for quote, same in list(alike.items())[:_MOST_QUOTES]:
-        where = _where(same)
-        yield f'{opening}{where.lower() if opening else where}: "{quote}"'
-    if len(alike) > _MOST_QUOTES:
-        yield f"{count(len(alike) - _MOST_QUOTES, 'more message')} of this kind."
 
 
 def _one_to_a_line(sightings: Sequence[Sighting]) -> list[Sighting]:

@@ -106,8 +106,8 @@ class Files:
             yield f"A copy exists: {copy.first} lists {folder}{copy.fields['library']}."
         elif copy := next((one for file in wanted for one in self._copies(file)[0]), None):
             yield (
-                f"A copy exists ({copy.first} lists {copy.fields['library']}), so the process "
-                "did not search its folder, or the loader's cache was stale."
+                f"A copy exists ({copy.first} lists {copy.fields['library']}), so the process did "
+                "not search its folder, or the system's list of libraries was out of date."
             )
         others = [other for file in wanted for other in self._copies(file)[1][:1]]
         if others:
@@ -115,8 +115,8 @@ class Files:
             yield f"The listing from {others[0].first} has {files} in its place."
         if loaded := [self._loaded[file] for file in wanted if file in self._loaded]:
             yield (
-                f"{loaded[0].fields['file']} does load at {loaded[0].last}, so it is installed, "
-                "and only the search path or the loader's cache differed."
+                f"{loaded[0].fields['file']} does load at {loaded[0].last}, so the library is "
+                "installed. Only the search path, or the system's list of libraries, differed."
             )
         elif wanted == ["libcusolver.so.10"] and "libcudart.so.11.0" in self._loaded:
             yield "The other CUDA 11 libraries load. CUDA 11.1 renamed this one libcusolver.so.11."

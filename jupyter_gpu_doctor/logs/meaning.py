@@ -53,13 +53,14 @@ _CARD_FAULTS = {
     "driver": Failure(
         Code.GPU_FAULT,
         "{card} failed{when} with {label}: {name}",
-        advice="This is in the driver or the card's firmware. An admin must reset the GPU or "
-        "reboot, and try a newer driver if it returns.",
+        advice="Have an admin reset the GPU or reboot. The fault is in the driver or the card's "
+        "firmware, so try a newer driver if the fault returns.",
     ),
     "informational": Caution(
         Code.GPU_FAULT,
         "{card} reported {label}{when}: {name}",
-        advice="The card may go on working. Tell the admin, who can reset it and watch for more.",
+        advice="Tell the admin, who can reset the card and watch for more errors. The card may "
+        "go on working.",
     ),
 }
 
@@ -243,7 +244,7 @@ def _meaning(own: Sequence[Sighting], seen: Sequence[Sighting]) -> Meaning:
     lead, message = own[0], own[0].message
     return Meaning(
         message.code,
-        lead.title,
+        setting.title(lead),
         setting.remedy(own, seen),
         lead.quote,
         lead.status,

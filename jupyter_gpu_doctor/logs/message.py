@@ -10,6 +10,9 @@ from ..model.codes import Code
 from ..model.remedy import Remedy
 from ..probe.vendors.vendor import Status
 
+# For {who} in a title, where the line names no package.
+UNNAMED = "the package that gave this message"
+
 
 class Detail(IntEnum):
     """How much an error says. It is mere evidence beside any error that says more."""
@@ -25,7 +28,7 @@ class Message:
     """What a line means, however it is worded."""
 
     code: Code
-    title: str  # may use the fields that all of its templates have
+    title: str  # may use {who}, and the fields that all of its templates have
     detail: Detail = Detail.SPECIFIC
     related: Sequence[Code] = ()  # for a failure: the faults that lead to it, likeliest first
     advice: str = ""  # in place of the code's usual advice
@@ -104,4 +107,4 @@ class Sighting:
 
     @property
     def title(self) -> str:
-        return self.message.title.format_map(self.fields)
+        return self.message.title.format_map({"who": UNNAMED, **self.fields})

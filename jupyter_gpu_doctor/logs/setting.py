@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ..model.codes import Code
 from ..model.remedy import Remedy
+from ..probe import packages
 from . import loading
 from .catalogue import advice, signs, surroundings
 from .catalogue.surroundings import Maker, OperatingSystem
@@ -36,11 +37,28 @@ def _line(sighting: Sighting) -> str:
     return f"{sighting.before}{sighting.following} {sighting.quote}".lower()
 
 
-def package(sighting: Sighting) -> str | None:
-    """Only its own line counts: the last frame of a traceback is often another package's."""
-    line = _UP_TO_THE_PACKAGE.sub("", _line(sighting))
+def _package_in(line: str) -> str | None:
     named = surroundings.PACKAGES.items()
     return next((name for name, pattern in named if re.search(pattern, line)), None)
+
+
+def package(sighting: Sighting) -> str | None:
+    """Only its own line counts: the last frame of a traceback is often another package's."""
+    return _package_in(_UP_TO_THE_PACKAGE.sub("", _line(sighting)))
+
+
+def who(sighting: Sighting) -> str | None:
+    """The package to blame by name. A user's own folder may be named after any."""
+    line = _UP_TO_THE_PACKAGE.sub("site", _line(sighting))
+    name = _package_in(re.sub(r"(?<!\S)(~|/|[a-z]:\\)\S*", "", line))
+    return packages.named(name).title if name and packages.is_known(name) else name
+
+
+def title(sighting: Sighting) -> str:
+    name = "{who}" in sighting.message.title and who(sighting)
+    return (
+        replace(sighting, fields={**sighting.fields, "who": name}).title if name else sighting.title
+    )
 
 
 def _other_card(seen: Sequence[Sighting]) -> Sighting | None:

@@ -49,36 +49,35 @@ class Code(str, Enum):
 
     NATIVE_CRASH = (
         "native-crash",
-        """A test process died inside NVIDIA's driver or another native library.
+        """A test process crashed inside the GPU's driver or another compiled library.
 
-        The finding names the signal and the call. The same call would kill the kernel, which is why
-        the check makes it in a child. A half-upgraded driver, a failing card, or a library forced
-        in by LD_PRELOAD can cause it.
+        The same call would crash your kernel, so the check makes it in a separate process. A
+        half-upgraded driver, a failing card, or a library forced in by LD_PRELOAD can cause this.
 
-        Where a change of environment avoids the crash, the finding says which. Otherwise it takes
-        an admin: read the kernel log, and reboot.""",
+        If a change of variables avoids the crash, the finding names that change. Otherwise have an
+        admin read the system's log and reboot.""",
         "",
         "Read the lines just before the crash, in the Jupyter server's console too. Mixed CUDA or "
         "cuDNN versions, a small stack or /dev/shm, and a lack of memory are the usual causes. "
-        "`--deep` repeats the first GPU operation in a child, and names the library that fails.",
+        "`--deep` repeats the first GPU operation in a test process, and names the library that "
+        "fails.",
     )
     DRIVER_HANG = (
         "driver-hang",
-        """A call gave no answer in the time allowed, so the verdict is unknown.
+        """A call gave no answer in time, so the verdict is unknown.
 
-        A driver that has been idle can take many seconds to wake, above all with many cards and no
-        persistence daemon. A failing card or a dead network mount can hang for good.
+        An idle driver can take many seconds to wake, above all with many cards and no persistence
+        daemon. A failing card or a dead network mount can hang for good.
 
-        Check again with `--timeout 60`. If that hangs too, an admin should read the kernel log.""",
+        Check again with `--timeout 60`. If that hangs too, have an admin read the system's log.""",
     )
     JOB_WITHOUT_GPU = (
         "job-without-gpu",
-        """Jupyter runs in a scheduler's job that was granted no GPU.
+        """Jupyter runs in a cluster job that was granted no GPU.
 
-        Slurm, PBS, LSF and SGE give a job only the GPUs that it asks for, even on a node that has
-        many. They hide the rest with CUDA_VISIBLE_DEVICES, or refuse the device nodes. Where such a
-        job reaches GPUs all the same, this is a note: they may be another job's. Never change the
-        scheduler's CUDA_VISIBLE_DEVICES.""",
+        Slurm, PBS, LSF and SGE give a job only the GPUs that it asks for, and hide or refuse the
+        rest. If such a job reaches GPUs all the same, this is a note: they may be another job's.
+        Never change the scheduler's CUDA_VISIBLE_DEVICES.""",
         "the job was granted no GPU",
         "Ask the scheduler for a GPU, on a partition that has them: --gres=gpu:1 or --gpus=1 with "
         "Slurm, or the GPU field of the form that starts Jupyter.",
@@ -86,11 +85,16 @@ class Code(str, Enum):
     CONTAINER_WITHOUT_GPU = (
         "container-without-gpu",
         """Jupyter runs in a container that was started without GPUs, or without the driver's
-        libcuda.
+        library.
 
-        The device nodes and the driver's libraries come from the host when the container is
-        created. With NVIDIA's runtime, libcuda comes only if NVIDIA_DRIVER_CAPABILITIES holds
-        `compute`; nvidia-smi works without it. Nothing installed inside the container can help.""",
+        The host hands these over when the container is created, so nothing that you install inside
+        can help. NVIDIA's runtime gives the driver's library, libcuda, only if
+        NVIDIA_DRIVER_CAPABILITIES holds `compute`. nvidia-smi works without that library.
+
+        Start a new container with its GPU: `docker run --gpus all`, `podman run --device
+        nvidia.com/gpu=all`, `apptainer --nv`, or a limit of nvidia.com/gpu in Kubernetes. Docker
+        and Podman need the NVIDIA Container Toolkit on the host. For AMD, pass in /dev/kfd and
+        /dev/dri.""",
         "the container was given no GPU",
         "Start the container with its GPU: `docker run --gpus all`, `podman run --device "
         "nvidia.com/gpu=all`, `apptainer --nv`, or a limit of nvidia.com/gpu in Kubernetes. "
@@ -107,11 +111,12 @@ class Code(str, Enum):
     )
     NO_GPU_HARDWARE = (
         "no-gpu-hardware",
-        """This machine has no NVIDIA GPU.
+        """This machine has no GPU of the kind that the package needs.
 
-        No NVIDIA card is on the PCI bus or known to the driver, and there is no device node. The
-        kernel runs where the Jupyter server runs, which may be a login node or a CPU instance, and
-        not the machine that you have in mind. No installation can help.""",
+        The kernel runs where the Jupyter server runs. That may be a login node or a CPU instance,
+        and not the machine that you have in mind. No installation can help.
+
+        Move to a machine that has such a GPU. On Linux, `lspci -d 10de:` lists NVIDIA's cards.""",
         "the machine has no NVIDIA card",
         "Move to a machine, node or cloud runtime that has an NVIDIA GPU. This lists the cards:",
         Command.LIST_CARDS,
@@ -120,101 +125,102 @@ class Code(str, Enum):
         "gpu-fault",
         """A card has failed: the driver cannot start it, has lost it, or has logged a fault on it.
 
-        The finding names the card that failed first, and when, from the Xid and RmInitAdapter lines
-        of whichever kernel log is readable. While other cards work it is a warning. Many Xids, such
-        as 13, 31 and 43, are a program's own mistakes, and never count against the card.""",
+        For NVIDIA on Linux, the finding names the card that failed first, and when, from the Xid
+        and RmInitAdapter lines of the system's log. While other cards work, this is a warning. Many
+        Xid errors, such as 13, 31 and 43, are a program's own mistakes, and never count against the
+        card.""",
         "the card has failed",
-        "This takes an admin: save the driver's report, then power the machine off and on. If the "
-        "fault returns, check the card's power, cooling and seating, or have it replaced.",
+        "Have an admin save the driver's logs (the commands are for NVIDIA on Linux), then power "
+        "the machine off and on. If the fault returns, check the card's power, cooling and "
+        "seating, or have it replaced.",
         Command.KERNEL_LOG,
         Command.BUG_REPORT,
     )
     DRIVER_NOT_LOADED = (
         "driver-not-loaded",
-        """The machine has an NVIDIA card, and NVIDIA's kernel module is not driving it.
+        """The machine has a graphics card, but its driver is not running.
 
-        The driver was never installed; or the Linux kernel was updated and the module was not
-        rebuilt; or Secure Boot refuses it; or nouveau or a virtual machine has the card. Under WSL2
-        the driver is the one in Windows. The finding says which of these the machine shows.
+        The driver may never have been installed. On Linux, an update may have left the driver's
+        module unbuilt, Secure Boot may refuse the module, or nouveau or a virtual machine may have
+        the card. Under WSL2 the driver is the one in Windows.
 
-        It takes an admin. Reinstalling CUDA or the framework does not help.""",
+        Have an admin install or load the driver. Reinstalling CUDA or the framework does not
+        help.""",
         "the driver's module is not loaded",
-        "If the machine has an NVIDIA card, an admin must install the driver's module or load it. "
-        "After a kernel update it needs rebuilding, and under Secure Boot a signature.",
+        "If the machine has an NVIDIA card, have an admin install or load the driver's module. "
+        "After an update of Linux the module needs rebuilding, and under Secure Boot it needs a "
+        "signature.",
         Command.LIST_CARDS,
         Command.LOAD_MODULE,
         Command.MODULE_STATE,
     )
     DEVICES_HIDDEN = (
         "devices-hidden",
-        """The driver has GPUs, and the kernel's /dev has no nodes for them.
+        """The driver has GPUs, but the kernel cannot see their device files in /dev.
 
-        A service with PrivateDevices, which JupyterHub's `isolate_devices` turns on, gets a /dev of
-        its own. So does a sandbox. A terminal opened in Jupyter shares it, while SSH works. On a
-        server with no display, the nodes may instead never have been created.""",
+        A sandbox has a private /dev. So does a service with PrivateDevices, which JupyterHub's
+        `isolate_devices` turns on. The GPU then fails in Jupyter's terminals too, but works over
+        SSH. On a server with no display, the files may never have been created.""",
         "/dev/nvidia* is hidden from the process",
-        "Give the process the devices: start a container with --gpus all, or turn off "
-        "PrivateDevices (isolate_devices in SystemdSpawner) for a service. On a host where the "
-        "nodes were never made, running nvidia-smi once makes them.",
+        "Turn off PrivateDevices for a service (isolate_devices in SystemdSpawner), or start a "
+        "container with its GPUs (--gpus all for NVIDIA). If NVIDIA's device files were never "
+        "made, running nvidia-smi once makes them.",
         Command.LIST_NODES,
     )
     DEVICE_PERMISSION = (
         "device-permission",
-        """The mode of the GPU's device nodes keeps this user out.
+        """This user may not open the GPU's device files in /dev.
 
-        Some systems open the nodes only to a group, such as `video`. A process keeps the groups
-        that it started with, so a Jupyter server from before you joined is still kept out. A
-        rootless container drops your groups unless it is told to keep them. Do not open the nodes
-        to everyone.""",
+        Some systems open these files only to a group, such as `video` or `render`. A Jupyter server
+        that started before you joined the group is still kept out. A rootless container drops your
+        groups unless told to keep them. Do not open the files to everyone.""",
         "this user may not open /dev/nvidia*",
-        "Join the group that owns the devices, often video, and start Jupyter anew. Rootless "
-        "Podman needs --group-add keep-groups. If the modes already allow access, as in a "
-        "container they often do, SELinux is refusing it: see `explain selinux-denied`.",
+        "Join the group that owns the device files, and start Jupyter again. Rootless Podman "
+        "needs --group-add keep-groups. If the permissions already allow access, see `explain "
+        "selinux-denied`. For NVIDIA, these commands show which applies:",
         Command.NODE_PERMISSIONS,
     )
     SELINUX_DENIED = (
         "selinux-denied",
-        """SELinux keeps the kernel from the GPU's device nodes, although their mode allows it.
+        """SELinux, a security policy of Linux, keeps the kernel from the GPU.
 
-        The policy does not let containers use these devices by default. It is the usual fault with
-        Podman, rootless or not, on Fedora and RHEL. There is no need to disable SELinux.""",
+        By default the policy does not let containers use GPUs, whatever the file permissions. This
+        is the usual fault with Podman on Fedora and RHEL. There is no need to disable SELinux.""",
         "SELinux refuses the devices",
-        "For a container, have an admin allow the devices (on policy from before May 2024, the "
-        "switch is container_use_devices). For anything else, show the admin the denials.",
+        "For a container, have an admin run the first command (on a policy from before May 2024, "
+        "with container_use_devices). Otherwise show the admin what the second prints.",
         Command.SET_SELINUX_BOOLEAN(boolean="container_use_xserver_devices"),
         Command.DENIALS,
     )
     DEVICE_ACCESS_REVOKED = (
         "device-access-revoked",
-        """The system refuses the GPU's device nodes, although they are there and their mode allows
-        it.
+        """The system refuses the GPU's device files, although their permissions allow access.
 
-        A cgroup decides which devices a container, a job or a service may open. A running container
-        can lose that right when the host runs `systemctl daemon-reload`, and nvidia-smi then says
-        "Unknown Error". A kernel that has started CUDA keeps its GPU until it is restarted. A
-        sandbox that filters system calls gets this finding too.""",
+        A cgroup decides which devices a container, job or service may open. A running container can
+        lose that right when the host runs `systemctl daemon-reload`, and nvidia-smi then says
+        "Unknown Error". A kernel that has started CUDA keeps its GPU until a restart. A sandbox
+        that filters system calls gets this finding too.""",
         "the container lost its access to the devices",
-        "Restart the container. It loses its GPUs when the host's systemd reloads, unless they "
-        "are given through CDI or also named with --device. If it never had them, the host's "
-        "no-cgroups setting does not suit it. Outside a container, read the kernel log.",
+        "Restart the container. To keep its GPUs when the host's systemd reloads, pass them in "
+        "through CDI or name them with --device too. If the GPU never worked there, check the "
+        "host's no-cgroups setting. Outside a container, read the system's log.",
     )
     DRIVER_STUB = (
         "driver-stub",
         """The kernel loads the CUDA toolkit's stand-in for the driver, not the driver.
 
-        The toolkit's `stubs` folder holds libraries that do nothing, so that programs can be
-        compiled on machines with no GPU. On LD_LIBRARY_PATH they come before the real ones.""",
-        "the toolkit's stub was loaded in place of the driver",
+        The toolkit's `stubs` folder holds libraries that do nothing, for compiling on machines with
+        no GPU. On LD_LIBRARY_PATH they are found before the real ones.""",
+        "the toolkit's stand-in (stub) was loaded in place of the driver",
         "Take the toolkit's `stubs` folder off LD_LIBRARY_PATH, or remove the link to the stub.",
     )
     DRIVER_VERSION_MISMATCH = (
         "driver-version-mismatch",
-        """The driver's library and the loaded kernel module are of different versions.
+        """The driver's library is of another version than the driver that is running.
 
-        Mostly the driver was upgraded, often unattended, and the machine has not been rebooted.
-        Otherwise a stray libcuda is found before the right one: from a `compat` folder, left by an
-        older installation, built into a container's image, or installed inside WSL2, where only the
-        one from Windows works.""",
+        Usually the driver was upgraded, often unattended, and the machine has not been rebooted.
+        Otherwise a stray libcuda is found first: in a `compat` folder, an older installation or a
+        container's image, or inside WSL2, where only the one from Windows works.""",
         "the driver's library and module are of different versions",
         "Reboot, if the driver was upgraded under the running system. If that does not help, or "
         "in a container, look for a second libcuda, such as one in a `compat` folder.",
@@ -222,82 +228,83 @@ class Code(str, Enum):
     )
     UVM_UNAVAILABLE = (
         "uvm-unavailable",
-        """CUDA needs the module nvidia_uvm and its device node, and one of them is missing.
+        """nvidia_uvm, the part of NVIDIA's Linux driver that manages memory, is not ready.
 
-        nvidia-smi needs neither, so it works. The first CUDA program normally brings both about
-        through a setuid helper, which a hardened service or a container cannot run. So it often
-        works only once someone has used CUDA in a terminal.
+        CUDA needs that module and its device file, and nvidia-smi needs neither. The first CUDA
+        program normally sets both up, through a helper that a hardened service or a container
+        cannot run. So Jupyter may work only after someone has used CUDA in a terminal.
 
-        An admin runs `sudo nvidia-modprobe -u -c=0`, and has that done at every boot.""",
+        Have an admin run `sudo nvidia-modprobe -u -c=0`, now and at every boot.""",
         "the nvidia-uvm module or its device is missing",
-        "Have the module loaded and its device made, on the host if this is a container.",
+        "Have an admin load that module and make its device file, on the host if this is a "
+        "container:",
         Command.LOAD_UVM,
     )
     DRIVER_NEEDS_RESET = (
         "driver-needs-reset",
-        """The driver is in a state in which CUDA cannot start, as happens after a suspend.
+        """NVIDIA's driver is stuck, as happens after a suspend, and CUDA cannot start.
 
-        cuInit gives "unknown error" although the modules, the device nodes and the versions are in
-        order, or NVML says that the GPU needs a reset. nvidia-smi often works.""",
+        CUDA gives "unknown error" although the driver is installed correctly, or the driver itself
+        asks for a reset. nvidia-smi often still works.""",
         "the driver is stuck after a suspend",
-        "End every program that uses the GPU and reload nvidia-uvm, or reboot.",
+        "Reboot. On Linux, you can instead end every program that uses the GPU and reload "
+        "nvidia-uvm:",
         Command.RELOAD_UVM,
     )
     FABRIC_NOT_READY = (
         "fabric-not-ready",
-        """The GPUs are joined by NVSwitch, and NVIDIA's Fabric Manager has not set that up.
+        """NVIDIA's Fabric Manager has not yet linked the GPUs through their NVSwitch chips.
 
-        On HGX and DGX machines CUDA gives error 802 until it has, while nvidia-smi works. The
-        service is not installed, not started, or not of exactly the driver's version.""",
+        Until then, CUDA on HGX and DGX machines says "system not yet initialized" (error 802),
+        while nvidia-smi works. The service is missing, stopped, or not of exactly the driver's
+        version.""",
         "the fabric manager is not running",
-        "An admin must start the fabric manager, in exactly the driver's version.",
+        "Have an admin start Fabric Manager, in exactly the driver's version.",
         Command.START_FABRIC_MANAGER,
     )
     MIG_MISCONFIGURED = (
         "mig-misconfigured",
-        """The GPU is in MIG mode, and has no instance that this kernel can use.
+        """The GPU is set to be divided into instances (MIG), and this kernel can use none.
 
-        In that mode CUDA sees only the instances into which the card is divided, while nvidia-smi
-        goes on showing the card. The mode can outlast a reboot; the instances do not. A container
-        must be given an instance, and not the card.""",
+        CUDA then sees only the instances, while nvidia-smi still shows the card. The setting can
+        outlast a reboot, but the instances do not. A container must be given an instance, not the
+        card.""",
         "MIG is on with no usable instance",
-        "An admin must create a MIG instance or turn MIG off. This lists the instances:",
+        "Have an admin create a MIG instance or turn MIG off. This lists the instances:",
         Command.LIST_GPUS,
     )
     GPU_BUSY = (
         "gpu-busy",
         """Another process has the GPU to itself, or holds all of its memory.
 
-        The GPU is listed, and the first real use fails. A notebook whose tab is closed keeps
-        running, and TensorFlow and JAX take most of the memory at once. In exclusive mode only one
-        process may use a GPU at all. It is an error where every GPU is taken, and otherwise a
-        warning. What this kernel holds itself is no fault. After a cell has run out of GPU memory,
-        the finding names every large holder. An MPS server that turns the kernel away gets this
-        finding too.""",
+        The GPU is listed, but the first real use fails. A notebook keeps running after you close
+        its tab, and TensorFlow and JAX take most of the memory at once. Exclusive mode admits one
+        process at a time, and an MPS server one user. This is an error if every GPU is taken, and
+        otherwise a warning. What this kernel holds itself is no fault.""",
         "another process holds the GPU or its memory",
-        "Shut down the other kernels that hold the GPU, which nvidia-smi lists. If this program "
-        "is the only one, it needs smaller batches or a smaller model.",
+        "Shut down the other kernels that hold the GPU. If there are none, use smaller batches or "
+        "a smaller model. For NVIDIA, this lists who holds the GPU:",
         Command.SMI,
     )
     DEVICES_MASKED = (
         "devices-masked",
-        """CUDA_VISIBLE_DEVICES leaves the kernel no GPU.
+        """A variable such as CUDA_VISIBLE_DEVICES hides every GPU from the kernel.
 
-        An empty value, `-1`, a word such as `all`, or the number of a GPU that the machine does not
-        have, hides them all. nvidia-smi ignores the variable, so it goes on showing the GPUs. A
-        value that a scheduler gave is your share of the machine, and is not yours to change.""",
+        An empty value, `-1`, a word such as `all`, or the number of a GPU that does not exist hides
+        them all. nvidia-smi ignores the variable. AMD also has HIP_VISIBLE_DEVICES and
+        ROCR_VISIBLE_DEVICES. A value from a scheduler is your share of the machine: do not change
+        it.""",
         "CUDA_VISIBLE_DEVICES hides the GPU",
-        "Remove the setting of CUDA_VISIBLE_DEVICES from the notebook, its kernel.json or the "
-        "service, and restart the kernel. If a scheduler set it, ask that for a GPU.",
+        "Remove the setting of that variable from the notebook, its kernel.json or the service, "
+        "and restart the kernel. If a scheduler set the variable, ask the scheduler for a GPU.",
     )
     FRAMEWORK_FORCED_CPU = (
         "framework-forced-cpu",
         """A setting tells the framework to stay on the CPU.
 
-        JAX_PLATFORMS=cpu, NUMBA_DISABLE_CUDA=1 and NUMBA_ENABLE_CUDASIM=1 do that from outside, and
-        `jax.config.update` or `tf.config.set_visible_devices` from code. They are often left over
-        from debugging. The driver and nvidia-smi know nothing of them. A framework chooses only
-        once.""",
+        The variables JAX_PLATFORMS=cpu, NUMBA_DISABLE_CUDA=1 and NUMBA_ENABLE_CUDASIM=1 do that,
+        and so can `jax.config.update` or `tf.config.set_visible_devices`. They are often left over
+        from debugging. A framework chooses its device only once.""",
         "a setting forces the CPU",
         "Remove that setting, and restart the kernel.",
     )
@@ -305,75 +312,73 @@ class Code(str, Enum):
         "different-interpreter",
         """Another kernel, or the `python` of your terminal, can do this work on the GPU.
 
-        Each Python environment has its own packages. A kernel keeps the interpreter that it was
-        registered with, whatever is active in the terminal, so what you install there never reaches
-        it.
+        Each Python environment has its own packages. A kernel keeps the Python that it was
+        registered with, so what you install in a terminal may never reach the kernel.
 
-        Select the kernel that the finding names. If the terminal's Python has none, register it as
-        one first.""",
+        Select the kernel that the finding names. If the terminal's Python has no kernel, register
+        one.""",
         "the kernel runs another Python than the one you set up",
     )
     PACKAGE_MISSING = (
         "package-missing",
         """The work needs a package that the kernel's Python does not have.
 
-        That is the framework itself, or the package through which another one reaches the GPU, as
-        spaCy does through CuPy. Neither the Python of your terminal nor any registered kernel has
-        a copy that works, or the finding would be `different-interpreter`.""",
+        That is the framework itself, or a package through which it reaches the GPU, as spaCy does
+        through CuPy. Neither your terminal's Python nor another kernel has a working copy.""",
         "the package is not installed for the kernel's Python",
-        "If it is installed in another environment, choose that environment's kernel. Otherwise "
-        "install its GPU build into the kernel's own environment.",
+        "If the package is installed in another environment, choose that environment's kernel. "
+        "Otherwise install its GPU build into the kernel's own environment.",
     )
     PACKAGE_CONFLICT = (
         "package-conflict",
-        """Two installed packages own the same files.
+        """Two installed packages have overwritten each other, or do not go together.
 
         `tensorflow` and `tensorflow-gpu`, `onnxruntime` and `onnxruntime-gpu`, two CuPys, or
-        NVIDIA's wheels for CUDA 12 and 13 unpack into one folder. The last one installed wins
-        without a word, and `pip list` goes on showing both. Removing either deletes the other's
-        files too.""",
+        NVIDIA's wheels for CUDA 12 and 13 unpack into one folder. The last one installed wins,
+        though `pip list` shows both. Removing either deletes the other's files too.""",
         "two packages overwrote each other",
         "Uninstall all of the packages that share these files, then install only the one for your "
-        "CUDA version, and restart the kernel.",
+        "GPU and driver, and restart the kernel.",
     )
     CPU_ONLY_BUILD = (
         "cpu-only-build",
         """The installed framework was built without GPU support.
 
-        No driver or library path can change that. Such builds come from CPU package indexes and
-        channels, from packages with `cpu` in their name, and from a plain `pip install` of jax or
-        onnxruntime. A copy in ~/.local or on PYTHONPATH can also hide the environment's CUDA build.
-        Beside another framework that the kernel uses, this is only a note.""",
+        No driver or setting can change that. Such builds come from CPU package indexes and
+        channels, from packages with `cpu` in their name, and from a plain `pip install` of jax,
+        onnxruntime or, on Windows, torch. A copy in ~/.local or on PYTHONPATH can also hide a GPU
+        build. For a package that your work does not depend on, this is only a note.
+
+        Install the build for your GPU into the kernel's own environment, and restart the kernel. If
+        you have done so already, the kernel may be running another Python.""",
         "the framework is a CPU-only build",
         "Install the package's CUDA build into the kernel's own environment, and restart the "
-        "kernel. One that was compiled here must be compiled again, with nvcc on the path. If you "
-        "have installed it, the kernel may be running another Python.",
+        "kernel. A package that you compiled yourself must be compiled again, with nvcc on PATH. "
+        "If you have installed the CUDA build already, the kernel may be running another Python.",
     )
     DRIVER_TOO_OLD = (
         "driver-too-old",
         """The framework was built for a newer CUDA than the driver can run.
 
-        CUDA 11 needs driver 450 or later, CUDA 12 needs 525, and CUDA 13 needs 580. The framework
-        may still count the GPU, and fail at first use. Installing another CUDA toolkit does not
-        help.
+        On Linux, CUDA 11 needs driver 450 or later, CUDA 12 needs 525, and CUDA 13 needs 580. The
+        framework may list the GPU and fail at first use. Another CUDA toolkit does not help.
 
         Install a build for the driver's CUDA, which needs no admin, or have the driver upgraded. On
-        data-centre GPUs, NVIDIA's cuda-compat package also works.""",
+        Linux, data-centre GPUs can also use NVIDIA's cuda-compat package.""",
         "the driver is too old for this build",
         "Install a build for the CUDA version that nvidia-smi shows, or have the driver upgraded: "
         "CUDA 11 needs driver 450, CUDA 12 needs 525, and CUDA 13 needs 580.",
     )
     GPU_ARCHITECTURE_UNSUPPORTED = (
         "gpu-architecture-unsupported",
-        """The framework's build has no code for this GPU.
+        """The framework's build has no code for this generation of GPU.
 
-        A build holds machine code for a list of GPU generations. New cards are missing from old
-        builds, and old cards get dropped from new ones: CUDA 13 starts at compute capability 7.5.
-        The framework often says that the GPU is available, and then fails with "no kernel image is
-        available". Where the build has only PTX for the card, the driver must compile that first,
-        which is slow.
+        Old builds lack new cards, and new builds drop old cards: CUDA 13 starts at compute
+        capability 7.5. The framework often lists the GPU, and then fails with "no kernel image is
+        available". If the build has only uncompiled code (PTX) for the card, the first use is slow.
 
-        Install a build that covers the card. Neither the driver nor the toolkit is at fault.""",
+        Install a build that covers the card. Some AMD cards run with HSA_OVERRIDE_GFX_VERSION
+        instead. Neither the driver nor the toolkit is at fault.""",
         "the build has no code for this GPU",
         "Install a build that has code for this GPU: a newer one for a new card, an older one for "
         "an old card.",
@@ -381,53 +386,55 @@ class Code(str, Enum):
     )
     PATH_SET_TOO_LATE = (
         "path-set-too-late",
-        """LD_LIBRARY_PATH was changed inside the running kernel, where it has no effect.
+        """LD_LIBRARY_PATH was changed inside the running kernel, where that has no effect.
 
-        The loader reads the variable once, when a process starts. `%env` and `os.environ` change it
-        only for programs that the kernel starts later, so `!python ...` finds the GPU while the
-        notebook itself does not.
+        A process reads this list of library folders only when it starts. `%env` and `os.environ`
+        reach only the programs that the kernel starts later, so `!python ...` finds the GPU while
+        the notebook does not.
 
-        Set it before the kernel starts, in its kernel.json.""",
+        Set the variable before the kernel starts, in its kernel.json.""",
     )
     ENVIRONMENT_NOT_ACTIVATED = (
         "environment-not-activated",
         """The kernel runs an environment's Python, but that environment was never activated.
 
-        `conda activate` also runs the scripts in `etc/conda/activate.d`, and those often set the
-        path to CUDA. A kernel.json starts the interpreter directly and skips them. The same goes
-        for lines added to a virtual environment's `activate` script.
+        `conda activate` runs the scripts in `etc/conda/activate.d`, which often say where the GPU
+        libraries are. A kernel.json starts Python directly and skips those scripts, as it skips a
+        virtual environment's `activate`.
 
-        Have the kernel.json run the activation before it starts Python.""",
+        Have the kernel.json activate the environment before it starts Python.""",
     )
     LOADER_CACHE_STALE = (
         "loader-cache-stale",
-        """The library's folder is in /etc/ld.so.conf, but /etc/ld.so.cache does not know it.
+        """Linux's list of libraries is out of date, and lacks one that the kernel needs.
 
-        The loader never reads ld.so.conf. It reads the cache, which `ldconfig` builds from it, and
-        nobody has run `ldconfig` since the library arrived.
+        The library's folder is in /etc/ld.so.conf, but programs read only /etc/ld.so.cache.
+        `ldconfig` builds that list, and has not run since the library arrived.
 
-        An admin runs `sudo ldconfig`. Without root, put the folder on the kernel's LD_LIBRARY_PATH.
-        """,
+        Have an admin run `sudo ldconfig`, or put the folder on the kernel's LD_LIBRARY_PATH.""",
     )
     LIBRARY_SHADOWED = (
         "library-shadowed",
         """A damaged or older copy of a library is found before a good one.
 
-        The loader takes the first file with the right name and never tries a second. An old toolkit
-        on LD_LIBRARY_PATH therefore beats the libraries that pip installed, and so does any copy
-        that an earlier import has loaded.""",
+        The system takes the first file with the right name, and never tries a second. So an old
+        toolkit on LD_LIBRARY_PATH (on Windows, PATH) can beat the libraries that pip installed. So
+        can a copy that an earlier import has loaded.
+
+        Take the bad copy's folder off that variable. If another framework loaded the copy, restart
+        the kernel and import your own framework first.""",
         "an older copy of a library is loaded first",
         "Take the folder with the other copy, often a system's CUDA toolkit, off the kernel's "
-        "LD_LIBRARY_PATH. If another framework loaded it, import this one first.",
+        "LD_LIBRARY_PATH. If another framework loaded that copy, restart the kernel and import "
+        "your own framework first.",
     )
     RESTART_NEEDED = (
         "restart-needed",
-        """A fresh process gets the GPU, and this kernel holds on to an older state.
+        """A new process gets the GPU, but this kernel is stuck in an older state.
 
-        PyTorch, TensorFlow, JAX and CUDA's runtime remember a failure. The loader never looks again
-        into a folder that was missing when the process started. And Restart reuses the kernel.json
-        that the server read at first, so an edit to that file does nothing until the kernel is shut
-        down and started anew.
+        PyTorch, TensorFlow, JAX and CUDA remember a failure. Linux never looks again into a library
+        folder that was missing when the process started. Restart also reuses the old kernel.json,
+        so an edit to that file counts only after the kernel is shut down.
 
         Restart the kernel, or shut it down if the finding says so.""",
         "",
@@ -438,40 +445,40 @@ class Code(str, Enum):
         """A library's file is empty, cut short or unreadable, or its link leads nowhere.
 
         An interrupted download, a full disk, a copy made without its links, or a removed package
-        leaves such files. The loader skips a dangling link and an unreadable file, and stops at a
-        corrupt one.
+        leaves such files.
 
-        Repair the link or the permissions, or install that one package again. A sound file can also
-        fail to load because its disk is mounted `noexec`, or `ulimit -v` leaves no room for it.
-        Then installing it again does not help.""",
+        Repair the link or the permissions, or install that one package again. Reinstalling does not
+        help if the disk is mounted `noexec`, or if `ulimit -v` leaves no room for the library.""",
         "a library's file is damaged",
         "Install the package that provides that file again.",
     )
     LIBRARY_NOT_ON_PATH = (
         "library-not-on-path",
-        """A library that the kernel needs is installed in a folder that the kernel does not search.
+        """A library that the kernel needs is installed, in a folder that the kernel does not
+        search.
 
-        Usually a line in .bashrc adds the folder to LD_LIBRARY_PATH, and whatever started Jupyter
-        (systemd, a hub, an editor, a container) never reads .bashrc. Nothing needs reinstalling.
+        On Linux, usually a line in .bashrc adds the folder to LD_LIBRARY_PATH, and whatever started
+        Jupyter (systemd, a hub, an editor, a container) never reads .bashrc. Nothing needs
+        reinstalling.
 
-        Add the folder to the kernel's LD_LIBRARY_PATH in its kernel.json, or in the launcher's own
-        configuration. Setting it in a cell does not work.
+        Add the folder to LD_LIBRARY_PATH in the kernel.json, or where Jupyter is started. Setting
+        it in a cell does not work. On Windows, use PATH or `os.add_dll_directory`, as the finding
+        says.
 
-        A copy that another user can change is named, and never loaded: it would run their code as
-        you. Install your own, or say that you trust it by adding its folder with `--setup`.""",
+        A copy that another user can change is never loaded, since it could run their code as you.
+        Install your own, or add its folder with `--setup` if you trust it.""",
         "the CUDA libraries are not on the kernel's path",
-        "Put that folder on LD_LIBRARY_PATH before the kernel starts, in the `env` of its "
-        "kernel.json. Setting it in a cell is too late, and a service reads no shell profile.",
+        "Put the library's folder on LD_LIBRARY_PATH before the kernel starts, in the `env` of "
+        "its kernel.json. Setting the variable in a cell is too late, and a service does not read "
+        ".bashrc.",
     )
     LIBRARY_WRONG_VERSION = (
         "library-wrong-version",
-        """The machine has another version of a library than the one that the framework was built
-        for.
+        """A library is installed, but not in the version that the framework was built for.
 
-        The number in `libcudnn.so.8` is part of the name, so `libcudnn.so.9` does not count. Nor
-        does an older release of the right name that lacks a function which the framework calls.
-        Changing the path cannot help. A link from the one name to the other may make it load and
-        hides the mismatch, which can crash or miscompute later; such a link gets a warning.""",
+        The version is part of a library's name, so `libcudnn.so.9` cannot stand in for
+        `libcudnn.so.8`. Nor can an older release that lacks a function which the framework calls.
+        Changing the path cannot help.""",
         "a library is of the wrong version",
         "Install the version that the build asks for, or a build for the version that you have. A "
         "link from one version's name to another may load and still compute wrongly.",
@@ -480,23 +487,23 @@ class Code(str, Enum):
         "library-missing",
         """No copy of a needed library was found.
 
-        The search covers the kernel's and the shell's paths, ld.so.conf, pip's and conda's folders,
-        folders that rc files name, other conda environments, and the usual places of drivers and
-        toolkits. It does not go through the whole disk.
+        The check searches the kernel's and the shell's paths, the system's library folders, pip's
+        and conda's folders, folders named in shell start-up files, and the usual places of drivers
+        and toolkits. It does not search the whole disk.
 
-        Install the library. If it is there already, say how you make it work in a terminal, as in
-        `--setup 'module load cuda'`, and the check will find it.""",
+        Install the library. If the GPU works in a terminal after some command, check again with
+        that command, as in `--setup 'module load cuda'`.""",
         "a CUDA library is not installed",
-        "A log cannot tell whether a library is absent, of another version, or only outside the "
-        "search path. If it works in a terminal, reinstall nothing: the kernel lacks the shell's "
-        "LD_LIBRARY_PATH.",
+        "If the same code works in a terminal, reinstall nothing: give the kernel the terminal's "
+        "LD_LIBRARY_PATH. Otherwise the library may be absent, of another version, or in a folder "
+        "that is not searched, and the message does not tell which.",
     )
     COMPILER_NOT_FOUND = (
         "compiler-not-found",
-        """ptxas, libdevice, NVVM or NVRTC is not where the framework looks for it.
+        """The framework cannot find a part of the CUDA compiler: ptxas, libdevice, NVVM or NVRTC.
 
-        JAX, Numba, CuPy and TensorFlow from 2.11 on compile GPU code while they run. They list the
-        GPU without these files, and fail at first use. This is a warning until `--deep` or a log
+        JAX, Numba, CuPy and TensorFlow from 2.11 on compile GPU code while they run. Without these
+        files they list the GPU, and fail at first use. This is a warning until `--deep` or a log
         shows such a failure.
 
         Install the framework's own CUDA packages, or name your toolkit: CUDA_HOME for Numba,
@@ -508,85 +515,84 @@ class Code(str, Enum):
     )
     WORK_ON_CPU = (
         "work-on-cpu",
-        """The GPU can be used, and the code leaves the work on the CPU.
+        """The GPU works, but the code leaves the work on the CPU.
 
-        Most packages compute on the CPU until they are told otherwise. A PyTorch model has to be
-        moved, and XGBoost, llama.cpp and ONNX Runtime each take an argument. A check names the
-        models among the notebook's variables that are on the CPU, as a warning. Data on the CPU is
-        normal. In a log that shows it, this is an error.""",
+        Most packages use the CPU until told otherwise. A PyTorch model has to be moved, and
+        XGBoost, llama.cpp and ONNX Runtime each take an argument. A check warns of the notebook's
+        models that are on the CPU. Data on the CPU is normal. In a log, this is an error.""",
         "the code leaves the work on the CPU",
         "Tell the package to use the GPU. With PyTorch, move both the model and each batch there.",
     )
     SONAME_NOT_SYMLINK = (
         "soname-not-symlink",
-        """ldconfig says "... is not a symbolic link": a library was copied in place of its link.
+        """ldconfig says "... is not a symbolic link": a library was copied where a link belongs.
 
-        This is harmless while the copy is the same build as the file beside it. It draws the eye
-        because `ldconfig` prints it, and repairing the link alone seldom changes anything.""",
+        This is harmless while the copy is the same build as the file beside it, and repairing the
+        link seldom changes anything.""",
         "",
-        "This alone keeps nothing from the GPU, and the ldconfig run that printed it has "
-        "refreshed the cache. To silence it, make that file a link to the one with the full "
-        "version.",
+        "You can ignore this message, since ldconfig has done its work all the same. To silence "
+        "it, replace the copy with a link to the file that has the full version in its name.",
     )
     DEVICES_DIFFER = (
         "devices-differ",
-        """The kernel can use a GPU, but not the same ones as the login shell.
+        """The kernel can use a GPU, but not the same ones as your login shell.
 
-        One side has a CUDA_VISIBLE_DEVICES that the other lacks. That is often meant. On a shared
-        machine it can put a notebook on someone else's card. Where the shell has no GPU at all,
-        this is only a note, since the notebook is fine.
+        A variable such as CUDA_VISIBLE_DEVICES differs between the two, often on purpose. On a
+        shared machine, that can put a notebook on someone else's card. If the shell has no GPU at
+        all, this is only a note.
 
-        If it is not meant, give both sides the same value.""",
+        Unless you want the difference, give both the same value.""",
     )
     TOOLKIT_MISMATCH = (
         "toolkit-mismatch",
         """nvcc or CUDA_HOME belongs to another major version of CUDA than the framework's build.
 
-        That does not keep the framework from the GPU: `nvcc --version` says nothing about what a
-        wheel needs. It matters when you compile an extension, such as flash-attn or a custom
-        operator.""",
+        The framework can still use the GPU, whatever `nvcc --version` says. The difference matters
+        only when you compile an extension, such as flash-attn.""",
         "",
         "To compile extensions, point CUDA_HOME at a toolkit of the build's major version.",
     )
     SHELL_UNAVAILABLE = (
         "shell-unavailable",
-        """The login shell gave no answer, so the kernel was checked alone.
+        """Your login shell gave no answer, so the kernel was checked without a comparison.
 
-        An rc file hung, called `exit`, or started another program in the shell's place. The verdict
-        on the kernel stands; only the comparison is missing.
+        A start-up file such as .bashrc hung, called `exit`, or started another program in the
+        shell's place. The verdict on the kernel stands.
 
         Run `jupyter gpudoctor snapshot -o shell.json` in a terminal, then check with `--against
-        shell.json`. Rc files can skip their slow parts when JUPYTER_GPU_DOCTOR is set.""",
+        shell.json`. Start-up files can skip their slow parts when JUPYTER_GPU_DOCTOR is set.""",
     )
     UNSUPPORTED_PLATFORM = (
         "unsupported-platform",
-        """Libraries and devices are checked only for NVIDIA's GPUs, and only on Linux.
+        """Libraries and devices cannot be checked on this system, or for this build.
 
-        Elsewhere the check compares the interpreters and the variables, and reads the frameworks'
-        own files. WSL2 counts as Linux. One with musl, such as Alpine, does not: NVIDIA's driver
-        and the frameworks' wheels are built for glibc.""",
+        They are checked for NVIDIA's GPUs on Linux, WSL2 and Windows, and for AMD's on Linux.
+        Elsewhere the check compares the Pythons and the variables, and reads or asks the
+        frameworks. A Linux with musl, such as Alpine, is not covered: NVIDIA's driver and the
+        frameworks' wheels are built for glibc.""",
     )
     HARMLESS = (
         "harmless",
-        """A log has lines that look alarming, and that healthy runs print too.
+        """A log has lines that look alarming, but that healthy runs print too.
 
         Frameworks log some routine events as warnings or errors: a library registered twice, a
-        missing TensorRT, a note on NUMA or on CPU instructions. In the kernel log, many Xid codes
-        report one program's own fault and leave the card usable. The finding says which applies.
+        missing TensorRT, a note on NUMA or on CPU instructions. Many of NVIDIA's Xid errors are one
+        program's own fault, and leave the card usable.
 
-        Do nothing about these lines. If the GPU is not used, the cause is another finding, or is
-        not in the log: run `%gpudoctor` in the notebook.""",
+        Ignore these lines. If the GPU is not used, run `%gpudoctor` in the notebook to find the
+        cause.""",
         "",
         "These lines need no action.",
     )
     UNEXPLAINED = (
         "unexplained",
-        """The kernel cannot use the GPU, and no rule knows why.
+        """The kernel cannot use the GPU, and the check found no reason.
 
-        The finding gives what was seen, and the report lists what was ruled out. If an experiment
-        found a change that helps, it is named, though the reason is not known.
+        The report says what was seen and what was ruled out. If an experiment found a change that
+        helps, the finding names that change.
 
-        Give the output of `--markdown` to your admin, or put it in a bug report.""",
+        Check again with `--markdown`, and give the result to your admin or put it in a bug
+        report.""",
         "",
-        "The log does not tell the causes apart.",
+        "This message alone does not tell the cause.",
     )

@@ -24,6 +24,12 @@ def _after_a_crash(case: Case) -> Remedy:
     return by_admin("Show an admin this report, and what these commands print:", [logs])
 
 
+def _what_the_call_is(failures: list[WorkerFailure]) -> list[str]:
+    steps = (failure["step"] for failure in failures)
+    calls = [step["subject"] for step in steps if step["action"] == Action.CALL_DRIVER]
+    return [f"{call} is a call into the GPU's driver." for call in dict.fromkeys(calls)]
+
+
 def _also_in_shell(case: Case, failure: WorkerFailure) -> list[str]:
     if not case.shell or not case.witness:
         return []
@@ -56,6 +62,7 @@ def native_crash(case: Case) -> Iterator[Finding]:
             origins.in_kernel(case, it.variable, it.value, "brings in the library")
             for it in removed
         )
+        evidence += _what_the_call_is([failure])
         title = f"a test process crashed ({failure['detail']}) in {worded(failure['step'])}"
         origin, preloaded = _preloaded(case, cure)
         evidence += preloaded + _also_in_shell(case, failure)
@@ -97,6 +104,7 @@ def driver_hang(case: Case) -> Iterator[Finding]:
     if not hung:
         return
     evidence = _also_in_shell(case, hung[0]) if hung[0]["worker"] != "deep" else []
+    evidence += _what_the_call_is(hung)
     title = f"no answer came in time from {listed(worded(failure['step']) for failure in hung)}"
     in_native_code = preloads.any_hang(hung)
     cure = case.experiments.cure if in_native_code and not case.lead.symptoms else None

@@ -134,7 +134,7 @@ def test_only_the_assignment_is_quoted(box):
 @pytest.mark.full
 def test_a_failed_setup_is_mentioned_without_its_text(box):
     report = box.check("--setup", "no-such-command --password hunter2")
-    assert "failed with status 127" in said(report["limits"])
+    assert "was not (exit status 127)" in said(report["limits"])
     assert "hunter2" not in said(report)
 
 

@@ -59,6 +59,21 @@ def test_bad_input_gets_one_line(box, argument, words):
     assert words in done.stderr
 
 
+@pytest.mark.parametrize(
+    ("line", "who"),
+    [
+        ("XGBoostError: Not compiled with GPU support", "XGBoost"),
+        ("/e/lib/python3.11/site-packages/faiss/a.py:3: Not compiled with GPU support", "faiss"),
+        ("/home/al/xgboost/train.py:3: Not compiled with GPU support", UNNAMED),
+        ("RuntimeError: Not compiled with GPU support", UNNAMED),
+    ],
+)
+def test_a_package_is_named_only_where_its_line_does(line, who):
+    (finding,) = read(line)["findings"]
+    assert finding["title"].lower() == f"{who} was built without GPU support".lower()
+    assert ("names no package" in said(finding["evidence"])) == (who == UNNAMED)
+
+
 def test_a_notebook_explains_its_last_error(box):
     wrapped = (
         "import ctypes\n"
@@ -81,6 +96,11 @@ def test_a_notebook_explains_its_last_error(box):
         report = after(wrapped)
         assert outcome(report) == "library-missing" and "libcudnn.so.77" in said(report)
         assert outcome(after(child)) == "driver-version-mismatch"
-        assert outcome(after("1 / 0  # No CUDA GPUs are available")) == "unknown"
+        assert report["findings"][0]["origin"] is None and "The log" not in said(report)
+        report = after("1 / 0  # No CUDA GPUs are available")
+        assert outcome(report) == "unknown" and "last error of a cell" in report["summary"]
+        kernel.run("sonar = {'__name__': 'sonar.core'}")
+        report = after("exec('raise RuntimeError(\"Not compiled with GPU support\")', sonar)")
+        assert "raised inside sonar" in said(report["findings"][0]["evidence"])
         (shown,) = kernel.outputs(f"%gpudoctor explain {SYSLOG}")["shown"]
         assert "Xid 62" in shown["text/html"]

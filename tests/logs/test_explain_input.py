@@ -181,7 +181,7 @@ def test_a_notebooks_outputs_are_read_with_cell_and_line(indent):
     )
     (finding,) = read(text)["findings"]
     assert finding["code"] == "library-missing" and "times" not in said(finding)
-    assert finding["origin"]["text"] == "is in cell 3."
+    assert finding["origin"]["text"].endswith("in cell 3")
     assert MISSING in text.splitlines()[finding["origin"]["line"] - 1]
 
 
@@ -245,10 +245,10 @@ def test_an_error_with_no_traceback_and_a_cut_notebook_are_read():
 
 def test_a_picture_of_any_size_is_skipped_and_a_longer_text_is_read_as_a_log(monkeypatch):
     monkeypatch.setattr("jupyter_gpu_doctor.logs.notebook.LONGEST_STRING", CHUNK)
-    for filler, place in (("QUJD", "is in cell 2."), ("a b ", "is in cell 1.")):
+    for filler, place in (("QUJD", "in cell 2"), ("a b ", "in cell 1")):
         plot = result("<Figure>", **{"image/png": filler * CHUNK})
         (finding,) = read(notebook(cell("", plot), cell("", printed(MISSING))))["findings"]
-        assert (finding["code"], finding["origin"]["text"]) == ("library-missing", place)
+        assert finding["code"] == "library-missing" and finding["origin"]["text"].endswith(place)
 
 
 def test_a_notebook_with_numbers_that_json_forbids_is_still_a_notebook():

@@ -84,7 +84,9 @@ _ARGUMENTS = {
     "onnxruntime": 'Pass providers=["CUDAExecutionProvider"] to the session.',
 }
 # For a message that says where the work ran, and not why.
-IF_ASKED_ALREADY = "If the code does that already, the package finds no GPU or was built for none."
+IF_ASKED_ALREADY = (
+    "If the code does that already, the package finds no GPU or was built without GPU support."
+)
 
 # The first that fits is given.
 ADVICE = [
@@ -173,14 +175,14 @@ ADVICE = [
         _NOT_LOADED,
         "Windows may name the DLL that was asked for when one that it needs is missing. Install "
         "the CUDA and cuDNN versions that the package was built for, and the Microsoft Visual C++ "
-        "Redistributable. Put their bin folders on PATH and start Jupyter anew, or name them to "
+        "Redistributable. Put their bin folders on PATH and start Jupyter again, or name them to "
         "os.add_dll_directory before the import.",
         system=_WINDOWS,
     ),
     Advice(
         [Code.LIBRARY_SHADOWED],
         "Take the folder with the other copy, often a CUDA toolkit's bin, off PATH, and start "
-        "Jupyter anew. If another package loaded it, import this one first.",
+        "Jupyter again. If another package loaded that copy, import your own package first.",
         system=_WINDOWS,
     ),
     Advice(

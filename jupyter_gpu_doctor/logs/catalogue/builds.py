@@ -25,8 +25,8 @@ MESSAGES: Catalogue = {
         Code.PACKAGE_MISSING,
         "CuPy, through which the program reaches the GPU, is not installed",
         advice="Install the CuPy for your CUDA version (cupy-cuda12x or cupy-cuda13x) into the "
-        "kernel's own environment, and restart the kernel. If it is there, import it to see why "
-        "it fails.",
+        "kernel's own environment, and restart the kernel. If CuPy is installed already, "
+        "import it in a cell to see why it fails.",
         unless_gpu_used=True,
     ): ["CuPy is not {correctly |}installed", "CuPy is required", "requires CuPy"],
     Failure(Code.PACKAGE_MISSING, "no framework is installed for this Python"): [
@@ -53,7 +53,7 @@ MESSAGES: Catalogue = {
         is_programs_own=True,
     ): [_NO_OPERATOR % "{aten|quantized}"],
     _cpu_only(
-        "this ONNX Runtime is the CPU package, or was overwritten by it",
+        "this ONNX Runtime is the CPU package, or was overwritten by that package",
         advice="Uninstall both onnxruntime and onnxruntime-gpu, which own the same files. Then "
         "install onnxruntime-gpu alone, and restart the kernel.",
         unless_gpu_used=True,
@@ -66,7 +66,7 @@ MESSAGES: Catalogue = {
         "Unable to initialize backend 'cuda': module … has no attribute 'GpuAllocatorConfig",
         "Could not find registered platform with name: 'cuda",
     ],
-    _cpu_only("the package was built without GPU support", after=NOT_A_CONDITION): [
+    _cpu_only("{who} was built without GPU support", after=NOT_A_CONDITION): [
         "{not|isn't|wasn't|hasn't} {built_with} {accelerator}",
         "{compiled|built} {without|with no} {accelerator}",
         "{CUDA|GPU}{left_out}",
@@ -77,20 +77,20 @@ MESSAGES: Catalogue = {
         "{build|binary|installation|package|wheel} {has no|lacks|does not have|does not support} "
         "{accelerator}",
     ],
-    _cpu_only("the package says that it was built without GPU support", unless_gpu_found=True): [
+    _cpu_only("{who} says that it was built without GPU support", unless_gpu_found=True): [
         "{built|compiled} with {CUDA|GPU}{ support|}{answer}{no}",
         "{PyTorch|torch} version{answer}{version}+cpu",
         "{is_built_with_cuda|is_built_with_gpu_support|is_compiled_with_cuda}{()|}{answer}{no}",
         "{llama_supports_gpu_offload()|cuda.is_built()|is_cuda_build|CUDA build}{answer}{no}",
     ],
-    _cpu_only("the package lacks the functions of its GPU build", detail=Detail.WRAPPER): [
+    _cpu_only("{who} lacks the functions of its GPU build", detail=Detail.WRAPPER): [
         "{faiss|swigfaiss|swigfaiss_avx2|swigfaiss_avx512}' has no attribute '{gpu_name}",
         "cannot import name '{gpu_name}' from 'faiss",
         "cv2.cuda' has no attribute",
         "cv2' has no attribute 'cuda{symbol}",
     ],
     _cpu_only(
-        "the package asks for its GPU build",
+        "{who} asks for its GPU build",
         detail=Detail.GUESS,
         after=NOT_A_CONDITION,
         unless_gpu_used=True,

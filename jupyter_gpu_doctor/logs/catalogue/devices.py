@@ -59,7 +59,7 @@ MESSAGES: Catalogue = {
     ): ["dev/{node}{':|' (} Permission denied", "dev/{node}', O_RDWR{| O_CLOEXEC}) = -1 EACCES"],
     Failure(
         Code.DEVICE_ACCESS_REVOKED,
-        "a cgroup refuses /dev/{node}",
+        "the limits of a container, job or service (a cgroup) refuse /dev/{node}",
         related=(Code.JOB_WITHOUT_GPU, Code.CONTAINER_WITHOUT_GPU),
     ): [
         "dev/{node}{':|' (} Operation not permitted",
@@ -68,8 +68,8 @@ MESSAGES: Catalogue = {
     Failure(
         Code.DEVICE_PERMISSION,
         "this user may not open the GPU's devices",
-        advice="Join the groups video and render, and start Jupyter anew. A container needs them "
-        "too, through --group-add.",
+        advice="Join the groups video and render, and start Jupyter again. A container needs those "
+        "groups too, through --group-add.",
     ): [
         "Unable to open /dev/kfd read-write: Permission denied",
         "NvRmMemInitNvmap failed{:| with} Permission denied",
@@ -114,12 +114,12 @@ MESSAGES: Catalogue = {
         "The driver's library is {version}",
         related=(Code.DRIVER_VERSION_MISMATCH, Code.DRIVER_TOO_OLD),
     ): ["NVML library version: {version}", "libcuda reported version is: {version}"],
-    Failure(Code.DRIVER_STUB, "the toolkit's stand-in was loaded, not NVIDIA's driver"): [
+    Failure(Code.DRIVER_STUB, "the CUDA toolkit's stand-in was loaded, not NVIDIA's driver"): [
         "You should always run with libnvidia-ml.so that is installed with your NVIDIA",
         "running using the stub version of",
         "Linked to libnvidia-ml library at wrong path",
     ],
-    Hint(Code.DRIVER_STUB, "libcuda resolves to the toolkit's stand-in"): [
+    Hint(Code.DRIVER_STUB, "libcuda is the CUDA toolkit's stand-in, not NVIDIA's driver"): [
         "libcuda.so.1 => {folder}stubs/libcuda.so"
     ],
     Hint(Code.MIG_MISCONFIGURED, "MIG is on, and the card has no instance"): [

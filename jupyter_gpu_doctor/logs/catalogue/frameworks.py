@@ -4,7 +4,7 @@ from ...model.codes import Code
 from ..message import Catalogue, Caution, Detail, Failure, Hint
 
 OLD_FOR_PYTORCH = Failure(
-    Code.DRIVER_TOO_OLD, "the driver is too old for this PyTorch: it offers CUDA {cuda}"
+    Code.DRIVER_TOO_OLD, "the driver is too old for this PyTorch, and runs CUDA only up to {cuda}"
 )
 
 MESSAGES: Catalogue = {
@@ -13,7 +13,7 @@ MESSAGES: Catalogue = {
         "libdevice is required by this HLO module but was not found",
         "Missing libdevice file",
     ],
-    Failure(Code.COMPILER_NOT_FOUND, "NVRTC, the CUDA compiler's library, is not whole"): [
+    Failure(Code.COMPILER_NOT_FOUND, "NVRTC, the CUDA compiler's library, is incomplete"): [
         "nvrtc: error: failed to {load builtins|open nvrtc-builtins}"
     ],
     Failure(Code.COMPILER_NOT_FOUND, "Numba cannot find NVVM, the CUDA compiler's library"): [
@@ -36,7 +36,9 @@ MESSAGES: Catalogue = {
         Code.DRIVER_TOO_OLD,
         "the driver knows PTX {version2}, and this code was compiled to {version}",
     ): ["ptx input, line … Unsupported .version {version}; current version is '{version2}"],
-    Caution(Code.COMPILER_NOT_FOUND, "XLA misses ptxas or libdevice, which some operations need"): [
+    Caution(
+        Code.COMPILER_NOT_FOUND, "XLA cannot find ptxas or libdevice, which some operations need"
+    ): [
         "Can't find libdevice directory",
         "Couldn't {get ptxas version string|get ptxas/nvlink version string|invoke ptxas}",
         "Couldn't find a suitable version of ptxas",
@@ -62,7 +64,8 @@ MESSAGES: Catalogue = {
     ): ["Failed to find C compiler"],
     Failure(
         Code.TOOLKIT_MISMATCH,
-        "nvcc is of CUDA {version} and PyTorch of {version2}, so the extension was not built",
+        "nvcc belongs to CUDA {version} and PyTorch is built for {version2}, so the extension was "
+        "not built",
     ): [
         "The detected CUDA version ({version}) mismatches the version that was used to compile "
         "PyTorch ({version2})",

@@ -16,22 +16,22 @@ COMPLAINTS: Catalogue = {
     Failure(
         Code.DRIVER_NOT_LOADED,
         "this card needs the driver's open kernel modules",
-        advice="An admin installs the driver's open kernel modules, and reboots.",
+        advice="Have an admin install the driver's open kernel modules, and reboot.",
     ): ["requires use of the NVIDIA open kernel modules"],
     Failure(
         Code.DRIVER_NOT_LOADED,
         "the installed driver no longer supports this card",
-        advice="An admin installs that older driver branch, and reboots.",
+        advice="Have an admin install the older driver branch that the log names, and reboot.",
     ): ["supported through the NVIDIA {version}{.xx|} Legacy {driver|drivers}"],
     Failure(
         Code.DRIVER_NOT_LOADED,
         "the driver's open kernel modules do not support this card",
-        advice="An admin installs the driver's proprietary kernel modules, and reboots.",
+        advice="Have an admin install the driver's proprietary kernel modules, and reboot.",
     ): ["is not supported by open nvidia.ko", _THIS_CARD + " is not supported by open"],
     Failure(
         Code.DRIVER_NOT_LOADED,
         "the installed driver does not support this card",
-        advice="An admin installs a driver release that supports this card, and reboots.",
+        advice="Have an admin install a driver release that supports this card, and reboot.",
     ): [
         "is not supported by the NVIDIA {version} driver release",
         _THIS_CARD + " is not supported by",
@@ -39,14 +39,14 @@ COMPLAINTS: Catalogue = {
     Failure(
         Code.GPU_FAULT,
         "the card was given no valid range of addresses",
-        advice="An admin turns on Above 4G Decoding in the BIOS, or gives the virtual machine more "
-        "MMIO space, and reboots.",
+        advice="Have an admin turn on Above 4G Decoding in the BIOS, or give the virtual machine "
+        "more MMIO space, and reboot.",
     ): ["PCI I/O region assigned to your NVIDIA device is invalid"],
     Failure(
         Code.DRIVER_NOT_LOADED,
         "another driver, such as nouveau or vfio-pci, holds the card",
-        advice="An admin blacklists the module that took the card first, mostly nouveau, rebuilds "
-        "the initramfs, and reboots.",
+        advice="Have an admin blacklist the module that took the card first, usually nouveau, "
+        "rebuild the initramfs, and reboot.",
     ): [
         "probe routine was not called",
         "GPU {pci} is already bound to {nouveau|vfio-pci}",
@@ -55,8 +55,8 @@ COMPLAINTS: Catalogue = {
     Failure(
         Code.GPU_FAULT,
         "the driver cannot start the card's firmware",
-        advice="An admin installs the driver again with its firmware, or tries its proprietary "
-        "kernel modules, and reboots.",
+        advice="Have an admin install the driver again with its firmware, or try its proprietary "
+        "kernel modules, and reboot.",
     ): ["Cannot initialize GSP firmware"],
 }
 
@@ -81,7 +81,7 @@ MESSAGES: Catalogue = {
     ],
     Failure(
         Code.DRIVER_NOT_LOADED,
-        "the kernel refuses the driver's module, since Secure Boot finds no trusted signature",
+        "Linux refuses the driver's module, since Secure Boot finds no trusted signature",
         advice="An admin must enrol the module's key with `mokutil --import`, or install the "
         "distribution's signed driver, and reboot.",
     ): [
@@ -90,7 +90,7 @@ MESSAGES: Catalogue = {
     ],
     Failure(
         Code.DRIVER_NOT_LOADED,
-        "the driver's module is not installed for the running kernel, or does not load into it",
+        "the driver's module is not installed for the running Linux kernel, or does not load",
         related=_NO_CARD,
     ): [
         "Module {module} not found",
@@ -108,7 +108,7 @@ MESSAGES: Catalogue = {
     ],
     Failure(
         Code.DRIVER_VERSION_MISMATCH,
-        "a library of driver {version} met a module of another version",
+        "a library of driver {version} does not match the version of the running driver",
     ): [
         "NVRM: API mismatch: the client has the version {version}",
         "NVRM: API mismatch: the client … has the version {version}",
@@ -188,7 +188,7 @@ MESSAGES: Catalogue = {
     Hint(
         Code.CONTAINER_WITHOUT_GPU,
         "the container has nvidia-smi but not CUDA's driver library",
-        advice="Start it with NVIDIA_DRIVER_CAPABILITIES=compute,utility.",
+        advice="Start the container with NVIDIA_DRIVER_CAPABILITIES=compute,utility.",
     ): ["NVIDIA_DRIVER_CAPABILITIES=utility{end}"],
     Failure(Code.DRIVER_TOO_OLD, "the host's driver is too old for an image of CUDA {version}"): [
         "unsatisfied condition: cuda>={version}"

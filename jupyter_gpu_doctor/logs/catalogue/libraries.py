@@ -103,7 +103,7 @@ MESSAGES: Catalogue = {
         "the linker did not find a CUDA library to build with",
         advice="The linker wants the name without a version, such as libcuda.so. Put the folder "
         "that has it on LIBRARY_PATH: for libcuda.so, that is the toolkit's lib64/stubs. Never put "
-        "that one on LD_LIBRARY_PATH.",
+        "the stubs folder on LD_LIBRARY_PATH.",
     ): ["cannot find -l{cuda|cudart|cublas|cudnn|nvrtc|curand}"],
     Hint(
         Code.LIBRARY_MISSING,
@@ -122,12 +122,13 @@ MESSAGES: Catalogue = {
     Caution(
         Code.LIBRARY_BROKEN, "{library} is an empty file, which matters only if a link leads to it"
     ): ["{library} is empty, not checked"],
-    Caution(Code.SONAME_NOT_SYMLINK, "{library} is a copy, where ldconfig expects a link"): [
-        "{library} {not_a_link}"
-    ],
+    Caution(
+        Code.SONAME_NOT_SYMLINK,
+        "{library} is a copy of a library, where ldconfig expects a link to it",
+    ): ["{library} {not_a_link}"],
     Failure(
         Code.LIBRARY_SHADOWED,
-        "an older {library} was loaded than the one that its user was built for",
+        "the {library} that was loaded is older than the program needs",
     ): [
         "undefined symbol: {symbol}, version {library}",
         "symbol {symbol}{,|} version {library} not defined",

@@ -36,7 +36,7 @@ CUDA_MEANINGS: Meanings = {
         "is a passing state, not a fault"
     ),
     (Status.STUB,): Failure(
-        Code.DRIVER_STUB, "the toolkit's stand-in was loaded, not NVIDIA's driver"
+        Code.DRIVER_STUB, "the CUDA toolkit's stand-in was loaded, not NVIDIA's driver"
     ),
     ("InsufficientDriver",): Failure(
         Code.DRIVER_TOO_OLD,
@@ -117,8 +117,8 @@ CUDA_MEANINGS: Meanings = {
     (Status.SHARING_REFUSED,): Failure(
         Code.GPU_BUSY,
         "the MPS server does not serve this process: {text}",
-        advice="The server takes one user at a time, and may be stuck. Check that "
-        "nvidia-cuda-mps-control runs, and that the kernel has its CUDA_MPS_PIPE_DIRECTORY.",
+        advice="Check that nvidia-cuda-mps-control runs, and that the kernel has the same "
+        "CUDA_MPS_PIPE_DIRECTORY. The MPS server takes one user at a time, and may be stuck.",
     ),
     (Status.UNKNOWN_ERROR,): Unexplained(
         "CUDA failed with its 'unknown error'", related=causes.DRIVER_WONT_START
@@ -157,14 +157,16 @@ NVML_MEANINGS: Meanings = {
         Code.DRIVER_NEEDS_RESET,
         "the GPU must be reset",
         related=(Code.GPU_FAULT,),
-        advice="An admin must end its programs and run `nvidia-smi --gpu-reset`, or reboot.",
+        advice="Have an admin end every program on the GPU and run `nvidia-smi --gpu-reset`, or "
+        "reboot.",
     ),
     ("OPERATING_SYSTEM",): Failure(
         Code.DEVICE_ACCESS_REVOKED,
         "the operating system blocks access to the GPU",
         related=(Code.JOB_WITHOUT_GPU, Code.CONTAINER_WITHOUT_GPU, Code.SELINUX_DENIED),
-        advice="A cgroup refuses the devices: ask the scheduler or the container for a GPU. Under "
-        "WSL2, update Windows and its NVIDIA driver, then run `wsl --shutdown`.",
+        advice="Ask the scheduler for a GPU, or start the container with one, since a cgroup "
+        "refuses the devices. Under WSL2, update Windows and its NVIDIA driver, then run `wsl "
+        "--shutdown`.",
     ),
     (Status.MISMATCH,): Failure(
         Code.DRIVER_VERSION_MISMATCH, "the driver's libraries and its module do not match"
@@ -172,7 +174,8 @@ NVML_MEANINGS: Meanings = {
     ("IN_USE",): Failure(Code.GPU_BUSY, "another process is using the GPU"),
     ("UNKNOWN",): Failure(
         Code.DEVICE_ACCESS_REVOKED,
-        "NVML cannot reach the devices, as in a container that lost its access to them",
+        "nvidia-smi's library, NVML, cannot reach the GPUs, as in a container that has lost its "
+        "access",
         related=(
             Code.GPU_FAULT,
             Code.SELINUX_DENIED,

@@ -20,14 +20,14 @@ CALL_FAILED = Unexplained(
 
 # These two count only in a log with no failure that is known better.
 UNKNOWN_ERROR = Unexplained(
-    "the program reported an error about the GPU, in words that are not known here",
+    "{who} reported a GPU error of an unknown kind",
     detail=Detail.OUTCOME,
     related=causes.NO_GPU,
     after=r"(?<!AttributeError: )(?<!TypeError: )(?<!KeyError: )(?<!NameError: )"
     r"(?<!NotFoundError: )(?<!SyntaxError: )\Z",
 )
 UNKNOWN_COMPLAINT = Unexplained(
-    "something about the GPU failed, in words that are not known here",
+    "something about the GPU failed, with a message of an unknown kind",
     detail=Detail.OUTCOME,
     related=causes.NO_GPU,
     after=NOT_A_CONDITION,
@@ -93,8 +93,8 @@ MESSAGES: Catalogue = {
     Unexplained(
         "NCCL, which connects the GPUs, failed",
         detail=Detail.WRAPPER,
-        advice="Run it again with NCCL_DEBUG=INFO, which prints the cause. In a container, it is "
-        "often too small a /dev/shm (--shm-size) or limit on locked memory.",
+        advice="Run the program again with NCCL_DEBUG=INFO, which prints the cause. In a "
+        "container, the cause is often too small a /dev/shm (--shm-size) or limit on locked memory.",
     ): ["nccl{UnhandledCudaError|SystemError|InternalError}", "NCCL {Error|error in}"],
     Unexplained(
         "JAX's CUDA plugin did not start",
@@ -105,7 +105,7 @@ MESSAGES: Catalogue = {
         "CUDA backend failed to initialize",
         "Backend 'cuda' failed to initialize",
     ],
-    _no_gpu("the program found no GPU"): [
+    _no_gpu("{who} found no GPU"): [
         "{cuda.is_available|is_gpu_available|is_cuda_available|prefer_gpu}(){answer}{no}",
         "{CUDA|GPU} {is |}{available|detected|found}{answer}{no}",
         "{cuda_available|gpu_available}{answer}{no}",
@@ -131,7 +131,9 @@ MESSAGES: Catalogue = {
         "was explicitly assigned to /device:GPU:{number} but available devices are",
     ],
     _no_gpu("JAX found no GPU"): ["No GPU/TPU found, falling back to CPU"],
-    _no_gpu("PyTorch could not start NVML", unless_gpu_found=True): ["Can't initialize NVML"],
+    _no_gpu("PyTorch could not start NVML, the library behind nvidia-smi", unless_gpu_found=True): [
+        "Can't initialize NVML"
+    ],
     _no_gpu("JAX lists only the CPU"): ["jax.{devices|local_devices}(){answer}[CpuDevice(id=0)]"],
     Unexplained(
         "TensorFlow lists the card only as XLA_GPU, as it does when CUDA's libraries do not load",
@@ -142,7 +144,7 @@ MESSAGES: Catalogue = {
     _no_gpu("TensorFlow lists only the CPU", unless_gpu_found=True): [
         "PhysicalDevice(name='/physical_device:CPU:0', device_type='CPU')]"
     ],
-    _no_gpu("the program says that it has no GPU", after=NOT_A_CONDITION): [
+    _no_gpu("{who} says that it has no GPU", after=NOT_A_CONDITION): [
         "No {gpus} {was_found}",
         "{GPU|GPUs|CUDA|CUDAExecutionProvider}{is_absent}",
         "Neither CUDA nor",
@@ -151,7 +153,7 @@ MESSAGES: Catalogue = {
         "{reach} {a_gpu}",
     ],
     Unexplained(
-        "NVML did not start",
+        "NVML, the library behind nvidia-smi, did not start",
         detail=Detail.OUTCOME,
         related=(*causes.NO_ACCESS, *causes.BAD_DRIVER, *causes.NO_MACHINE),
     ): ["Failed to initialize NVML"],

@@ -64,7 +64,7 @@ MESSAGES: Catalogue = {
         "can't convert {cuda:0 device type|mps:0 device type|CUDA} tensor to numpy",
         "Implicit conversion to a {host |}NumPy array {via __array__ |}is not allowed",
     ],
-    Failure(Code.WORK_ON_CPU, "a GPU was found, and the package was not told to use it"): [
+    Failure(Code.WORK_ON_CPU, "a GPU was found, but {who} was not told to use it"): [
         "GPU available but not used",
         "GPU available: True{| (cuda)| (mps)}, used: False",
         "GPU is available in the environment, but no 'device' argument is passed",
@@ -94,7 +94,7 @@ MESSAGES: Catalogue = {
         "a model in half precision ran on the CPU", after=r"(?:_cpu_?|KernelImpl)['\"] \Z"
     ): ["not implemented for 'Half"],
     Unexplained(
-        "the program fell back to the CPU",
+        "{who} fell back to the CPU",
         detail=Detail.OUTCOME,
         related=causes.NO_GPU,
         after=_OF_THE_WHOLE,

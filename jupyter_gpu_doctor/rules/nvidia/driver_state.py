@@ -120,7 +120,7 @@ def driver_needs_reset(case: Case) -> Iterator[Finding]:
     fix = by_admin(
         f"{_an_admin(case)} then reload the driver's module, or reboot:", [Command.RELOAD_UVM]
     )
-    fix = fix.after("Shut down every kernel and program that uses CUDA.")
+    fix = fix.after("Once every kernel and program that uses CUDA is shut down,")
     if host["boot"] and host["boot"]["has_slept"]:
         evidence.append("The machine has been suspended since it booted.")
         text = (

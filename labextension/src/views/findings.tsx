@@ -41,10 +41,20 @@ function FindingView(props: { finding: Finding; repeated: boolean } & Buttons): 
       <h3>{finding.title}</h3>
       {button && <ActionButton action={button} primary />}
       {install && <ActionButton action={install} primary />}
-      <FindingRows {...finding} />
+      {fix && repeated && (
+        <p>
+          <b>Fix:</b> the same as above.
+        </p>
+      )}
+      {fix && !repeated && !button && <AdviceView label="Fix" advice={fix} />}
+      {fix?.lasting && !repeated && <AdviceView label="Lasting fix" advice={fix.lasting} />}
       {finding.evidence.map((sentence, index) => (
-        <p key={index}>{sentence}</p>
+        <p key={index}>
+          {index === 0 && <b>Why: </b>}
+          {sentence}
+        </p>
       ))}
+      <FindingRows {...finding} />
       {origin && (
         <p>
           <b>Where:</b>{' '}
@@ -64,13 +74,6 @@ function FindingView(props: { finding: Finding; repeated: boolean } & Buttons): 
           <b>Proven:</b> {finding.proof}.
         </p>
       )}
-      {fix && repeated && (
-        <p>
-          <b>Fix:</b> the same as above.
-        </p>
-      )}
-      {fix && !repeated && !button && <AdviceView label="Fix" advice={fix} />}
-      {fix?.lasting && !repeated && <AdviceView label="Lasting fix" advice={fix.lasting} />}
     </article>
   );
 }

@@ -75,7 +75,9 @@ def test_a_blacklist_is_traced_to_its_line(machine):
     assert (origin["file"], origin["line"]) == ("/etc/modprobe.d/b.conf", 2)
 
 
-@pytest.mark.parametrize(("owner", "words"), [("nouveau", "blacklists"), ("vfio-pci", "virtual")])
+@pytest.mark.parametrize(
+    ("owner", "words"), [("nouveau", "blacklist nouveau"), ("vfio-pci", "virtual")]
+)
 @on_machine
 def test_another_driver_has_the_card(machine, owner, words):
     without_module(machine)
