@@ -2,12 +2,14 @@
 
 import json
 import re
+import subprocess
 
 import pytest
 from support import goldens
 from support.logs import SAMPLES
 
 from jupyter_gpu_doctor.model.codes import Code
+from jupyter_gpu_doctor.model.remedy import Command
 from jupyter_gpu_doctor.render import html, markdown, terminal
 
 FILES = [
@@ -98,17 +100,20 @@ def test_no_command_gives_a_variable_a_tilde_for_the_home(findings):
     assert [line for line in lines if re.search(r"\w=([^\s']*:)?~/", line)] == []
 
 
+@pytest.mark.parametrize("value", ["{0}/a", "/b:{0}/my cuda:{0}", "{0}/it's $x`!`:/b{0}/c:{0}2"])
+def test_a_shell_reads_the_home_back(value):
+    home = "/home/a l"
+    value = value.format(home)
+    (line,) = Command.DOCKER_VARIABLES({"X": value}).lines(home)
+    script = f'docker() {{ printf %s "$3"; }}; {line}'
+    done = subprocess.run(["/bin/sh", "-c", script], env={"HOME": home}, capture_output=True)
+    assert "$HOME" in line and done.stdout.decode() == f"X={value}"
+
+
 @pytest.mark.parametrize("view", [terminal, markdown, html])
 def test_a_view_gives_the_fault_then_the_fix_then_the_evidence(view, reports):
     shown = view.render(reports["a_conda_lib_folder_is_never_put_on_the_path_whole"])
-    parts = (
-        "cannot find 7",
-        "mkdir -p",
-        "The libraries are in",
-        "as above",
-        "bashrc:4",
-        "With only",
-    )
+    parts = ("cannot find 7", "mkdir", "libraries are in", "not found", "bashrc:4", "With only")
     places = [shown.index(part) for part in parts]
     assert places == sorted(places)
 

@@ -99,7 +99,7 @@ def _with_unseen_mask(observer: Observer, kernel: Side) -> tuple[Side, str | Non
 
 
 def with_origins(children: Children, case: Case, tracing: Future[list[Setting]]) -> Case:
-    settings = children.result_of(tracing, "the rc files", [])
+    settings = children.result_of(tracing, "the shell's start-up files", [])
     look = partial(undo_record.changes_missed_by, case.target)
     fixed_by = children.read_in_time("the undo record", list[str](), look, case.target.home)
     return replace(case, settings=settings, fixed_by=fixed_by)

@@ -263,7 +263,10 @@ class Lab:
 
     def _look(self, sought: list[str], wanted: set[str], earlier: Survey | None) -> Survey | None:
         find = partial(trace.find_attempts, self.target, self.shell_env)
-        mentioned = self.children.read_in_time("the rc files", None, find, self.target.home) or []
+        mentioned = (
+            self.children.read_in_time("the shell's start-up files", None, find, self.target.home)
+            or []
+        )
         own = [mention for mention in mentioned if mention["source"] != "ld.so.conf.d"]
         mentioned += self._in_modules(sought)
         places = self._places(wanted, self.shell, mentioned)

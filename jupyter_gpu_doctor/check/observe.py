@@ -256,7 +256,9 @@ def of_shell(observer: Observer, log_in: LogIn) -> tuple[Witness, Login | None]:
     if not children.answers(target.home):
         return Witness(SHELL, unavailable="the home folder gives no answer"), None
     if trust.outsider_at_home(target.home):
-        return Witness(SHELL, unavailable="root does not run another user's rc files"), None
+        return Witness(
+            SHELL, unavailable="root does not run another user's shell start-up files"
+        ), None
     try:
         env = {**target.exec_env, "PWD": target.cwd or ""}
         session = log_in(children, env, observer.options.shell_setup, _SHELL_STARTED)

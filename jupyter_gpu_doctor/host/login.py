@@ -149,7 +149,7 @@ def log_in(
         if isinstance(result, _Reported):
             return Login(result.env, stages, setup, result.status, result.limits, once)
         stages.append(result)
-    culprit = "an rc file or --setup" if setup else "an rc file"
+    culprit = "a start-up file or --setup" if setup else "a start-up file"
     raise ShellUnavailable(
         f"{stages[-1].shell.name} ended before it could report; {culprit} may call exit or exec"
     )
@@ -227,7 +227,8 @@ def run_shell(
             raise ShellUnavailable(f"{stage.shell.path} could not be started ({failure['detail']})")
     if MAIN_WORKER not in answer.statuses:
         raise ShellUnavailable(
-            f"{stage.shell.name} did not finish its rc files in {children.seconds * share:.0f} s"
+            f"{stage.shell.name} did not finish its start-up files in "
+            f"{children.seconds * share:.0f} s"
         )
     if seen := answer.facts.get("successor"):
         login, options = shells.login_and_options(seen["argv"])

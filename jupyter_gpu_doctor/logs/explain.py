@@ -18,7 +18,7 @@ from ..model.report import Report
 from ..model.text import listed
 from . import reading
 from .catalogue import MESSAGES
-from .findings import CellError, Conclusions
+from .findings import Conclusions, RaisedInACell
 from .scan import MOST_VARIANTS, Scan
 from .templates import Finder
 
@@ -64,7 +64,7 @@ def _nearest(word: str) -> str:
     return f"the nearest {'is' if len(near) == 1 else 'are'} {listed(near[:6])}"
 
 
-def read(stream: IO[bytes], name: str, error: CellError | None = None) -> Report:
+def read(stream: IO[bytes], name: str, error: RaisedInACell | None = None) -> Report:
     """The report on a log. `name` is what the report and its errors call it."""
     reader = reading.Reader(stream, name)
     scan = Scan(_finder(), reader.chunks, reader.is_notebook, reading.decoded)
@@ -114,7 +114,7 @@ def _last_error() -> Report:
         )
     text = "".join(_said(error, set()))
     return read(
-        io.BytesIO(text.encode(errors="replace")), _LAST_ERROR, CellError(_raised_in(error))
+        io.BytesIO(text.encode(errors="replace")), _LAST_ERROR, RaisedInACell(_raised_in(error))
     )
 
 

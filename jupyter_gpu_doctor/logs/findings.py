@@ -24,14 +24,16 @@ _OF_THE_MACHINE = {
 }
 
 
-class CellError(NamedTuple):
+class RaisedInACell(NamedTuple):
     """Given where the text is a cell's exception, which has no file or lines to point to."""
 
     raised_in: str | None  # the package
 
 
 class Conclusions:
-    def __init__(self, sightings: Sequence[Sighting], file: str, error: CellError | None) -> None:
+    def __init__(
+        self, sightings: Sequence[Sighting], file: str, error: RaisedInACell | None
+    ) -> None:
         self._file, self._error = file, error
         self._files = loading.Files(sightings)
         self._all = meaning.in_context(sightings, self._files)

@@ -269,4 +269,8 @@ def complaint(host: Host) -> Complaint | None:
     from . import meaning  # the catalogue is slow to import
 
     found = meaning.of_kernel_log(lines_of_this_boot(host))
-    return Complaint(f'The kernel log says "{found.quote}".', found.remedy.text) if found else None
+    return (
+        Complaint(f'Linux\'s kernel log says "{found.quote}".', found.remedy.text)
+        if found
+        else None
+    )

@@ -28,7 +28,8 @@ from . import tools
 from .tools import from_conda
 
 _ABOUT_ITS_PLACE = {
-    "PYTHONPATH": "This copy comes from PYTHONPATH: take its folder off, or it will still win.",
+    "PYTHONPATH": "First take the present copy's folder off PYTHONPATH, or Python will go on "
+    "loading that copy.",
     "source": "This copy runs from a source folder: build that anew, or give it up as follows.",
 }
 
@@ -246,7 +247,10 @@ def install_missing(case: Case, subject: Subject, libraries: Sequence[Library]) 
     if from_conda(framework) or listed_wheels:
         return install_again(case, subject, libraries)
     if requirements := with_toolkit(case, subject, framework["with_toolkit"]):
-        text = f"Install the CUDA libraries that go with it, {_then(subject, requirements[0])}:"
+        text = (
+            f"Install the CUDA libraries that go with {subject.title}, "
+            f"{_then(subject, requirements[0])}:"
+        )
         return tools.pypi(case, framework, text, requirements)
     if vendor is nvidia.VENDOR and cuda and not packages.named(subject.name).brings_wheels:
         cudnn = [names.version(i["name"]) for i in subject.libraries if "libcudnn" in i["name"]]

@@ -120,7 +120,11 @@ def _confined(case: Case) -> list[str]:
     said = []
     if cache := library_causes.foreign_cache(case):
         maker = next((name for top, name in _OWN_LOADERS.items() if cache.startswith(top)), None)
-        loader = f"the loader of {maker}" if maker else "a loader of its own"
+        loader = (
+            f"{maker}'s own way of loading libraries"
+            if maker
+            else "its own way of loading libraries"
+        )
         said.append(
             f"The kernel's Python has {loader}, so it finds libraries neither through the "
             "system's list nor in the system's folders."
@@ -319,7 +323,7 @@ def soname_not_symlink(case: Case) -> Iterator[Finding]:
             f"{os.path.basename(item['path'])} is a copy of a library, where ldconfig expects a "
             "link to it",
             [f"{item['path']} should be a link to {os.path.basename(item['twin'])}.", effect],
-            fix=by_admin("An admin can restore the link:", [link, Command.LDCONFIG]),
+            fix=by_admin("Have an admin restore the link:", [link, Command.LDCONFIG]),
         )
 
 

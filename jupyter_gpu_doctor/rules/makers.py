@@ -25,7 +25,7 @@ def build_for_another_maker(case: Case) -> Iterator[Finding]:
             continue
         theirs = vendors.named(framework["made_for"])
         evidence = [
-            f"It is installed in {framework['folder']}.",
+            f"This build is installed in {framework['folder']}.",
             f"{theirs.api} runs only on {theirs.maker}'s GPUs, and no driver changes that.",
             *_hardware(case, theirs.name),
             *why_it_counts(case, subject),

@@ -4,7 +4,9 @@ import json
 
 import pytest
 from support.kernels import said
-from support.logs import FOLDER, outcome, sample
+from support.logs import FOLDER, outcome, read, sample
+
+from jupyter_gpu_doctor.logs.message import UNNAMED
 
 pytestmark = pytest.mark.interpreter
 

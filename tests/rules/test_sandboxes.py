@@ -56,7 +56,7 @@ def test_a_loader_that_never_reads_the_systems_cache(machine):
     python_with_its_own_loader(machine)
     finding = cause(machine.check(), "library-not-on-path")
     assert finding["proven"]
-    assert "the loader of Nix" in said(finding["evidence"])
+    assert "Nix's own way of loading" in said(finding["evidence"])
     assert "ldconfig" not in said(finding)
     machine.env["LD_LIBRARY_PATH"] = "/usr/lib64"
     assert machine.check()["verdict"] == "ok"

@@ -82,7 +82,7 @@ MESSAGES: Catalogue = {
     Failure(
         Code.DRIVER_NOT_LOADED,
         "Linux refuses the driver's module, since Secure Boot finds no trusted signature",
-        advice="An admin must enrol the module's key with `mokutil --import`, or install the "
+        advice="Have an admin enrol the module's key with `mokutil --import`, or install the "
         "distribution's signed driver, and reboot.",
     ): [
         "could not insert '{module}': {Key was rejected by service|Required key not available}",
@@ -152,7 +152,7 @@ MESSAGES: Catalogue = {
     Failure(
         Code.CONTAINER_WITHOUT_GPU,
         "the container engine is not set up to hand out GPUs",
-        advice="An admin must install the NVIDIA Container Toolkit on the host. Docker then needs "
+        advice="Have an admin install the NVIDIA Container Toolkit on the host. Docker then needs "
         "`nvidia-ctk runtime configure` and a restart, and Podman `nvidia-ctk cdi generate`.",
     ): [
         "could not select device driver '{|nvidia}' with capabilities",

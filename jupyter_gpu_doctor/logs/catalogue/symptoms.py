@@ -94,7 +94,7 @@ MESSAGES: Catalogue = {
         "NCCL, which connects the GPUs, failed",
         detail=Detail.WRAPPER,
         advice="Run the program again with NCCL_DEBUG=INFO, which prints the cause. In a "
-        "container, the cause is often too small a /dev/shm (--shm-size) or limit on locked memory.",
+        "container, the cause is often a small /dev/shm (--shm-size) or limit on locked memory.",
     ): ["nccl{UnhandledCudaError|SystemError|InternalError}", "NCCL {Error|error in}"],
     Unexplained(
         "JAX's CUDA plugin did not start",

@@ -33,7 +33,7 @@ class Tool(NamedTuple):
 class Compiling(NamedTuple):
     """For the advice on a compiler that the package calls while it runs."""
 
-    use: str = "It compiles GPU code with {} while it runs."
+    use: str = "The package compiles GPU code with {} while your code runs."
     setting: str = "LD_LIBRARY_PATH to its lib64 folder"  # that leads it to a toolkit's
     conda: str = "cuda-nvcc"
     requirement: str | None = None  # that brings it, with {} for the toolkit's major version

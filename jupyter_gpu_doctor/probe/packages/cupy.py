@@ -202,7 +202,7 @@ PACKAGE = Package(
         )
     },
     compiling=Compiling(
-        "It compiles nearly every operation with {}, so the first one will fail.",
+        "CuPy compiles nearly every operation with {}, so the first operation will fail.",
         conda="cuda-nvrtc",
         requirement="cupy-cuda{}x[ctk]>=14",
     ),

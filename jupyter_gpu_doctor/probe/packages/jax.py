@@ -29,7 +29,7 @@ from .package import (
 
 _OTHER_PLUGINS = {"rocm": "amd", "metal": "apple", "intel": "intel", "oneapi": "intel"}
 _CPU_SETTINGS = {
-    "JAX_PLATFORMS": "JAX starts only the backends that this lists.",
+    "JAX_PLATFORMS": "JAX starts only the backends that this variable lists.",
     "JAX_PLATFORM_NAME": "JAX computes on the backend that this names.",
 }
 _PLATFORMS = {"nvidia": ["cuda"], "amd": ["rocm"], "apple": ["metal"], "intel": ["sycl", "oneapi"]}
@@ -173,11 +173,9 @@ def _mismatch(
     majors: Sequence[int], plugin: str | None, jaxlib: str | None, api: str = "CUDA"
 ) -> str | None:
     if len(majors) > 1:
-        return f"It has plugins for CUDA {majors[0]} and {majors[1]}, and only one can register."
+        return f"JAX has plugins for CUDA {majors[0]} and {majors[1]}, and only one can register."
     if plugin and jaxlib and names.numbers(plugin)[:3] != names.numbers(jaxlib)[:3]:
-        return (
-            f"Its {api} plugin is version {plugin} and jaxlib is {jaxlib}; they must be the same."
-        )
+        return f"JAX's {api} plugin is version {plugin} and jaxlib is {jaxlib}; the two must match."
     return None
 
 

@@ -66,7 +66,7 @@ def recipe(needs: BuildRequirements) -> Recipe | None:
 
 
 def _placement(model: Any, kernel: KernelView) -> Placement | None:
-    own, advice = kernel.names_in(model), "Choose the GPU, then train it again:"
+    own, advice = kernel.names_in(model), "Choose the GPU, then train the model again:"
     settings = own.get("_other_params")
     if type(settings) is not dict:
         return None

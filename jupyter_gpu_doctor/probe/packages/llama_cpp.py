@@ -69,7 +69,10 @@ def _placement(model: Any, kernel: KernelView) -> Placement | None:
     settings: Any = kernel.names_in(model).get("model_params")
     if type(settings) is not kernel.value("llama_cpp.llama_cpp", "llama_model_params"):
         return None
-    advice = "No layer goes to the GPU unless you say so. Load it again, with all of them there:"
+    advice = (
+        "No layer goes to the GPU unless you say so. Load the model again, with all its layers on "
+        "the GPU:"
+    )
     line = "NAME = llama_cpp.Llama(NAME.model_path, n_gpu_layers=-1)"
     return Placement(settings.n_gpu_layers == 0, advice, line)
 

@@ -24,8 +24,8 @@ from .package import (
 )
 
 _SWITCHES = {
-    "NUMBA_DISABLE_CUDA": "With this, Numba does not load the driver.",
-    "NUMBA_ENABLE_CUDASIM": "With this, Numba imitates a GPU in Python, slowly.",
+    "NUMBA_DISABLE_CUDA": "With this setting, Numba does not load the driver.",
+    "NUMBA_ENABLE_CUDASIM": "With this setting, Numba imitates a GPU in Python, slowly.",
 }
 _HOMES = ("CUDA_HOME", "CUDA_PATH")
 
@@ -143,7 +143,7 @@ PACKAGE = Package(
     variables=["NUMBA_CUDA_DRIVER"],
     cpu_settings=_SWITCHES,
     compiling=Compiling(
-        "It cannot compile a kernel without {}, and cuda.is_available() may be False.",
+        "Numba cannot compile GPU code without {}, and cuda.is_available() may be False.",
         "CUDA_HOME to its folder",
         requirement="numba-cuda[cu{}]",
         optional=True,

@@ -236,7 +236,7 @@ def _placement(model: Any, kernel: KernelView) -> Placement | None:
         size = sum(map(tensor.numel, weights.values()))
     if not size or "meta" in devices:
         return None
-    advice = "Move it to the GPU, and each batch of its data too:"
+    advice = "Move the model to the GPU, and each batch of its data too:"
     inputs = "HOLDER.device = next(NAME.parameters()).device"
     line = f'NAME.to("{_device(kernel)}")'
     return Placement(devices == {"cpu"}, advice, line, size, for_its_holder=inputs)

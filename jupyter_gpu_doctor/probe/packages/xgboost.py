@@ -58,7 +58,7 @@ def recipe(needs: BuildRequirements) -> Recipe | None:
 
 
 def _placement(model: Any, kernel: KernelView) -> Placement | None:
-    own, advice = kernel.names_in(model), "Choose the GPU, then train it again:"
+    own, advice = kernel.names_in(model), "Choose the GPU, then train the model again:"
     if "handle" in own:  # asking a Booster for its device could start CUDA
         line = 'NAME = xgboost.train({**params, "device": "cuda"}, ...)'
         return None if kernel.has_driver else Placement(True, advice, line)

@@ -7,7 +7,7 @@ from ...model.assess import NO_GPU_LISTED, Kind, Symptom, barring
 from ...model.case import Case
 from ...model.codes import Code
 from ...model.facts import Host
-from ...model.phrases import failed_call
+from ...model.phrases import driver_answer
 from ...model.remedy import Command, Remedy, by_admin
 from ...model.report import Finding
 from ...model.text import count, listed
@@ -52,7 +52,7 @@ def _consequences(case: Case) -> frozenset[Symptom]:
 
 def _answers(case: Case) -> list[str]:
     listing = case.lead.compute
-    return [f"{failed_call(listing)}."] if listing and listing["code"] else []
+    return [driver_answer(case.vendor, listing)] if listing and listing["code"] else []
 
 
 def _absent(host: Host) -> list[str]:

@@ -150,9 +150,11 @@ def selinux_denied(case: Case) -> Iterator[Finding]:
     boolean = _OLD_BOOLEAN if list(booleans) == [_OLD_BOOLEAN] else _NEW_BOOLEAN
     contained = case.target.container or (selinux["domain"] or "").startswith("container_")
     if contained and not booleans.get(boolean):
-        older = "" if booleans else f" (on a policy from before May 2024, {_OLD_BOOLEAN})"
+        older = (
+            "" if booleans else f" (on a policy from before May 2024, the switch is {_OLD_BOOLEAN})"
+        )
         fix = by_admin(
-            f"Have an admin let containers use the GPU, by running this on the host{older}:",
+            f"Have an admin run this on the host, to let containers use the GPU{older}:",
             [Command.SET_SELINUX_BOOLEAN(boolean=boolean)],
         )
     else:

@@ -93,7 +93,7 @@ def _refused_at_the_start(case: Case) -> Iterator[Finding]:
     code, symptoms = machine.cuda_status(case), frozenset({NO_GPU_LISTED})
     if not symptoms & case.symptoms or code not in (Status.UNAVAILABLE, Status.SHARING_REFUSED):
         return
-    cure = case.cure_for(symptoms)
+    cure, evidence = case.cure_for(symptoms), machine.answers(case)
     if code is Status.UNAVAILABLE:
         title = "the driver says that the GPU is busy or unavailable"
         fix = _MAKE_ROOM
@@ -104,11 +104,12 @@ def _refused_at_the_start(case: Case) -> Iterator[Finding]:
             [Command.STOP_MPS],
         )
         if case.target.container:
-            fix = fix.after("A container needs the server's pipe folder, and --ipc=host.")
-        fix = fix.after("The MPS server takes one user at a time, and may be stuck.")
+            pipes = "Start the container with the MPS server's pipe folder, and with --ipc=host."
+            fix = fix.after(f"{pipes} If it has both,")
+        evidence.append("The MPS server takes one user at a time, and may be stuck.")
     fix = advice.fix(case, cure.changes) if cure else fix
     explains = symptoms | machine.deep_symptoms(case)
-    yield Finding(title, machine.answers(case), explains, cure=cure, fix=fix)
+    yield Finding(title, evidence, explains, cure=cure, fix=fix)
 
 
 def _title(case: Case, claims: Sequence[Claim]) -> str:

@@ -10,7 +10,7 @@ from ...model.codes import Code
 from ...model.facts import Compiler, Framework
 from ...model.remedy import Remedy
 from ...model.report import Finding, Row
-from ...model.text import agree, listed
+from ...model.text import listed
 from ...probe import packages
 from ...probe.loaders.names import numbers
 from ...probe.packages.compilers import Compiling
@@ -34,7 +34,7 @@ def compiler_not_found(case: Case) -> Iterator[Finding]:
         bystander = compiling.optional and not (subject.imported or framework["with_toolkit"])
         yield Finding(
             f"{subject.title} cannot find {listed(missing) or 'its CUDA compiler'}",
-            said or [compiling.use.format(agree(missing, "it", "them"))],
+            said or [compiling.use.format(listed(missing))],
             failed,
             severity="warning" if subject in case.deciding and not bystander else "note",
             rows=[Row(tool["name"], ["not found", tool["path"] or ""], True) for tool in found],

@@ -118,7 +118,7 @@ def driver_needs_reset(case: Case) -> Iterator[Finding]:
         return
     evidence = [*_answers(case), "The driver's modules and device files are in order."]
     fix = by_admin(
-        f"{_an_admin(case)} then reload the driver's module, or reboot:", [Command.RELOAD_UVM]
+        f"{_an_admin(case)} reload the driver's module, or reboot:", [Command.RELOAD_UVM]
     )
     fix = fix.after("Once every kernel and program that uses CUDA is shut down,")
     if host["boot"] and host["boot"]["has_slept"]:
