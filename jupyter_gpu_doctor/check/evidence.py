@@ -111,6 +111,8 @@ def recheck(case: Case, children: Children) -> Recheck | None:
     working = [s for s in assess.subjects(case.kernel) if s.usable and not s.is_program]
     if not (target.kind in ("self", "served") and target.ask and target.inside and working):
         return None
+    if not case.vendor.driver:  # there is none to ask, and Apple's frameworks die in a fork
+        return None
     libraries = [library for subject in working for library in subject.libraries]
     on_the_path = [item["name"] for item in libraries if item["rule"] == variables.LIBRARY_PATH]
     started, seconds = target.inside["compute"] is not None, children.left()

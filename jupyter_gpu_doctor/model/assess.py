@@ -18,6 +18,7 @@ from .facts import Framework, Gpu, Host, Library, Listing, Node, Side, SmokeTest
 _COMMON_WORKERS = ("interpreter", "probe", "programs")
 # A context takes from about 100 MiB to over 400, before the framework allocates anything.
 LEAST_USEFUL_MIB = 256
+_SHOW_ALL_GPUS = ("linux", "darwin")  # the platforms on which every maker's are known
 _CROWDED = 0.1
 _IDENTITIES: tuple[Literal["uuid", "pci"], ...] = ("uuid", "pci")
 
@@ -242,7 +243,8 @@ def _would_list_none(side: Side, libraries: list[Library], vendor: Vendor) -> bo
         return False
     mask = side["variables"].get(vendor.mask)
     has_stub = any(it["stub"] for it in libraries if it["name"] == vendor.driver)
-    return has_stub or (mask is not None and vendor.mask_starts_with_no_gpu(mask))
+    is_masked = mask is not None and vendor.mask_starts_with_no_gpu(mask)
+    return has_stub or is_masked or vendor.mask_at_fault(side["variables"], ()) is not None
 
 
 def cards_of(side: Side, vendor: str) -> list[facts.AnyCard]:
@@ -256,20 +258,27 @@ def _has_hardware(side: Side) -> bool:
 
 
 def is_for_another_maker(side: Side, framework: Framework) -> bool:
-    """There is a GPU here, and none for this build. Only Linux and macOS show all of them."""
-    if "made_for" not in framework or side["platform"] not in ("linux", "darwin"):
+    """There is a GPU here, and none for this build."""
+    if "made_for" not in framework or side["platform"] not in _SHOW_ALL_GPUS:
         return False
     has_its_own = any(card["computes"] for card in cards_of(side, framework["made_for"]))
     return _has_hardware(side) and not has_its_own
 
 
+def can_be_checked_apart(side: Side, framework: Framework) -> bool:
+    """It is for another maker than this check's, whose GPUs are checked on this platform too."""
+    maker = framework.get("made_for")
+    return maker is not None and side["platform"] in vendors.named(maker).platforms
+
+
 def vendor_to_try(side: Side) -> str | None:
     """The one that the work is built for, if its GPUs are here too, or if nobody's are."""
-    frameworks = [subject.framework for subject in deciding(subjects(side), None)]
-    name = frameworks[0].get("made_for") if frameworks[0] else None
-    if name is None or side["platform"] not in vendors.named(name).platforms:
+    framework = deciding(subjects(side), None)[0].framework
+    if not (framework and can_be_checked_apart(side, framework)):
         return None
-    return name if cards_of(side, name) or not _has_hardware(side) else None
+    name = framework["made_for"]
+    may_be_here = cards_of(side, name) or side["platform"] not in _SHOW_ALL_GPUS
+    return name if may_be_here or not _has_hardware(side) else None
 
 
 def _after_smoke_tests(subject: Subject, smoke_tests: list[SmokeTest]) -> Subject:
@@ -312,7 +321,7 @@ def _why_unknown(
     if not is_native(side) and vendor.driver:
         return "libraries and devices are checked on Linux and Windows only"
     if framework and framework["build"] == "other":
-        if "made_for" not in framework:
+        if not can_be_checked_apart(side, framework):
             return f"it is built for {framework['detail']}, which is not checked"
         return f"it is built for {framework['detail']}, and {vendor.maker}'s GPUs were checked"
     if framework and framework["build"] == "unreadable":

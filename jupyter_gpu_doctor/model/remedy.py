@@ -94,6 +94,7 @@ class Command(Enum):
 
     # AMD's and Intel's GPUs
     RENDER_NODES = "ls -lZ /dev/kfd /dev/dri\nid"
+    DRI_NODES = "ls -l /dev/dri\nid"
     LOAD_AMDGPU = "sudo modprobe amdgpu\nsudo dmesg -T | grep -E 'amdgpu|kfd'"
     NODES_FOR_RENDER = 'KERNEL=="kfd|renderD*", GROUP="render", MODE="0660"'
     DOCKER_AMD_GPUS = "docker run --device /dev/kfd --device /dev/dri ..."

@@ -30,7 +30,7 @@ from .tools import from_conda
 _ABOUT_ITS_PLACE = {
     "PYTHONPATH": "First take the present copy's folder off PYTHONPATH, or Python will go on "
     "loading that copy.",
-    "source": "This copy runs from a source folder: build that anew, or give it up as follows.",
+    "source": "The present copy runs from a source folder. Build it again there, or replace it.",
 }
 
 
@@ -39,7 +39,7 @@ _ASSUMED_GPU, _ASSUMED_GPU_ON_ARM = (7, 5), (9, 0)
 _PUBLISHED = re.compile(r"\d+(\.\d+)+(\.post\d+)?")  # unlike a nightly build, or a vendor's
 _BLACKWELL, _BLACKWELL_SINCE = (10,), "12.8"
 _FROM_JETPACK = (
-    "On a Jetson, CUDA comes with JetPack. An admin installs the system's package nvidia-jetpack. "
+    "On a Jetson, CUDA comes with JetPack. Ask an admin to install the package nvidia-jetpack. "
     "Then restart the kernel."
 )
 
@@ -91,10 +91,8 @@ def replace_build(
         return None
     if case.vendor is not vendors.DEFAULT:
         return _for_another_vendor(case, subject, framework, opening)
-    if case.kernel["platform"] == "darwin":
-        return None
     if not packages.is_known(subject.name):
-        return Remedy(f"{opening}, as the instructions of {framework['title']} say.")
+        return Remedy(f"{opening}. The instructions of {framework['title']} say how.")
     for engine in case.kernel["frameworks"]:
         if engine["name"] == packages.COMPANIONS.get(subject.name) and engine["build"] == "gpu":
             return suit_engine(case, subject, framework, engine)
@@ -159,13 +157,11 @@ def no_build(case: Case, subject: Subject) -> Remedy:
     if vendor is not vendors.DEFAULT:
         return Remedy(
             f"See whether the instructions of {title} offer a build for {vendor.maker}'s GPUs "
-            f"({vendor.api}). Without one, it can use only the CPU here."
+            f"({vendor.api}). Without such a build, {title} can use only the CPU here."
         )
-    without = {
-        "darwin": "macOS has no CUDA. Use a Linux machine with an NVIDIA GPU.",
-        "win32": f"{title} has no CUDA build for Windows. Run it under WSL2.",
-    }.get(case.kernel["platform"])
-    return Remedy(without or f"No current {vendor.api} build of {title} suits this driver and GPU.")
+    if case.kernel["platform"] == "win32":
+        return Remedy(f"{title} has no CUDA build for Windows. Run it under WSL2.")
+    return Remedy(f"No current {vendor.api} build of {title} suits this driver and GPU.")
 
 
 def suit_engine(case: Case, subject: Subject, add_on: Framework, engine: Framework) -> Remedy:
@@ -199,8 +195,8 @@ def _driver(case: Case, verb: str) -> Remedy:
     module, maker = case.module_version, case.vendor.maker
     what = f"the libraries of {maker}'s driver {module}" if module else f"{maker}'s driver"
     return by_admin(
-        f"An admin {verb} {what} with the system's package manager; pip and conda cannot. "
-        "Then restart the kernel."
+        f"Ask an admin to {verb} {what} with the system's package manager, since pip and conda "
+        "cannot do that. Then restart the kernel."
     )
 
 
@@ -217,10 +213,10 @@ def _toolkit(case: Case, subject: Subject, libraries: Sequence[Library]) -> Reme
         if framework and framework["toolkit_version"]
         else api
     )
-    own = "" if framework else f" PyTorch's {api} build needs none, since it brings its own."
+    own = "" if framework else f" PyTorch's {api} build brings its own {api}, and needs neither."
     return by_admin(
         f"Load the module for {release} before Jupyter starts, if this machine has one. Otherwise "
-        f"an admin installs {release} with {case.vendor.maker}'s packages. Then check again.{own}"
+        f"ask an admin to install {release}. Then check again.{own}"
     )
 
 
@@ -231,7 +227,7 @@ def install_missing(case: Case, subject: Subject, libraries: Sequence[Library]) 
         return _toolkit(case, subject, libraries)
     is_the_driver = framework is None and not subject.is_program
     if is_the_driver or vendor.driver in wanted or set(wanted) <= set(vendor.driver_libraries):
-        return _driver(case, "installs")
+        return _driver(case, "install")
     if not any(map(vendors.is_gpu_library, wanted)):
         return Remedy(
             f"Install the system package that provides {listed(wanted)}, in a recent version."
@@ -264,8 +260,8 @@ def install_missing(case: Case, subject: Subject, libraries: Sequence[Library]) 
             return tools.pypi(
                 case,
                 framework,
-                f"Install {listed(wheels)}, then check again: the folder may still have to go on "
-                "the path.",
+                f"Install {listed(wheels)}, then check again, since the kernel may still need to "
+                "be told the libraries' folder.",
                 [_pinned(wheel, cudnn, needs) for wheel in wheels],
             )
         only_cudnn = all(names.family(name) == "libcudnn" for name in wanted)
@@ -273,7 +269,8 @@ def install_missing(case: Case, subject: Subject, libraries: Sequence[Library]) 
             return tools.pypi(
                 case,
                 framework,
-                "Install cuDNN, then check again: its folder may still have to go on the path.",
+                "Install cuDNN, then check again, since the kernel may still need to be told "
+                "cuDNN's folder.",
                 [_pinned(wheels[0], cudnn, needs)],
             )
         toolkit = "cudatoolkit" if numbers(cuda) < (12,) else "cuda-libraries"
@@ -283,7 +280,8 @@ def install_missing(case: Case, subject: Subject, libraries: Sequence[Library]) 
             framework,
             f"Install CUDA {cuda}{' and its cuDNN' if cudnn else ''}, which can sit beside other "
             f"versions, or move to a release of {framework['title']} that suits the installed "
-            "ones. Then check again, since its folder may have to go on the path. With conda:",
+            "ones. Then check again, since the kernel may still need to be told CUDA's folder. "
+            "This command installs CUDA with conda:",
             specs,
         )
     return install_again(case, subject, libraries)
@@ -360,7 +358,7 @@ def install_again(case: Case, subject: Subject, libraries: Sequence[Library]) ->
         return _toolkit(case, subject, libraries)
     framework, is_the_driver = subject.framework, not (subject.framework or subject.is_program)
     if is_the_driver or any(item["name"] in case.vendor.driver_libraries for item in libraries):
-        return _driver(case, "reinstalls")
+        return _driver(case, "reinstall")
     if framework and (by_its_tool := _with_its_tool(case, subject, framework, libraries)):
         return by_its_tool
     paths = listed(library["path"] or library["name"] for library in libraries)
@@ -378,16 +376,16 @@ def _with_its_tool(
         return tools.conda(
             case,
             framework,
-            "Install them into the environment again, then restart the kernel:",
+            "Install those libraries into the environment again, then restart the kernel:",
             [*specs, f"cuda-version={cuda[0]}"],
             again=True,
         )
     text = "Put back the versions that the framework asks for, then restart the kernel:"
     if absent := _listed_wheels(framework, [item for item in libraries if not item["path"]]):
         text = (
-            f"{listed(absent)} {agree(absent, 'is', 'are')} listed as installed, but in "
-            "another version, or without the files, as after removing a twin for another "
-            "CUDA. " + text
+            f"{listed(absent)} {agree(absent, 'is', 'are')} listed as installed, but "
+            "the files are gone or are of another version. Removing the same package for another "
+            "CUDA version does that. " + text
         )
     wheels = _wheels_for(framework, libraries)
     return put_back(case, subject, framework, text, wheels) if wheels else None

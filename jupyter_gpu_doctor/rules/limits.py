@@ -114,20 +114,24 @@ def driver_hang(case: Case) -> Iterator[Finding]:
         fix = advice.fix(case, cure.changes, proven=False)
         yield Finding(title, evidence, origin=origin, cure=cure, fix=fix)
         return
+    allowed = case.options.deep_seconds if "deep" in case.kernel else case.options.seconds
+    again = f"Check again with --timeout {max(60, 4 * allowed):.0f}."
+    if not case.vendor.driver:  # its packages were imported and asked
+        evidence.append("A large package can take this long to import, which is no fault.")
+        yield Finding(title, evidence, origin=origin, fix=Remedy(again))
+        return
     commands = [Command.DRIVER_LOGS(vendor=case.vendor.name)]
     if any(failure["step"]["action"] == Action.CALL_DRIVER for failure in hung):
         evidence.append("An idle driver can be this slow to wake, so this alone proves no fault.")
     else:
         evidence.append("A slow or dead network mount can cause this.")
         commands.insert(0, Command.NETWORK_DRIVES() if ON_WINDOWS else Command.NETWORK_MOUNTS())
-    allowed = case.options.deep_seconds if "deep" in case.kernel else case.options.seconds
     yield Finding(
         title,
         evidence,
         origin=origin,
         fix=by_admin(
-            f"Check again with --timeout {max(60, 4 * allowed):.0f}. If the check still hangs, "
-            "show an admin what these commands print:",
+            f"{again} If the check still hangs, show an admin what these commands print:",
             commands,
         ),
     )
@@ -164,7 +168,7 @@ def unsupported_platform(case: Case) -> Iterator[Finding]:
                 f"{subject.title} is built for {subject.framework['detail']}, which is not checked",
                 severity="note",
                 fix=Remedy(f"To check this package, check again with --framework {subject.name}.")
-                if "made_for" in subject.framework
+                if assess.can_be_checked_apart(case.kernel, subject.framework)
                 else Remedy("Ask the package itself whether it finds the GPU."),
             )
 

@@ -30,9 +30,11 @@ def build_for_another_maker(case: Case) -> Iterator[Finding]:
             *_hardware(case, theirs.name),
             *why_it_counts(case, subject),
         ]
-        opening = f"Replace it by the {here.api} build"
+        opening = f"Replace {framework['title']} with its {here.api} build"
         if subject not in case.deciding:
-            opening = f"If it should use the GPU too, replace it by the {here.api} build"
+            opening = (
+                f"If {framework['title']} should use the GPU too, install its {here.api} build"
+            )
         fix = installers.replace_build(case, subject, opening) or installers.no_build(case, subject)
         title = f"{subject.title} is built for {theirs.label}, and the GPU here is {here.maker}'s"
         yield Finding(title, evidence, symptoms, severity="note", fix=fix)
@@ -44,10 +46,12 @@ def _hardware(case: Case, other: str) -> list[str]:
     gpus = gpus_of(side["monitor"]) or gpus_of(side["compute"])
     said = [f"This machine has {phrases.gpu_names(gpus)}."] if gpus else []
     if own and not gpus:
-        said.append(f"The PCI bus has {case.vendor.maker}'s GPU at {listed(own, 3)}.")
+        said.append(f"This machine has an {case.vendor.maker} GPU (PCI address {listed(own, 3)}).")
     if assess.cards_of(side, other):
         maker = vendors.named(other).maker
-        said.append(f"It also has graphics by {maker}, of a kind that the usual builds cannot use.")
+        said.append(
+            f"The machine's {maker} graphics are of a kind that the usual builds cannot use."
+        )
     return said
 
 
@@ -60,15 +64,16 @@ def code_for_another_maker(case: Case) -> Iterator[Finding]:
         place = named.get("cuda") or named.get("torch.cuda")
         if not (place and subject.gpus) or vendor.device in named:
             continue
-        said = f"Line {place['line']} of cell {place['cell']} asks for it."
+        said = f"Line {place['line']} of cell {place['cell']} asks for CUDA."
         yield Finding(
             f'the code asks for "cuda", and the GPU here is "{vendor.device}"',
             [said, f"{subject.title} can use {vendor.maker}'s GPU, but never as a CUDA device."],
             obstacle(subject, Kind.WRONG_DEVICE),
             severity="note",
             fix=Remedy(
-                f'Write "{vendor.device}" where the code has "cuda", .to("{vendor.device}") for '
-                f".cuda(), and torch.{vendor.device_test}() for torch.cuda.is_available()."
+                f'In your code, replace "cuda" with "{vendor.device}". Also replace .cuda() with '
+                f'.to("{vendor.device}"), and torch.cuda.is_available() with '
+                f"torch.{vendor.device_test}()."
             ),
         )
 
@@ -80,7 +85,21 @@ def asked_in_vain(case: Case) -> Iterator[Subject]:
 
 def its_answer(subject: Subject) -> str:
     error = subject.compute and subject.compute["error"]
-    return f"Asked in a new process, it {f'says: {error}' if error else 'lists no GPU.'}"
+    return f"In a new process, {subject.title} {f'failed: {error}' if error else 'listed no GPU.'}"
+
+
+def failed_when_asked(case: Case, subject: Subject) -> Finding | None:
+    """It raised an error or died, which says nothing about the GPU or its driver."""
+    if not (subject.framework and subject.compute and subject.compute["error"]):
+        return None
+    opening = f"Unless the error names another cause, install {subject.framework['title']} again"
+    fix = installers.replace_build(case, subject, opening)
+    return Finding(
+        f"{subject.title} fails when it is asked for {case.vendor.maker}'s GPU",
+        [its_answer(subject)],
+        frozenset({NO_GPU_LISTED}),
+        fix=fix or Remedy(f"{opening}, then restart the kernel."),
+    )
 
 
 def cured_by_variables(case: Case, subject: Subject) -> Finding | None:

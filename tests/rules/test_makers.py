@@ -1,11 +1,12 @@
 """Any card with any build, and Intel's GPUs, which are checked by asking."""
 
 import pytest
-from support import layouts, libraries, makers
+from support import layouts, libraries, makers, wine
 from support.hosts import cause, commands
 from support.kernels import assert_no_alarm, codes, errors, said
 from support.libraries import write
 from support.machine import on_machine
+from support.windows_faults import add_card, assert_speaks_of_windows
 
 ARC, UHD = ("0x8086", "0x56a0", "i915"), ("0x8086", "0x3e9b", "i915")
 RAPHAEL = ("0x1002", makers.RAPHAEL, "amdgpu")
@@ -14,6 +15,7 @@ XPU = """import os, types
 count = lambda: int(os.getenv("ZE_AFFINITY_MASK", "0") == "0")
 name = lambda index: "Arc A770"
 xpu = types.SimpleNamespace(device_count=count, is_available=count, get_device_name=name)
+cuda = types.SimpleNamespace(is_available=lambda: False)
 """
 
 
@@ -93,7 +95,9 @@ def test_intels_gpu_is_asked_for_on_both_sides(machine):
     machine.env["ZE_AFFINITY_MASK"] = "3"
     assert "only ZE_AFFINITY_MASK unset" in cause(machine.check(), "devices-masked")["proof"]
     xpu_torch(site, "import ctypes; ctypes.CDLL('libsycl.so.8')")
-    assert "libsycl.so.8" in said(cause(machine.check(), "unexplained"))
+    finding = cause(machine.check(), "unexplained")
+    assert "libsycl.so.8" in said(finding)
+    assert "driver" not in finding["fix"]["text"]
 
 
 @on_machine
@@ -118,4 +122,24 @@ def test_a_package_that_dies_when_asked_and_one_that_a_sweep_does_not_ask(machin
 
     assert "asking PyTorch" in machine.as_user(sweep)
     assert not (machine.home / "asked").exists()
-    assert "status -6" in said(cause(machine.check(), "unexplained"))
+    assert "crashed" in said(cause(machine.check(), "unexplained"))
+
+
+@pytest.mark.full
+@pytest.mark.system
+def test_on_windows_intels_build_is_asked_and_amds_is_not_judged(windows):
+    def check(**env):
+        report = windows.check("--python", wine.PYTHON, env=env)
+        assert_speaks_of_windows(report)
+        return report
+
+    add_card(windows, "8086", "Intel(R) Arc(TM) A770 Graphics", "igfxn")
+    xpu_torch(windows.site)
+    assert "Arc A770" in check()["summary"]
+    assert errors(check(ZE_AFFINITY_MASK="3")) == ["devices-masked"]
+    xpu_torch(windows.site, XPU.replace('== "0"', "is None"))
+    assert "graphics driver" in cause(check(), "unexplained")["fix"]["text"]
+    makers.torch_version(windows.site, "2.9.0+rocm7.1", hip="7.1.52802")
+    report = check()
+    assert (report["verdict"], codes(report)) == ("unknown", ["unsupported-platform"])
+    assert "--framework" not in said(report["findings"])

@@ -1,17 +1,22 @@
 """Other makers' cards for a private machine, a simulated HIP, and the layouts of their builds."""
 
 import os
+import re
 import struct
 import subprocess
+import zlib
 from pathlib import Path
+
+from jupyter_gpu_doctor.probe.loaders.system import gpu_needs
 
 from . import layouts, libraries, wheels
 from .libraries import write
 from .machine import device, tmpfs
 
 HIP = "libamdhip64.so.6"
-RADEON, RADEON_6700, RAPHAEL, MI300 = "0x744c", "0x73df", "0x164e", "0x74a1"
-_TARGETS = {RADEON: 110000, RADEON_6700: 100301, RAPHAEL: 100306, MI300: 90402}
+RADEON, RADEON_6700, MI300 = "0x744c", "0x73df", "0x74a1"
+RAPHAEL, RENOIR = "0x164e", "0x1636"  # integrated graphics
+_TARGETS = {RADEON: 110000, RADEON_6700: 100301, RAPHAEL: 100306, RENOIR: 90012, MI300: 90402}
 _TOPOLOGY = Path("/sys/class/kfd/kfd/topology/nodes")
 _SIMULATED = Path(__file__).with_name("simulated_hip.c")
 
@@ -42,6 +47,34 @@ def amd_gpus(*models):
 def hip(folder, soname=HIP):
     libraries.library(folder, soname, source=_SIMULATED.read_text())
     return Path(folder)
+
+
+def stand_ins(folder, users):
+    """ROCm as these real files link it: the simulated HIP, and every other call doing nothing."""
+    found = {}  # for each library, its symbols by their versions
+    for user in users:
+        for soname in gpu_needs(str(user)):
+            versions = found.setdefault(soname, {})
+            for name, version in wheels.imports(user, soname).items():
+                versions.setdefault(version, set()).add(name)
+    plain = {name for user in users for name in _unversioned(user)}
+    simulated = _SIMULATED.read_text()
+    for soname, versions in found.items():
+        is_hip = soname.startswith("libamdhip64")
+        wanted = sorted(set().union(*versions.values(), plain if is_hip else ()))
+        own = [name for name in wanted if not (is_hip and f"{name}(" in simulated)]
+        source = simulated * is_hip + "".join(f"int {it}(void) {{ return 0; }}\n" for it in own)
+        script = "".join(f"{tag} {{ {'; '.join(sorted(it))}; }};" for tag, it in versions.items())
+        file = write(Path(folder, f"{zlib.crc32(script.encode())}.map"), script)
+        flags = [f"-Wl,--version-script={file}"] if script else []
+        libraries.library(folder, soname, source=source, flags=flags)
+    return Path(folder)
+
+
+def _unversioned(path):
+    """ROCm's libraries for mathematics have no symbol versions."""
+    listed = subprocess.check_output(["nm", "-Du", path], text=True)
+    return re.findall(r"(?m) U ((?:hip|roc|miopen|nccl|amdsmi)\w+)$", listed)
 
 
 def site_of(machine):

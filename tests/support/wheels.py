@@ -23,6 +23,8 @@ RECIPES = {
     "jax-0.12": ("3.12", ["jax[cuda13-local]==0.12.1", *KERNEL]),
     "cupy-12": ("3.11", ["cupy-cuda11x==12.3.0"]),
     "cupy-14": ("3.12", ["cupy-cuda13x==14.2.0"]),
+    "cupy-rocm": ("3.12", ["cupy-rocm-7-0==14.2.0"]),
+    "jax-rocm": ("3.12", ["jax[rocm7-local]==0.12.0"]),
     "numba-0.68": ("3.12", ["numba==0.68.1", *KERNEL]),
     "numba-cuda-0.30": ("3.12", ["numba==0.68.1", "numba-cuda==0.30.4", "cuda-bindings==13.*"]),
     "onnxruntime-1.32": ("3.12", ["onnxruntime-gpu==1.32.0"]),
@@ -84,34 +86,38 @@ def environment(name):
     return Environment(once(name, make))
 
 
-def unpacked(*requirements):
+def unpacked(*requirements, platform=None):
     """A folder for sys.path with these alone, for Python 3.12, and none of their dependencies."""
 
     def make(folder):
         pip = [sys.executable, "-m", "pip", "install", "-q", "--no-cache-dir", "--no-compile"]
         flags = ["--no-deps", "--only-binary=:all:", "--python-version=3.12", "--target"]
         flags = ["--ignore-requires-python", *flags, folder / "site-packages"]
+        flags += ["--platform", platform] if platform else []
         subprocess.run([*pip, *flags, *requirements], check=True)
 
-    return once(requirements[0].replace("==", "-") + "-alone", make) / "site-packages"
+    name = f"{requirements[0].replace('==', '-')}-{platform or 'alone'}"
+    return once(name, make) / "site-packages"
 
 
-def _imports(path, soname):
-    """The symbols that this file takes from that library, which NVIDIA versions by its soname."""
+def imports(path, soname):
+    """The symbols that this file takes from that library, with their versions, if they have any."""
     with open(path, "rb") as file:
         elf = ELFFile(file)
         needs, symbols = (elf.get_section_by_name(n) for n in (".gnu.version_r", ".dynsym"))
         indices = {
-            entry["vna_other"]
+            entry["vna_other"]: entry.name
             for library, entries in (needs.iter_versions() if needs else ())
             for entry in entries
             if library.name == soname
         }
         if not indices:
-            return set()
+            return {}
         versions = memoryview(elf.get_section_by_name(".gnu.version").data()).cast("H")
         return {
-            symbols.get_symbol(at).name for at, index in enumerate(versions) if index in indices
+            symbols.get_symbol(at).name: indices[index]
+            for at, index in enumerate(versions)
+            if index in indices
         }
 
 
@@ -122,7 +128,7 @@ def stand_ins(folder, sonames, users, runtime=0):
     tables of the driver.
     """
     for soname in sonames:
-        wanted = sorted(set().union(*(_imports(user, soname) for user in users)))
+        wanted = sorted(set().union(*(imports(user, soname) for user in users)))
         source = "".join(
             f"__attribute__((weak)) int {name}(void) {{ return 0; }}\n" for name in wanted
         )

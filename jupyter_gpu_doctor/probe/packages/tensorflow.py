@@ -29,7 +29,8 @@ from .package import (
 )
 
 _PACKAGES = r"(intel-)?(tensorflow|tf-nightly)(-(gpu|cpu|cpu-aws|rocm|intel|macos|aarch64))?"
-_PLUGINS = {"tensorflow-metal": "apple", "intel-extension-for-tensorflow": "intel"}
+METAL, METAL_IS_FOR = "tensorflow-metal", (2, 18)  # the plugin for Macs, and its last TensorFlow
+_PLUGINS = {METAL: "apple", "intel-extension-for-tensorflow": "intel"}
 _CONFIG_HEADERS = (
     "include/external/local_config_cuda/cuda/cuda/cuda_config.h",
     "include/third_party/gpus/cuda/cuda_config.h",
@@ -318,12 +319,12 @@ PACKAGE = Package(
             "ROCm, or use AMD's container rocm/tensorflow. PyPI's copy is for an old ROCm.",
         ),
         "apple": Recipe(
-            "tensorflow==2.18.*",
+            "tensorflow=={}.{}.*".format(*METAL_IS_FOR),
             None,
-            remark="Its GPU support on a Mac is the plugin tensorflow-metal, which is made for "
-            "TensorFlow up to 2.18.",
-            beside=["tensorflow-metal"],
+            remark="The newest {} is made for TensorFlow {}.{}.".format(METAL, *METAL_IS_FOR),
+            beside=[METAL],
             pythons=((3, 9), (3, 12)),
+            hosts=["arm64"],
         ),
     },
     variables=["XLA_FLAGS"],

@@ -39,7 +39,7 @@ def listing(title: str, counting: str, search_path: Sequence[str], unnamed: str)
     command = [sys.executable, "-c", _CHILD, json.dumps(search_path), counting]
     done = subprocess.run(command, stdout=subprocess.PIPE, check=False)
     _, answered, text = done.stdout.decode(errors="replace").rpartition(_MARK)
-    ended = json.dumps([0, [], f"its process ended with status {done.returncode}"])
+    ended = json.dumps([0, [], "the process crashed or exited before it gave an answer"])
     count, names, error = json.loads(text.partition("\n")[0] if answered else ended)
     names += [unnamed] * (min(count, _MOST_GPUS) - len(names))
     gpus: list[Gpu] = [

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 def run(request: ObserveRequest) -> None:
     version = "{}.{}.{}".format(*sys.version_info)
     interpreter = {"executable": sys.executable, "version": version, "prefix": sys.prefix}
-    if sys.platform == "linux":
+    if sys.platform != "win32":
         interpreter["machine"] = os.uname().machine
     workers.fact({**interpreter, "path": request["path"]}, "interpreter")
     workers.fact(sys.platform, "platform")

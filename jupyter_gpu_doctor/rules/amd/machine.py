@@ -18,7 +18,8 @@ from .. import device_nodes, rule
 
 _MODULE = "amdgpu"
 _FOR_A_GUEST = ("vfio-pci", "pci-stub")
-_ANEW = "Start a new container with the devices; restarting this one keeps its options."
+_NEEDS = f"ROCm reaches a GPU through the device files /dev/{KFD} and /dev/dri/renderD*."
+_ANEW = "Start a new container with the GPU's devices. Restarting this one will not add them."
 _CONTAINERS = {
     "Docker": Remedy(_ANEW, [Command.DOCKER_AMD_GPUS]),
     "Podman": Remedy(_ANEW, [Command.PODMAN_AMD_GPUS]),
@@ -34,8 +35,8 @@ _SPAWNERS = {
     "DockerSpawner": Command.DOCKER_SPAWNER_AMD_GPUS,
 }
 _OPEN_TO_RENDER = by_admin(
-    "An admin adds you to the group render, puts this in a file under /etc/udev/rules.d, "
-    "and reboots:",
+    "Ask an admin to add you to the group render, to put this line in a file under "
+    "/etc/udev/rules.d, and to reboot:",
     [Command.NODES_FOR_RENDER],
 )
 
@@ -57,7 +58,7 @@ def _answers(case: Case) -> list[str]:
 
 def _absent(host: Host) -> list[str]:
     present = [node["name"] for node in host["nodes"]]
-    renders = [] if any(map(vendors.is_card_node, present)) else ["render node in /dev/dri"]
+    renders = [] if any(map(vendors.is_card_node, present)) else ["/dev/dri/renderD*"]
     return ([] if KFD in present else [f"/dev/{KFD}"]) + renders
 
 
@@ -80,11 +81,11 @@ def job_without_gpu(case: Case) -> Iterator[Finding]:
         return
     signs = []
     if _has_no_card(case, host):
-        signs.append("The node that it runs on has no AMD GPU.")
+        signs.append("The job runs on a node that has no AMD GPU.")
     elif device_nodes.despite_the_mode(host):
-        signs.append("The job may not open the GPUs' device nodes.")
+        signs.append("The job is not allowed to open the GPUs' device files.")
     if target.job_has_gpus is False:
-        signs.append("None of its variables shows a grant of a GPU.")
+        signs.append("None of the job's variables shows that it was given a GPU.")
     if signs:
         title, fix = (
             f"this {target.scheduler} job was granted no GPU",
@@ -104,7 +105,7 @@ def container_without_gpu(case: Case) -> Iterator[Finding]:
     fix = _CONTAINERS.get(kind) or Remedy(f"Start the {what} with /dev/{KFD} and /dev/dri.")
     if line := _SPAWNERS.get(launchers.spawner_of(target) or ""):
         fix = launchers.gpu_on_a_hub(target, [line])
-    evidence = [f"It has no {' and no '.join(_absent(host))}. ROCm needs both.", *_answers(case)]
+    evidence = [f"The {what} has no {' and no '.join(_absent(host))}.", _NEEDS, *_answers(case)]
     yield Finding(f"this {kind} {what} was given no GPU", evidence, _consequences(case), fix=fix)
 
 
@@ -113,11 +114,12 @@ def no_gpu_hardware(case: Case) -> Iterator[Finding]:
     host = _without_gpu(case)
     if not host or not _has_no_card(case, host):
         return
-    evidence = [f"The PCI bus has no AMD card that ROCm can use, and there is no /dev/{KFD}."]
+    evidence = ["Linux lists no AMD card of a kind that ROCm can use."]
     if host["cards"]:
-        evidence.append("It has older or integrated graphics by AMD.")
+        evidence.append("The machine has only older or integrated graphics by AMD.")
     fix = Remedy(
-        "Run Jupyter on a machine that has one. This shows where it runs:", [Command.HOSTNAME]
+        "Run Jupyter on a machine that has an AMD GPU. This command shows where it runs now:",
+        [Command.HOSTNAME],
     )
     yield Finding("this machine has no AMD GPU for ROCm", evidence, case.symptoms, fix=fix)
 
@@ -127,29 +129,30 @@ def driver_not_loaded(case: Case) -> Iterator[Finding]:
     host = _without_gpu(case)
     if not host or not (cards := host["cards"]) or host["adapters"] or not _absent(host):
         return
-    evidence = [f"The PCI bus has {count(len(cards), 'AMD card')}, and there is no /dev/{KFD}."]
+    lacking = " and no ".join(_absent(host))
+    evidence = [f"The machine has {count(len(cards), 'AMD card')}, but no {lacking}.", _NEEDS]
     owners = {card["driver"] for card in cards if card["driver"]}
     fix = by_admin(
-        "An admin loads it. The second command says why it fails, such as for want of firmware:",
+        "Ask an admin to load the driver. If that fails, the second command shows why:",
         [Command.LOAD_AMDGPU],
     )
-    title = f"AMD's driver, {_MODULE}, drives no card"
+    title = f"AMD's driver, {_MODULE}, is not running this machine's card"
     if _MODULE in owners:
         if _absent(host) != [f"/dev/{KFD}"]:
             return
-        title = f"{_MODULE} runs without its part for computing, so /dev/{KFD} is missing"
+        title = f"AMD's driver runs without its part for computing, so /dev/{KFD} is missing"
         fix = by_admin(
-            "An admin installs a Linux kernel with CONFIG_HSA_AMD, or AMD's amdgpu-dkms, and "
-            "reboots. This shows what the driver has said:",
+            "Ask an admin to install AMD's package amdgpu-dkms, or a Linux kernel built with "
+            "CONFIG_HSA_AMD, and to reboot. These commands show the driver's messages:",
             [Command.DRIVER_LOGS(vendor=case.vendor.name)],
         )
     elif guests := owners.intersection(_FOR_A_GUEST):
         evidence.append(
-            f"It is bound to {listed(guests)}, which reserves it for a virtual machine."
+            f"The card is reserved for a virtual machine, by the driver {listed(guests)}."
         )
         fix = by_admin("Run Jupyter in that virtual machine, or have the admin release the card.")
     if case.target.container:
-        fix = fix.after("This is for the container's host.")
+        fix = fix.after("Do this on the machine that runs the container, not inside the container.")
     yield Finding(title, evidence + _answers(case), _consequences(case), fix=fix)
 
 
@@ -157,10 +160,10 @@ def driver_not_loaded(case: Case) -> Iterator[Finding]:
 def devices_hidden(case: Case) -> Iterator[Finding]:
     host = _without_gpu(case)
     if host and _absent(host) and (host["cards"] or host["adapters"]) and _is_driven(host):
-        said = f"{_MODULE} drives a GPU, and the kernel has no {' and no '.join(_absent(host))}."
+        said = f"AMD's driver has a GPU, but the kernel sees no {' and no '.join(_absent(host))}."
         yield Finding(
-            "the GPUs' device nodes are hidden from the kernel",
-            [said, *_answers(case)],
+            "the GPU's device files are hidden from the kernel",
+            [said, _NEEDS, *_answers(case)],
             _consequences(case),
             fix=launchers.show_devices(case.target),
         )
@@ -193,15 +196,15 @@ def device_access_revoked(case: Case) -> Iterator[Finding]:
     if not host or not (refused := device_nodes.despite_the_mode(host)):
         return
     evidence = [
-        f"Opening {device_nodes.paths(refused)} fails, although the mode allows it.",
-        "A cgroup's list of devices does that, and so can SELinux or AppArmor.",
+        f"Opening {device_nodes.paths(refused)} fails, although the file's permissions allow it.",
+        "A container, a scheduler or a service can forbid devices, and so can SELinux or AppArmor.",
     ]
     fix = _CONTAINERS.get(target.container or "")
     if target.scheduler:
-        fix = by_admin(f"{target.scheduler} does not open the job's GPUs to it. Tell the admin.")
+        fix = by_admin(f"Tell the admin that {target.scheduler} keeps this job from its own GPUs.")
     fix = fix or launchers.allow_devices(target, [node["name"] for node in host["nodes"]])
     fix = fix or by_admin(
-        "Show the admin this report, and what these print:", [Command.RENDER_NODES]
+        "Show the admin this report, and the output of these commands:", [Command.RENDER_NODES]
     )
-    title = "the system refuses the kernel its GPUs"
+    title = "the system does not let the kernel open the GPU"
     yield Finding(title, evidence + _answers(case), _consequences(case), fix=fix)

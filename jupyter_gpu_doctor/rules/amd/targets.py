@@ -42,7 +42,8 @@ def gpu_architecture_unsupported(case: Case) -> Iterator[Finding]:
             yield finding
         elif symptoms and subject.framework:
             title = f"{subject.title} has no code for {_cards(subject.gpus)}"
-            other = installers.replace_build(case, subject, "The newest build covers more cards")
+            opening = "Install the newest ROCm build, which may have code for this card"
+            other = installers.replace_build(case, subject, opening)
             fix = other or Remedy(f"Install a build of {subject.framework['title']} for this card.")
             yield Finding(title, [*_covered(subject.framework), *said], symptoms, fix=fix)
 
@@ -65,16 +66,16 @@ def _by_the_override(
     if subject.gpus:
         evidence.insert(0, f"The card is {_cards(subject.gpus)}.")
     if ours is None:
-        title = f"{subject.title} needs {OVERRIDE} for this card, and only the shell has it"
+        title = f"{subject.title} needs {OVERRIDE} for this card, and the kernel lacks that setting"
         origin = origins.in_shell(case, OVERRIDE, theirs or "", "sets it, for your shell only")
-        evidence.append(f"With {OVERRIDE}={theirs}, ROCm takes it for a card that it supports.")
+        evidence.append(f"With {OVERRIDE}={theirs}, ROCm treats the card as a supported model.")
     else:
         title = f"{OVERRIDE}='{ours}' keeps {subject.title} from the GPU"
         origin = origins.in_kernel(case, OVERRIDE, ours, "sets it")
         if is_malformed:
-            evidence.append("ROCm takes only three numbers with dots, and else does not start.")
+            evidence.append("ROCm does not start unless the value is three numbers with dots.")
         elif is_in_vain:
-            evidence.append("It has the card pass for one of another generation.")
+            evidence.append("The value makes ROCm treat the card as a model of another generation.")
     fix = advice.for_cure(case, cure, [Change.to(OVERRIDE, theirs if works_there else None)])
     evidence += advice.unproven(case)
     return Finding(
@@ -84,7 +85,7 @@ def _by_the_override(
 
 def _covered(framework: Framework | None) -> list[str]:
     built = framework["architectures"] if framework else None
-    return [f"The build has code for {listed(built)}."] if built else []
+    return [f"The build has code only for these kinds of GPU: {listed(built)}."] if built else []
 
 
 @rule(Code.GPU_ARCHITECTURE_UNSUPPORTED)
@@ -100,7 +101,7 @@ def some_without_code(case: Case) -> Iterator[Finding]:
             choice = [Change("set", HIP_MASK, ",".join(others))]
             yield Finding(
                 f"{subject.title} has no code for {_cards(lacking)}",
-                [*_covered(framework), f"It can use GPU {listed(others)}."],
+                [*_covered(framework), f"The build can use GPU {listed(others)}."],
                 fix=advice.for_cure(case, None, choice)
                 if is_free
                 else Remedy(f"Have your code use GPU {others[0]}."),
@@ -117,7 +118,10 @@ def override_in_the_shell_alone(case: Case) -> Iterator[Finding]:
     if is_in_doubt and disguised and theirs and ours is None:
         yield Finding(
             f"your shell has {OVERRIDE}={theirs}, and the kernel does not",
-            [f"The card is {_cards(disguised)}. If it needs that, real work will fail here."],
+            [
+                f"The card is {_cards(disguised)}.",
+                "If the card needs that setting, work on the GPU will fail in the kernel.",
+            ],
             rows=[masks.variable_row(case, OVERRIDE)],
             origin=origins.in_shell(case, OVERRIDE, theirs, "sets it, for your shell only"),
             fix=advice.for_cure(case, None, [Change("set", OVERRIDE, theirs)]),

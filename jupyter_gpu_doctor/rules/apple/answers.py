@@ -1,4 +1,4 @@
-"""On a Mac: an Intel Python, too old a macOS, and a package that finds no GPU."""
+"""On a Mac: an Intel Python, too old a macOS, a missing plugin, and a package that finds no GPU."""
 
 from collections.abc import Iterator
 
@@ -8,9 +8,10 @@ from ...model.codes import Code
 from ...model.remedy import Remedy
 from ...model.report import Finding
 from ...probe.loaders.names import numbers
-from ...remedies import installers
+from ...probe.packages.tensorflow import METAL, METAL_IS_FOR
+from ...remedies import installers, tools
 from .. import makers, rule
-from ..packages import installed, obstacle
+from ..packages import installed, obstacle, why_it_counts
 
 _NO_GPU = frozenset({NO_GPU_LISTED})
 
@@ -26,13 +27,31 @@ def python_under_rosetta(case: Case) -> Iterator[Finding]:
             "the kernel's Python is for Intel Macs, and runs under Rosetta",
             [
                 f"{interpreter['executable']} is an x86_64 program on Apple silicon.",
-                "pip and conda give it the packages for Intel Macs, not those for Apple's GPU.",
+                "For such a Python, pip and conda install the packages that are for Intel Macs.",
             ],
             symptoms,
             fix=Remedy(
-                "Install an arm64 Python, from a terminal that does not itself open with Rosetta. "
-                "Make a new environment with it, and install your packages and a kernel there."
+                "Install a Python for Apple silicon (arm64), from a terminal that is not set to "
+                "open using Rosetta. Make a new environment with that Python, and install your "
+                "packages and ipykernel there."
             ),
+        )
+
+
+@rule(Code.PACKAGE_MISSING)
+def tensorflow_without_metal(case: Case) -> Iterator[Finding]:
+    for subject, framework in installed(case):
+        if subject.name != "tensorflow" or not (symptoms := obstacle(subject, Kind.CPU_BUILD)):
+            continue
+        fix = installers.replace_build(case, subject, "Install the two together")
+        if fix and fix.commands and numbers(framework["version"] or "")[:2] == METAL_IS_FOR:
+            fix = tools.pypi(case, framework, f"Install {METAL}, then restart the kernel:", [METAL])
+        yield Finding(
+            f"{subject.title} needs the package {METAL} for the GPU, and that is not installed",
+            why_it_counts(case, subject),
+            symptoms,
+            severity="note",
+            fix=fix or installers.no_build(case, subject),
         )
 
 
@@ -54,10 +73,14 @@ def macos_too_old(case: Case) -> Iterator[Finding]:
 @rule(Code.UNEXPLAINED)
 def finds_no_gpu(case: Case) -> Iterator[Finding]:
     for subject in makers.asked_in_vain(case):
-        again = installers.replace_build(case, subject, "Install a pair that goes together")
+        again = installers.replace_build(case, subject, "Install releases that work together")
         fix = again or Remedy(
             f"Install the newest {subject.framework and subject.framework['title']} for this "
-            "Mac, then restart the kernel. A virtual machine or a container may have no GPU."
+            "Mac, then restart the kernel. In a virtual machine, macOS may offer no GPU at all."
         )
         title, evidence = f"{subject.title} finds no GPU on this Mac", [makers.its_answer(subject)]
-        yield makers.cured_by_variables(case, subject) or Finding(title, evidence, _NO_GPU, fix=fix)
+        yield (
+            makers.cured_by_variables(case, subject)
+            or makers.failed_when_asked(case, subject)
+            or Finding(title, evidence, _NO_GPU, fix=fix)
+        )

@@ -11,9 +11,13 @@ from ...model.report import Finding
 from .. import makers, rule
 
 _DRIVER = by_admin(
-    "An admin installs Intel's GPU driver with its Level Zero runtime, and adds you to the group "
-    "that owns the render nodes. These show both:",
-    [Command.RENDER_NODES],
+    "Ask an admin to install Intel's GPU driver with its Level Zero runtime, and to add you to the "
+    "group that owns /dev/dri/renderD*. These commands show that group, and your own groups:",
+    [Command.DRI_NODES],
+)
+_ON_WINDOWS = Remedy(
+    "If this computer has an Intel Arc GPU, install Intel's newest graphics driver, then restart "
+    "the kernel. If it has another maker's GPU, install the package's build for that GPU."
 )
 
 
@@ -22,10 +26,13 @@ def finds_no_gpu(case: Case) -> Iterator[Finding]:
     symptoms, cards = frozenset({NO_GPU_LISTED}), assess.cards_of(case.kernel, case.vendor.name)
     for subject in makers.asked_in_vain(case):
         evidence, fix = [makers.its_answer(subject)], _DRIVER
-        if not any(card["computes"] for card in cards):
-            evidence.append("The PCI bus shows none of Intel's Arc, Flex or Max GPUs.")
-            fix = Remedy("Run Jupyter on a machine that has one, or install a build for the CPU.")
-        title = f"{subject.title} finds no Intel GPU"
-        yield makers.cured_by_variables(case, subject) or Finding(
-            title, evidence, symptoms, fix=fix
+        if case.kernel["platform"] == "win32":
+            fix = _ON_WINDOWS
+        elif not any(card["computes"] for card in cards):
+            evidence.append("Linux lists none of Intel's Arc, Flex or Max GPUs on this machine.")
+            fix = Remedy("Run Jupyter on a machine that has such a GPU.")
+        yield (
+            makers.cured_by_variables(case, subject)
+            or makers.failed_when_asked(case, subject)
+            or Finding(f"{subject.title} finds no Intel GPU", evidence, symptoms, fix=fix)
         )

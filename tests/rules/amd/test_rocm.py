@@ -256,3 +256,19 @@ def test_the_machine_is_judged_even_where_the_build_cannot_be(machine):
     assert machine.check()["verdict"] == "unknown"
     machine.env["ROCR_VISIBLE_DEVICES"] = "3"
     assert errors(machine.check()) == ["devices-masked"]
+
+
+@on_machine
+def test_pytorch_refuses_a_mask_that_hip_would_forgive(machine):
+    with_torch(machine, RADEON, RADEON)
+    for_both(machine, ROCR_VISIBLE_DEVICES="1", HIP_VISIBLE_DEVICES="0,1")
+    report = machine.check()
+    assert alarms(report) == ["devices-masked"]
+    assert "unset HIP_VISIBLE_DEVICES" in commands(report["findings"][0])
+
+
+def test_an_image_is_judged_by_all_three_masks(box):
+    makers.rocm_torch(box.use_site())
+    assert_no_alarm(box.check("--image"))
+    box.env["ROCR_VISIBLE_DEVICES"] = ""
+    assert errors(box.check("--image")) == ["devices-masked"]

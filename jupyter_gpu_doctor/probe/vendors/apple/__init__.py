@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from typing import TYPE_CHECKING
 
@@ -17,7 +18,7 @@ _DISGUISED = "10.16"  # what any later macOS tells a program that was built for 
 def describe() -> Mac:
     import platform
 
-    version, system = platform.mac_ver()[0], platform.uname()
+    version, system = platform.mac_ver()[0], os.uname()
     return {
         "version": version if version not in ("", _DISGUISED) else None,
         # Rosetta changes the processor's name, and leaves the name of the kernel's build.
