@@ -12,7 +12,7 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 INSTALLED = "share/jupyter/labextensions/jupyter-gpu-doctor"
-SOURCES = ("package.json", "package-lock.json", "rspack.config.js", "src/**/*", "style/**/*")
+SOURCES = ("package*.json", "rspack.config.js", "schema/*", "src/**/*", "style/**/*")
 STAMP = "sources.sha256"
 # Only the bundler is needed: the dev dependencies are for checking types and style.
 NPM_STEPS = (

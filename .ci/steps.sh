@@ -46,6 +46,7 @@ test_what_needs_root_programs_or_time() {
 }
 
 test_the_rest() {
+  install_from_debian firefox-esr
   install_from_debian --no-install-recommends wine wine64 gcc-mingw-w64-x86-64-win32
   pip install -q ".[dev]"
   pytest -n auto -m full

@@ -13,7 +13,7 @@ from jupyter_server.utils import url_path_join
 from tornado import web
 
 from .. import DoctorError
-from .service import GpuDoctor, Overloaded
+from .service import GpuDoctor, Overloaded, process_id
 
 _MAX_BODY = 4096
 _SWEEP_ID = re.compile(r"[A-Za-z0-9]{1,64}")
@@ -63,7 +63,7 @@ class _Handler(APIHandler):
 
     def kernel(self, kernel_id: str) -> Any:
         if kernel_id not in self.kernel_manager:
-            raise web.HTTPError(404, "This server has no kernel with that id.")
+            raise web.HTTPError(404, "This kernel is not running on this server.")
         return self.kernel_manager.get_kernel(kernel_id)
 
     def reply(self, content: dict[str, Any]) -> None:
@@ -84,6 +84,7 @@ class Kernels(_Handler):
             kernels.append(
                 {
                     "id": model["id"],
+                    "pid": process_id(manager),
                     "name": model["name"],
                     "display_name": spec.display_name if spec else model["name"],
                     "state": model.get("execution_state"),

@@ -18,26 +18,52 @@ from tornado.websocket import WebSocketError
 from .. import DoctorError
 from ..check import pipeline
 from ..fix import Dialogue, Proposal, fixing, refused, undoing
-from ..host import kernels, kernelspecs, processes, targets, undo_record
+from ..host import kernels, kernelspecs, processes, targets, undo_record, userfiles
 from ..host.children import Children
 from ..host.login import SharedLogin
 from ..model import report
+from ..model.case import Case
 from ..model.options import Options
-from ..model.target import Target
+from ..model.target import KernelSpec, Target
 from ..render import markdown
+from .service import process_id
 
 Json = dict[str, Any]
 _NOUN = "this kernel"
+_REMOTE = "the kernel runs on another machine, behind a gateway"
 _SHARE_TO_ANSWER = 0.25  # of the check's time
 
 
-def _completed(found: report.Report, can_undo: bool = False) -> Json:
-    return {**found, "markdown": markdown.render(found), "can_undo": can_undo}
+def _completed(found: report.Report, from_outside: bool) -> Json:
+    """With what only the sidebar needs."""
+    extras = {"from_outside": from_outside, "can_undo": False, "fixed_kernel": None}
+    return {**found, "markdown": markdown.render(found), **extras}
 
 
 def _unknown(reason: str) -> Json:
-    found = report.unchecked(_NOUN, reason, None, "cannot be checked from here")
-    return _completed(report.redacted(found, os.path.expanduser("~"), set()))
+    found = report.unchecked(_NOUN, reason, None)
+    return _completed(report.redacted(found, os.path.expanduser("~"), set()), from_outside=True)
+
+
+def _can_undo(spec: KernelSpec) -> bool:
+    """Not from the kernelspec that a fixed copy was made of: other notebooks run on that copy."""
+    entry = undo_record.in_force(spec.file)
+    if entry and entry.file == spec.file:
+        return True
+    return any(install["name"] == spec.name for install in undo_record.installs())
+
+
+def _fixed_kernel(case: Case, spec: KernelSpec) -> Json | None:
+    """The kernelspec in which an earlier fix has cured what this kernel suffers from."""
+    entry, cure = undo_record.missed_by(case.target), case.experiments.cure
+    if entry is None:
+        return None
+    has_the_cure = cure and cure.changes and set(map(str, cure.changes)) <= set(entry.changes)
+    has_another_python = case.alternative and entry.file != spec.file
+    if not (has_the_cure or has_another_python):
+        return None
+    content = userfiles.parse_object(entry.after, entry.file, "kernelspec")
+    return {"name": entry.name, "display_name": str(content.get("display_name", entry.name))}
 
 
 @lru_cache(4)
@@ -46,21 +72,17 @@ def _login_of(sweep: str) -> SharedLogin:
     return SharedLogin()
 
 
-def _pid(kernel: Any) -> int | None:
-    return getattr(kernel.provisioner, "pid", None)
-
-
 def _is_running(kernel: Any, pid: int | None) -> bool:
     """After a crash the server starts another process under the same id."""
     alive = pid is not None and (not processes.can_be_read() or processes.read(pid))
-    return bool(alive) and _pid(kernel) == pid
+    return bool(alive) and process_id(kernel) == pid
 
 
 @contextmanager
 def _opened(kernel: Any, passive: bool, options: Options, children: Children) -> Iterator[Target]:
-    pid = _pid(kernel)
+    pid = process_id(kernel)
     if pid is None or not _is_running(kernel, pid):
-        raise DoctorError("it has no running process on this machine")
+        raise DoctorError("the kernel is not running on the Jupyter server's machine")
     target = replace(targets.running(pid), noun=_NOUN)
     with suppress(DoctorError):  # the server knows best which spec it used
         file = os.path.join(kernel.kernel_spec.resource_dir, "kernel.json")
@@ -68,7 +90,7 @@ def _opened(kernel: Any, passive: bool, options: Options, children: Children) ->
     state = kernel.execution_state
     if passive or state != "idle":
         # Any message makes the server take a busy kernel for idle, and its culler may then kill it.
-        why = "no kernel is asked in passive mode" if passive else f"it is {state}"
+        why = "a passive check sends kernels no message" if passive else f"it is {state}"
         yield replace(target, unasked=why)
         return
     if target.stand_in or targets.out_of_reach(target.pid or pid):
@@ -89,21 +111,24 @@ def _opened(kernel: Any, passive: bool, options: Options, children: Children) ->
 
 
 def check_here(kernel: Any, options: Options, passive: bool, sweep: str | None) -> Json:
-    pid, found = _pid(kernel), None
+    pid, found = process_id(kernel), None
     try:
         opener, log_in = partial(_opened, kernel, passive), _login_of(sweep) if sweep else None
         found = pipeline.run_check(options, opener=opener, shared_login=log_in)
     except DoctorError as error:
         reason = str(error)
     if pid is not None and not _is_running(kernel, pid):
-        return _unknown("it died during the check")
+        return _unknown("the kernel died or was restarted during the check. Check again")
     if found is None:
         return _unknown(reason[:1].lower() + reason[1:])
-    spec, can_undo = found.case.target.spec if found.case else None, False
-    with suppress(DoctorError):
-        installed_for = [entry["name"] for entry in undo_record.installs()]
-        can_undo = bool(spec and (undo_record.in_force(spec.file) or spec.name in installed_for))
-    return _completed(found.report, can_undo)
+    case = found.case
+    answer = _completed(found.report, from_outside=not case or case.target.kind != "served")
+    if case and (spec := case.target.spec):
+        with suppress(DoctorError):  # `undo` will say what is wrong with its record
+            answer["can_undo"] = _can_undo(spec)
+            if found.report["verdict"] == "broken":
+                answer["fixed_kernel"] = _fixed_kernel(case, spec)
+    return answer
 
 
 def repair(
@@ -115,7 +140,10 @@ def repair(
     progress: Callable[[str], None],
 ) -> Json:
     if is_behind_gateway(kernel):
-        result = refused("this kernel's kernel.json is on the gateway's machine")
+        result = refused(
+            "this kernel and its settings are on another machine, behind a gateway",
+            ["Copy the report, and send it to the admin of that machine."],
+        )
         return result.as_json() | {"proposal_id": None}
     shown: list[Proposal] = []
 
@@ -130,7 +158,10 @@ def repair(
         opener = partial(_opened, kernel, False)
         result = fixing.fix(options, dialogue, False, opener, install=action == "install")
     if result.status == "declined":
-        summary = "Nothing was changed: this is not the change that was shown."
+        summary = (
+            "Nothing was changed, because the change that is needed now differs from the one "
+            "that you were shown. Try again to see the new one."
+        )
         result = replace(result, summary=summary)
     return result.as_json() | {"proposal_id": result.proposal.id if result.proposal else None}
 
@@ -144,24 +175,24 @@ async def check_behind_gateway(
 ) -> Json:
     """It has no process here, so it is checked from inside."""
     if passive:
-        return _unknown("it runs behind a gateway, and no kernel is asked in passive mode")
+        return _unknown(f"{_REMOTE}, where a passive check cannot see. Check it from its notebook")
     seconds = options.seconds + options.deep_seconds + kernels.TIME_TO_UNPACK
     request = {"options": {"deep": options.deep, "timeout": options.timeout}}
     expression = await in_thread(kernels.check_expression, request, seconds)
     try:
         state = (await kernel.refresh_model() or {}).get("execution_state", "gone")
         if state != "idle":
-            return _unknown(f"it runs behind a gateway, and cannot be asked while {state}")
+            return _unknown(f"{_REMOTE}, and is {state}. Check again when it is idle")
         found = json.loads(await asyncio.wait_for(_evaluate(kernel, expression), seconds + 2))
     except asyncio.TimeoutError:
-        return _unknown("it gave no answer in time")
+        return _unknown("the kernel gave no answer in time. Check again")
     except DoctorError as error:
         return _unknown(str(error))
     except (OSError, ValueError, HTTPError, HTTPClientError, WebSocketError):
-        return _unknown("the gateway did not answer")
+        return _unknown("the gateway that runs the kernel did not answer. Check again later")
     if not isinstance(found, dict) or found.get("schema") != report.SCHEMA:
         return _unknown(str(found)[:200])
-    return _completed(cast(report.Report, found))
+    return _completed(cast(report.Report, found), from_outside=False)
 
 
 async def _evaluate(kernel: Any, expression: str) -> Any:

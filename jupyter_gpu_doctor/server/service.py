@@ -21,6 +21,11 @@ class Overloaded(Exception):
     pass
 
 
+def process_id(kernel: Any) -> int | None:
+    """A restart keeps the kernel's id, and changes this. A gateway's kernel has none."""
+    return getattr(kernel.provisioner, "pid", None)
+
+
 class GpuDoctor(Configurable):
     allow_fix = Bool(True, help="Whether the fix and undo routes may edit kernelspecs.").tag(
         config=True
@@ -62,7 +67,8 @@ class GpuDoctor(Configurable):
                 return kernels.check_behind_gateway(kernel, options, passive, self.in_thread)
             return self.in_thread(kernels.check_here, kernel, options, passive, sweep)
 
-        return await self._shared((kernel.kernel_id, "check", deep, passive, sweep), work)
+        key = (kernel.kernel_id, process_id(kernel), "check", deep, passive, sweep)
+        return await self._shared(key, work)
 
     async def repair(
         self, kernel: Any, action: str, dry_run: bool = False, proposal_id: str | None = None
@@ -77,7 +83,7 @@ class GpuDoctor(Configurable):
             finally:
                 self.progress.pop(kernel.kernel_id, None)
 
-        key = (kernel.kernel_id, action, dry_run, proposal_id)
+        key = (kernel.kernel_id, process_id(kernel), action, dry_run, proposal_id)
         return await self._shared(key, lambda kernels: self.in_thread(work, kernels))
 
     async def _shared(self, key: Hashable, work: Callable[[Any], Awaitable[Json]]) -> Json:
@@ -92,6 +98,6 @@ class GpuDoctor(Configurable):
 
         if key not in self._under_way:
             if len(self._under_way) >= _MAX_WAITING:
-                raise Overloaded(f"{_MAX_WAITING} checks are waiting already; try again later.")
+                raise Overloaded(f"{_MAX_WAITING} checks are waiting already. Try again later.")
             self._under_way[key] = asyncio.ensure_future(in_turn())
         return await asyncio.shield(self._under_way[key])

@@ -39,13 +39,20 @@ export function makeActions(doctor: Doctor, repairs: Repairs): Actions {
     },
     deep: {
       label: 'Deep check',
-      caption: 'Also import the framework and run a tiny operation, in a separate process',
+      caption: 'Also try a tiny calculation on the GPU, in a separate process',
       enabled: () => free() && doctor.canCheck && !doctor.obstacle,
       run: () => check(true)
     },
     fix: {
-      label: 'Fix',
-      caption: 'Show the change that fixes this kernel, then make it',
+      get label() {
+        const fixed = doctor.report?.fixed_kernel;
+        if (!fixed) {
+          return 'Fix';
+        }
+        const isAnother = fixed.name !== doctor.kernel?.name;
+        return isAnother ? `Switch to ${fixed.display_name}` : 'Start a fixed kernel';
+      },
+      caption: 'Show what would change, and ask before doing it',
       enabled: () => free() && doctor.canFix,
       run: () => repairs.fix('fix')
     },
@@ -57,7 +64,7 @@ export function makeActions(doctor: Doctor, repairs: Repairs): Actions {
     },
     undo: {
       label: 'Undo',
-      caption: 'Take the last fix of this kernel back',
+      caption: 'Take back the last fix that was made for this kernel',
       enabled: () => free() && doctor.canUndo,
       run: () => repairs.undo()
     },
@@ -69,7 +76,7 @@ export function makeActions(doctor: Doctor, repairs: Repairs): Actions {
     },
     'check-all': {
       label: 'Check all kernels',
-      caption: 'Look at every running kernel from outside, sending it nothing',
+      caption: 'Look at every running kernel from outside, without disturbing its work',
       enabled: () => !doctor.surveying && !doctor.listingFailure,
       run: () => doctor.checkAll()
     }

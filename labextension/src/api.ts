@@ -7,10 +7,11 @@ import type { Report } from './report';
 
 export interface RunningKernel {
   id: string;
+  /** A restart keeps the id, and changes this. Null behind a gateway. */
+  pid: number | null;
   name: string;
   display_name: string;
   state: string;
-  notebooks: string[];
 }
 
 export interface Listing {
@@ -49,7 +50,7 @@ export class Refusal extends Error {
 
 export function explain(error: unknown): string {
   if (error instanceof ServerConnection.NetworkError) {
-    return 'The Jupyter server does not answer.';
+    return 'The Jupyter server does not answer. If it has stopped, start it again.';
   }
   return error instanceof Error ? error.message : String(error);
 }
@@ -84,7 +85,9 @@ export class Api {
     // A proxy's error page, or a login form, is not JSON.
     const data = (await response.json().catch(() => null)) as { message?: string } | null;
     if (!response.ok || data === null) {
-      const fallback = `The server gave an unexpected answer (HTTP ${response.status}).`;
+      const fallback =
+        'The Jupyter server gave an answer that GPU Doctor cannot read. Save your work and reload ' +
+        `the page, since you may have to log in again. (The HTTP status was ${response.status}.)`;
       throw new Refusal(response.status, data?.message || fallback);
     }
     return data as T;

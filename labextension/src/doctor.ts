@@ -1,11 +1,18 @@
 /** What the panel shows, and when it asks the server. While it is closed, it asks nothing. */
 
 import type { ISessionContext } from '@jupyterlab/apputils';
-import type { Kernel } from '@jupyterlab/services';
+import type { Kernel, KernelMessage } from '@jupyterlab/services';
 import { VDomModel } from '@jupyterlab/ui-components';
 
-import { type Api, explain, type Listing, Refusal } from './api';
-import { type Check, Checks } from './checks';
+import {
+  type Api,
+  type CheckOptions,
+  explain,
+  type Listing,
+  Refusal,
+  type RunningKernel
+} from './api';
+import { type Check, Checks, headline, type Result, standing } from './checks';
 import type { Report, Verdict } from './report';
 
 export type Obstacle =
@@ -14,27 +21,32 @@ export type State = Obstacle | 'checking' | 'failed' | Verdict;
 
 /** A kernel flickers between busy and idle as it starts, and between queued cells. */
 const SETTLE_MS = 500;
+/** A kernel that no tab is connected to can die or restart without a word to the page. */
+const LISTING_INTERVAL_MS = 5000;
 const NEW_PROCESS: Kernel.Status[] = ['starting', 'restarting', 'autorestarting', 'dead'];
 
 export class Doctor extends VDomModel {
-  readonly checks: Checks;
-  /** Passive checks of every kernel, kept apart so that they replace no fuller report. */
-  readonly survey: Checks;
+  readonly checks = new Checks(() => this.changed());
   surveying = false;
   session: ISessionContext | null = null;
   listing: Listing | null = null;
   listingFailure: { missing: boolean; message: string } | null = null;
 
-  /** JupyterLab drops a kernel that does not come back from a crash, as if it were shut down. */
-  private readonly crashed = new WeakSet<ISessionContext>();
+  /** Why a notebook's kernel went away. JupyterLab itself may go on taking it for starting. */
+  private readonly lost = new WeakMap<ISessionContext, 'dead' | 'no-kernel'>();
+  private readonly connectedOnce = new WeakSet<Kernel.IKernelConnection>();
+  /** By kernel: the id that its process signs messages with. */
+  private readonly senders = new Map<string, string>();
+  /** The kernel that was in front when the listing was asked for, which a newer one is not in. */
+  private listedFor: string | undefined;
   private visible = false;
   private timer = 0;
-  private listingRequests = 0;
+  private listingTimer = 0;
+  private listingsAsked = 0;
+  private listingShown = 0;
 
   constructor(readonly api: Api) {
     super();
-    this.checks = new Checks(api, () => this.changed());
-    this.survey = new Checks(api, () => this.changed());
   }
 
   get kernel(): Kernel.IKernelConnection | null {
@@ -45,8 +57,17 @@ export class Doctor extends VDomModel {
     return this.checks.get(this.kernel?.id);
   }
 
+  get result(): Result | undefined {
+    return this.obstacle ? undefined : standing(this.check);
+  }
+
   get report(): Report | undefined {
-    return this.obstacle ? undefined : this.check?.report;
+    return this.result?.report;
+  }
+
+  /** The server's word on the kernel in front. */
+  get listed(): RunningKernel | undefined {
+    return this.listing?.kernels.find(({ id }) => id === this.kernel?.id);
   }
 
   /** Why no check can be made now. */
@@ -58,42 +79,50 @@ export class Doctor extends VDomModel {
     if (!session) {
       return 'no-notebook';
     }
+    const lost = this.lost.get(session);
     if (!kernel) {
-      const absence = this.crashed.has(session) ? 'dead' : 'no-kernel';
-      return session.hasNoKernel ? absence : 'starting';
+      return lost ?? (session.hasNoKernel ? 'no-kernel' : 'starting');
+    }
+    if (this.listedFor === kernel.id && !this.listed) {
+      return lost ?? 'no-kernel';
     }
     if (kernel.status === 'dead' || kernel.status === 'terminating') {
       return 'dead';
     }
-    if (kernel.connectionStatus === 'disconnected') {
+    const dropped = kernel.connectionStatus === 'connecting' && this.connectedOnce.has(kernel);
+    if (kernel.connectionStatus === 'disconnected' || dropped) {
       return 'disconnected';
     }
     if (kernel.status === 'idle' || kernel.status === 'busy') {
       return null;
     }
     // After a reload, a kernel deep in a cell tells the page nothing; the server knows.
-    return kernel.status === 'unknown' && this.busy ? null : 'starting';
+    return kernel.status === 'unknown' && this.visible && this.busy ? null : 'starting';
   }
 
   get busy(): boolean {
-    const { kernel, listing } = this;
-    const listed = listing?.kernels.find(({ id }) => id === kernel?.id);
+    const { kernel, listed } = this;
     return (kernel?.status === 'unknown' ? listed?.state : kernel?.status) === 'busy';
   }
 
   get state(): State {
-    const check = this.check;
-    return this.obstacle ?? check?.report?.verdict ?? (check?.failure ? 'failed' : 'checking');
+    const { obstacle, result, check } = this;
+    return obstacle ?? (result ? headline(result).verdict : check?.failure ? 'failed' : 'checking');
+  }
+
+  get checking(): boolean {
+    const running = this.check?.running;
+    return running !== undefined && !running.passive;
   }
 
   get canCheck(): boolean {
-    return this.listingFailure !== null || (!this.obstacle && !this.check?.running);
+    return this.listingFailure !== null || (!this.obstacle && !this.checking);
   }
 
   get canFix(): boolean {
     const report = this.report;
     const automatic = report?.verdict === 'broken' && report.findings[0]?.fix?.automatic;
-    return Boolean(automatic && this.listing?.can_fix);
+    return Boolean((automatic || report?.fixed_kernel) && this.listing?.can_fix);
   }
 
   get canInstall(): boolean {
@@ -108,29 +137,54 @@ export class Doctor extends VDomModel {
   /** Every notebook is watched, since a kernel may restart while another one is in front. */
   watch(session: ISessionContext): void {
     session.statusChanged.connect((_, status) => {
-      const id = session.session?.kernel?.id;
-      if (id && NEW_PROCESS.includes(status)) {
-        this.checks.forget(id);
-        this.survey.forget(id);
+      const kernel = session.session?.kernel;
+      if (kernel && NEW_PROCESS.includes(status)) {
+        this.checks.forget(kernel.id);
+        this.connectedOnce.delete(kernel);
       }
       if (status === 'autorestarting') {
-        this.crashed.add(session);
-      } else if (status === 'idle') {
-        this.crashed.delete(session);
+        this.lost.set(session, 'dead');
+      } else if (status === 'idle' || (status === 'starting' && !kernel)) {
+        this.lost.delete(session);
+      }
+    });
+    session.sessionChanged.connect((_, { newValue }) => {
+      if (!newValue && !this.lost.has(session)) {
+        this.lost.set(session, 'no-kernel');
       }
     });
     session.iopubMessage.connect((_, message) => {
-      const id = session.session?.kernel?.id;
-      if (id && message.header.msg_type === 'execute_input') {
-        this.checks.noteExecution(id);
+      const kernel = session.session?.kernel;
+      if (kernel) {
+        this.hear(kernel, message);
       }
     });
     const update = () => session === this.session && this.changed();
     session.statusChanged.connect(update);
+    session.sessionChanged.connect(update);
     session.kernelChanged.connect(update);
-    session.connectionStatusChanged.connect(update);
     session.propertyChanged.connect(update);
+    session.connectionStatusChanged.connect(() => {
+      update();
+      void this.refreshListing();
+    });
     void session.ready.then(update);
+  }
+
+  /** The protocol's own sign of a restart, which also shows one that this page did not witness. */
+  private hear(kernel: Kernel.IKernelConnection, message: KernelMessage.IMessage): void {
+    const { msg_type: type, session: sender } = message.header;
+    // The server's own messages answer nobody, and some kernels sign with the asker's id.
+    const asker = (message.parent_header as Partial<KernelMessage.IHeader>).session;
+    if (type === 'status' && asker && asker !== sender) {
+      this.connectedOnce.add(kernel);
+      if ((this.senders.get(kernel.id) ?? sender) !== sender) {
+        this.checks.forget(kernel.id);
+      }
+      this.senders.set(kernel.id, sender);
+    } else if (type === 'execute_input') {
+      this.checks.note(kernel.id, 'cellRan');
+    }
   }
 
   follow(session: ISessionContext | null): void {
@@ -141,8 +195,16 @@ export class Doctor extends VDomModel {
   }
 
   setVisible(visible: boolean): void {
-    if (visible !== this.visible) {
-      this.visible = visible;
+    if (visible === this.visible) {
+      return;
+    }
+    this.visible = visible;
+    window.clearInterval(this.listingTimer);
+    if (visible) {
+      // Without the server extension, each request would be a warning in the server's log.
+      const isPointless = () => document.hidden || this.listingFailure?.missing;
+      const refresh = () => isPointless() || void this.refreshListing();
+      this.listingTimer = window.setInterval(refresh, LISTING_INTERVAL_MS);
       void this.refreshListing();
     }
   }
@@ -151,7 +213,7 @@ export class Doctor extends VDomModel {
     if (!this.visible) {
       return;
     }
-    const request = ++this.listingRequests;
+    const [request, inFront] = [++this.listingsAsked, this.kernel?.id];
     let [listing, failure] = [this.listing, this.listingFailure];
     try {
       [listing, failure] = [await this.api.kernels(), null];
@@ -159,18 +221,20 @@ export class Doctor extends VDomModel {
       const missing = error instanceof Refusal && error.status === 404;
       [listing, failure] = [null, { missing, message: explain(error) }];
     }
-    if (request === this.listingRequests) {
-      [this.listing, this.listingFailure] = [listing, failure];
+    if (request > this.listingShown) {
+      this.listingShown = request;
+      [this.listing, this.listingFailure, this.listedFor] = [listing, failure, inFront];
+      if (listing) {
+        this.checks.keepOnly(listing.kernels);
+      }
       this.changed();
     }
   }
 
   async checkNow(deep = false): Promise<void> {
-    if (!this.listing) {
-      await this.refreshListing();
-    }
-    if (this.kernel && !this.obstacle) {
-      await this.checks.run(this.kernel.id, { deep }, this.busy);
+    await this.refreshListing();
+    if (this.listed && !this.obstacle) {
+      await this.run(this.listed, { deep }, this.busy);
     }
   }
 
@@ -182,12 +246,19 @@ export class Doctor extends VDomModel {
     this.surveying = true;
     await this.refreshListing();
     for (const { id } of this.listing?.kernels ?? []) {
-      if (this.visible) {
-        await this.survey.run(id, { passive: true }, false);
+      const kernel = this.listing?.kernels.find(latest => latest.id === id);
+      if (kernel && this.visible) {
+        await this.run(kernel, { passive: true }, false);
       }
     }
     this.surveying = false;
     this.changed();
+  }
+
+  private run(kernel: RunningKernel, options: CheckOptions, busy: boolean): Promise<void> {
+    // The listing drops the answer if the process that it is about has gone meanwhile.
+    const ask = () => this.api.check(kernel.id, options).finally(() => this.refreshListing());
+    return this.checks.run(kernel, options, busy, ask);
   }
 
   changed(): void {
@@ -203,6 +274,6 @@ export class Doctor extends VDomModel {
       return false;
     }
     const check = this.check;
-    return !check || Boolean(check.whileBusy && check.report?.partial && !this.busy);
+    return !check || Boolean(check.provisional && !this.busy);
   }
 }

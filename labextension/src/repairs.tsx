@@ -1,11 +1,12 @@
 /** Fix and Undo: show the change, ask, make it, and give the notebook a new kernel. */
 
 import { Dialog, type ISessionContext, showDialog } from '@jupyterlab/apputils';
-import type { KernelMessage, KernelSpec } from '@jupyterlab/services';
+import type { KernelMessage } from '@jupyterlab/services';
 import * as React from 'react';
 
 import { explain, type RepairResult } from './api';
 import type { Doctor } from './doctor';
+import { type Notebooks, titleOf } from './notebooks';
 import type { Advice } from './report';
 import { Diff } from './views/text';
 
@@ -15,12 +16,11 @@ export interface Repair {
   summary?: string;
   notes?: string[];
   lasting?: Advice | null;
-  /** A kernelspec to start, and the kernel that it would replace. */
-  offer?: { kernelspec: string; replaces: string };
+  /** A kernelspec to start, where the notebook's kernel does not have the change yet. */
+  offer?: string;
+  /** It says that the GPU works now. */
+  cured?: boolean;
 }
-
-const LOSS =
-  'Its variables will be lost, and a running cell will stop. Your code and outputs stay.';
 
 const WORDING = {
   fix: {
@@ -31,10 +31,19 @@ const WORDING = {
   install: {
     question: "Change the packages in this kernel's environment?",
     consent: 'Install and start a new kernel',
-    working: 'Installing. This can take several minutes…'
+    working: 'Installing the packages. This can take several minutes…'
   }
 };
+const MADE_BEFORE =
+  'This fault has been fixed before, and the GPU works in a kernel that is started with that fix. ' +
+  'The running kernel does not have the fix.';
+const KERNEL_KEPT =
+  'You went on working meanwhile, so your kernel was left running. Only a new kernel gets the fix.';
 const PROGRESS_INTERVAL = 1000;
+
+function toFixedKernel(name = 'the fixed kernel'): { question: string; consent: string } {
+  return { question: `Switch to ${name}?`, consent: 'Start a new kernel' };
+}
 
 async function confirm(title: string, body: React.ReactNode, label: string): Promise<boolean> {
   const { button } = await showDialog({
@@ -46,25 +55,23 @@ async function confirm(title: string, body: React.ReactNode, label: string): Pro
   return button.accept;
 }
 
-function Loss({ session }: { session: ISessionContext }): JSX.Element {
-  return (
-    <p>
-      <b>{session.name} gets a new kernel.</b> {LOSS}
-    </p>
-  );
-}
+const NAMES = new Intl.ListFormat('en');
 
 export class Repairs {
   // By notebook, since a repair outlives the kernel, and the user may look elsewhere meanwhile.
-  private readonly bySession = new WeakMap<ISessionContext, Repair>();
+  private readonly bySession = new WeakMap<ISessionContext, Repair & { kernelId?: string }>();
 
   constructor(
     private readonly doctor: Doctor,
-    private readonly specs: KernelSpec.IManager
+    private readonly notebooks: Notebooks
   ) {}
 
+  /** An outcome is about the kernel that the notebook had then, and never outlasts its truth. */
   get current(): Repair {
-    return (this.doctor.session && this.bySession.get(this.doctor.session)) ?? {};
+    const { session, kernel, state } = this.doctor;
+    const repair = (session && this.bySession.get(session)) ?? {};
+    const isBelied = repair.cured && !repair.offer && state === 'broken';
+    return repair.progress || (repair.kernelId === kernel?.id && !isBelied) ? repair : {};
   }
 
   dismiss(): void {
@@ -74,53 +81,55 @@ export class Repairs {
   }
 
   fix(action: 'fix' | 'install'): Promise<void> {
-    const { question, consent, working } = WORDING[action];
+    const fixed = this.doctor.report?.fixed_kernel;
     const lasting = this.doctor.report?.findings[0]?.fix?.lasting;
-    return this.attempt('Working out the change…', async (session, id) => {
-      let result = await this.doctor.api.repair(id, action, { dry_run: true });
-      const { proposal, proposal_id } = result;
-      if (result.status !== 'shown' && !isFixed(result)) {
-        return result;
+    return this.attempt(
+      fixed ? 'Trying the fixed kernel…' : 'Working out the change…',
+      async (session, id) => {
+        let result = await this.doctor.api.repair(id, action, { dry_run: true });
+        const { proposal, proposal_id } = result;
+        if (result.status !== 'shown' && !isFixed(result)) {
+          return result;
+        }
+        this.show(session, { progress: 'Waiting for your answer…' });
+        const body = (
+          <>
+            {proposal ? <Diff {...proposal} /> : <p>{MADE_BEFORE}</p>}
+            {await this.consequences(session, result.kernelspec)}
+          </>
+        );
+        const { question, consent } = proposal
+          ? WORDING[action]
+          : toFixedKernel(fixed?.display_name);
+        if (!(await confirm(question, body, consent))) {
+          return {};
+        }
+        let workedOn = false;
+        if (proposal_id && !isFixed(result)) {
+          this.show(session, { progress: WORDING[action].working });
+          const stopFollowing = action === 'install' ? this.follow(session, id) : undefined;
+          const notice = (_: unknown, message: KernelMessage.IMessage) => {
+            workedOn ||= message.header.msg_type === 'execute_input';
+          };
+          session.iopubMessage.connect(notice);
+          result = await this.doctor.api.repair(id, action, { proposal_id }).finally(() => {
+            session.iopubMessage.disconnect(notice);
+            stopFollowing?.();
+          });
+        }
+        if (!isFixed(result) || !result.kernelspec) {
+          return result;
+        }
+        const summary = proposal ? result.summary : 'Fixed: the notebook now has the fixed kernel.';
+        const outcome = { summary, lasting, cured: true };
+        // The user agreed to lose what was there then, not what has been started since.
+        if (workedOn || session.session?.kernel?.id !== id) {
+          const notes = [KERNEL_KEPT];
+          return { ...outcome, summary: result.summary, notes, offer: result.kernelspec };
+        }
+        return { ...outcome, notes: await this.replaceKernel(session, result.kernelspec) };
       }
-      this.show(session, { progress: 'Waiting for your answer…' });
-      const body = (
-        <>
-          {proposal ? <Diff {...proposal} /> : <p>{result.summary}</p>}
-          <Loss session={session} />
-        </>
-      );
-      if (!(await confirm(question, body, consent))) {
-        return {};
-      }
-      let workedOn = false;
-      if (proposal_id && !isFixed(result)) {
-        this.show(session, { progress: working });
-        const stopFollowing = action === 'install' ? this.follow(session, id) : undefined;
-        const notice = (_: unknown, message: KernelMessage.IMessage) => {
-          workedOn ||= message.header.msg_type === 'execute_input';
-        };
-        session.iopubMessage.connect(notice);
-        result = await this.doctor.api.repair(id, action, { proposal_id }).finally(() => {
-          session.iopubMessage.disconnect(notice);
-          stopFollowing?.();
-        });
-      }
-      if (!isFixed(result) || !result.kernelspec) {
-        return result;
-      }
-      const { summary, kernelspec } = result;
-      // The user agreed to lose what was there then, not what has been started since.
-      const kernel = session.session?.kernel;
-      if (workedOn || kernel?.id !== id) {
-        return {
-          summary,
-          lasting,
-          offer: kernel ? { kernelspec, replaces: kernel.id } : undefined
-        };
-      }
-      await this.replaceKernel(session, kernelspec);
-      return { summary, lasting };
-    });
+    );
   }
 
   undo(): Promise<void> {
@@ -132,7 +141,8 @@ export class Repairs {
         const body = (
           <>
             <Diff {...proposal} />
-            <p>The running kernel keeps its variables and its settings.</p>
+            {await this.othersUndone(session)}
+            <p>Kernels that are running keep their variables, and keep the fix until they stop.</p>
           </>
         );
         if (!(await confirm('Undo the fix?', body, 'Undo the fix'))) {
@@ -144,23 +154,67 @@ export class Repairs {
       if (result.status !== 'undone') {
         return result;
       }
-      await this.specs.refreshSpecs();
+      await this.notebooks.refreshKernelspecs();
       this.doctor.checks.forget(id);
       const { summary, notes, kernelspec } = result;
-      return { summary, notes, offer: kernelspec ? { kernelspec, replaces: id } : undefined };
+      return { summary, notes, offer: kernelspec ?? undefined };
     });
   }
 
   acceptOffer(): Promise<void> {
     const offered = this.current;
     return this.attempt('Waiting for your answer…', async session => {
-      const body = <Loss session={session} />;
-      if (!offered.offer || !(await confirm('Start a new kernel?', body, 'Start a new kernel'))) {
+      const { offer, summary, lasting, cured } = offered;
+      const body = await this.consequences(session, offer ?? null);
+      if (!offer || !(await confirm('Start a new kernel?', body, 'Start a new kernel'))) {
         return offered;
       }
-      await this.replaceKernel(session, offered.offer.kernelspec);
-      return { summary: offered.summary, lasting: offered.lasting };
+      return { summary, lasting, cured, notes: await this.replaceKernel(session, offer) };
     });
+  }
+
+  /** Of a new kernel, for every notebook that shares the old one. */
+  private async consequences(
+    session: ISessionContext,
+    kernelspec: string | null
+  ): Promise<JSX.Element> {
+    await this.notebooks.refresh();
+    const kernel = session.session?.kernel;
+    const sharers = this.notebooks.on(kernel?.id);
+    const many = sharers.length > 1;
+    const names = many ? NAMES.format(sharers.map(titleOf)) : session.name;
+    const saves = kernelspec !== kernel?.name && sharers.some(({ type }) => type === 'notebook');
+    return (
+      <>
+        <p>
+          <b>
+            {names} {many ? 'share this kernel, and will share a new one' : 'gets a new kernel'}.
+          </b>{' '}
+          All variables will be lost, and a running cell will stop. Your code and outputs stay.
+        </p>
+        {saves && (
+          <p>
+            {kernelspec ? 'The new kernel has another name' : 'If the new kernel has another name'},{' '}
+            {kernelspec && 'so '}
+            {many ? 'each open notebook' : 'the notebook'} will be saved, to remember that name.
+          </p>
+        )}
+      </>
+    );
+  }
+
+  private async othersUndone(session: ISessionContext): Promise<JSX.Element> {
+    await this.notebooks.refresh();
+    const name = session.session?.kernel?.name;
+    const others = this.notebooks.running
+      .filter(({ path, kernel }) => kernel?.name === name && path !== session.path)
+      .map(titleOf);
+    return (
+      <p>
+        This takes the fix away from every notebook that uses this kernel
+        {others.length > 0 && <b>, including {NAMES.format(others)}</b>}.
+      </p>
+    );
   }
 
   /** Shows what the server is doing, until the returned function is called. */
@@ -178,11 +232,9 @@ export class Repairs {
     };
   }
 
-  /** A restart would not read kernel.json again. Asked for by name, the server starts anew. */
-  private async replaceKernel(session: ISessionContext, name: string): Promise<void> {
+  private replaceKernel(session: ISessionContext, kernelspec: string): Promise<string[]> {
     this.show(session, { progress: 'Starting a new kernel…' });
-    await this.specs.refreshSpecs();
-    await session.changeKernel({ name });
+    return this.notebooks.replaceKernel(session, kernelspec);
   }
 
   private async attempt(
@@ -197,12 +249,12 @@ export class Repairs {
     try {
       this.show(session, await steps(session, kernel.id));
     } catch (error) {
-      this.show(session, { summary: `That did not finish. ${explain(error)}` });
+      this.show(session, { summary: `GPU Doctor could not finish. ${explain(error)}` });
     }
   }
 
   private show(session: ISessionContext, repair: Repair): void {
-    this.bySession.set(session, repair);
+    this.bySession.set(session, { ...repair, kernelId: session.session?.kernel?.id });
     this.doctor.changed();
   }
 }

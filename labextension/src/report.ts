@@ -43,13 +43,12 @@ export interface Report {
   columns: string[];
   comparison: { title: string; rows: Row[] }[];
   markdown: string;
+  /** The kernel was not asked, so what its cells have changed is unknown. */
+  from_outside: boolean;
   can_undo: boolean;
+  /** Where an earlier fix has the cure already. */
+  fixed_kernel: { name: string; display_name: string } | null;
 }
 
 /** Every colour goes with a sign and a word. */
 export const SIGNS: Record<Verdict, string> = { ok: '✓', broken: '✗', unknown: '?' };
-export const WORDS: Record<Verdict, string> = {
-  ok: 'GPU works',
-  broken: 'No GPU',
-  unknown: 'GPU unknown'
-};

@@ -179,7 +179,7 @@ def test_bad_requests(lost):
         check = f"kernels/{kernel.id}/check"
         assert refusal(server, "kernels/nope/check") == (
             404,
-            "This server has no kernel with that id.",
+            "This kernel is not running on this server.",
         )
         for body in (b"{", b"[]", b"\xff", b'{"deep": 1}', b'{"setup": "id"}', b"[" * 9999):
             assert refusal(server, check, body)[0] == 400

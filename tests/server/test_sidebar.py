@@ -1,104 +1,66 @@
-"""The sidebar and the widget, in Chromium, against a real JupyterLab and a real Notebook."""
+"""The sidebar and the widget, in real browsers, against a real JupyterLab and a real Notebook."""
 
 import json
-from contextlib import ExitStack
 
 import pytest
 from demo import COUNT_GPUS
 from support.account import SECRET
-from support.browser import chromium, expect, front_end, write_notebook
+from support.browser import WAIT_FOR_GO, blank_page, expect, front_end_server, write_notebook
 from support.environments import Environment
+from support.firefox import firefox
 
 pytestmark = pytest.mark.system
 
 CAUSE = "cannot find the NVIDIA driver's library libcuda.so.1"
-WAIT_FOR_GO = (
-    "import os, time\nprint('working', flush=True)\nwhile not os.path.exists('go'): time.sleep(0.1)"
-)
+PANEL, STATUS = ".jp-GpuDoctor", ".jp-GpuDoctor-status"
 
 
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as started:
-        yield started
+@pytest.fixture(params=["chromium", pytest.param("firefox", marks=pytest.mark.full)])
+def ui(request, lost):
+    write_notebook(lost.home / "train.ipynb", "ml", COUNT_GPUS)
+    with front_end_server(lost.env) as server:
+        if request.param == "firefox":
+            page = firefox(server)
+        else:
+            page = blank_page(request.getfixturevalue("browser"), server)
+        with page as opened:
+            opened.open("train.ipynb")
+            yield opened
 
 
-@pytest.fixture
-def start(browser, box):
-    """Opens a notebook whose kernel lacks the driver's folder, which the shell has."""
-    box.bashrc(f"export LD_LIBRARY_PATH={box.driver}")
-    with ExitStack() as stack:
+def test_read_the_cause_fix_it_use_the_gpu_and_undo(ui, box):
+    before, first = box.spec.read_bytes(), ui.kernel()["id"]
+    ui.run_all_cells()
+    ui.see(".jp-OutputArea", "OSError")
+    ui.press("Diagnose")
+    ui.see(STATUS, "✗ No GPU")
+    ui.see(f"{PANEL} article", CAUSE)
+    ui.see(f"{PANEL} article", "~/.bashrc:3")
+    assert "%gpudoctor fix" not in ui.texts(PANEL)[0]
 
-        def opened(*cells, flags=(), **options):
-            write_notebook(box.home / "train.ipynb", "ml", *cells or ["1"])
-            ui = stack.enter_context(front_end(browser, box.env, *flags, **options))
-            ui.page.on("pageerror", lambda error: print(error.stack))
-            ui.open("train.ipynb")
-            return ui
-
-        yield opened
-
-
-def diagnosed(ui):
-    ui.toggle_panel()
-    ui.wait_for_state("broken")
-    return ui
-
-
-def fix(ui):
-    ui.button("Fix").click()
-    ui.answer("Fix and start a new kernel")
-    ui.wait_for_state("ok")
-
-
-def test_read_the_cause_fix_it_use_the_gpu_and_undo(start, box):
-    before = box.spec.read_bytes()
-    ui = diagnosed(start(COUNT_GPUS))
-    first = ui.kernel()["id"]
-    expect(ui.panel.get_by_role("article").first).to_contain_text(CAUSE)
-    expect(ui.panel.get_by_role("article").first).to_contain_text("~/.bashrc:3")
-    expect(ui.panel).not_to_contain_text("%gpudoctor fix")
-    expect(ui.status).to_have_text("✗ No GPU")
-    expect(ui.run_cell(0)).to_contain_text("OSError")
-
-    ui.button("Fix").click()
-    expect(ui.dialog.locator("[data-sign='+']", has_text=str(box.driver))).to_be_visible()
-    expect(ui.dialog).to_contain_text("variables will be lost")
-    ui.answer("Cancel")
-    expect(ui.button("Fix")).to_be_enabled()
+    ui.press("Fix")
+    ui.see(".jp-Dialog [data-sign='+']", str(box.driver))
+    ui.see(".jp-Dialog", "variables will be lost")
+    ui.press("Cancel")
+    ui.press("Fix")
+    ui.see(".jp-Dialog")
     assert (box.spec.read_bytes(), ui.kernel()["id"]) == (before, first)
 
-    fix(ui)
+    ui.press("Fix and start a new kernel")
+    ui.see(STATUS, "✓ GPU works")
     fixed = ui.kernel()["id"]
-    assert fixed != first
-    expect(ui.status).to_have_text("✓ GPU works")
-    expect(ui.run_cell(0)).to_have_text("1 GPU")
+    assert (fixed != first, ui.texts(".jp-GpuDoctor-offer")) == (True, [])
+    ui.run_all_cells()
+    ui.see(".jp-OutputArea", "1 GPU")
 
-    ui.button("Undo").click()
-    ui.answer("Undo the fix")
-    expect(ui.panel).to_contain_text("Undone")
+    ui.press("Undo")
+    ui.press("Undo the fix")
+    ui.see(PANEL, "Undone")
     assert (box.spec.read_bytes(), ui.kernel()["id"]) == (before, fixed)
-    ui.button("Start a new kernel").click()
-    ui.answer("Start a new kernel")
-    ui.wait_for_state("broken")
-    expect(ui.button("Undo")).to_have_count(0)
-
-
-@pytest.mark.full
-def test_a_fix_that_makes_a_new_kernelspec_moves_the_notebook_there_and_back(start, box):
-    ui = diagnosed(start())
-    ui.menu("Kernel", "Change Kernel…")
-    ui.dialog.locator("select").select_option(label="Python 3 (ipykernel)")
-    ui.answer("Select")
-    expect(ui.panel.locator(".jp-GpuDoctor-subject")).to_contain_text("Python 3")
-    fix(ui)
-    assert ui.kernel()["name"] not in ("python3", "ml")
-    ui.button("Undo").click()
-    ui.answer("Undo the fix")
-    ui.button("Start a new kernel").click()
-    ui.answer("Start a new kernel")
-    ui.wait_for_state("broken")
-    assert ui.kernel()["name"] == "python3"
+    ui.press("Start a new kernel")
+    ui.click("//button[contains(@class, 'jp-Dialog-button') and .='Start a new kernel']")
+    ui.see(STATUS, "✗ No GPU")
+    assert "Undo" not in ui.texts(f"{PANEL} button")
 
 
 @pytest.mark.full
@@ -106,7 +68,7 @@ def test_a_cpu_build_is_replaced_by_a_button_of_its_own_and_comes_back(start, bo
     with Environment(box).with_local_indexes() as mine:
         mine.make("pip", "torch").publish_gpu_build(mine.usual)
         mine.behind_a_firewall().as_kernel().env["LD_LIBRARY_PATH"] = box.driver
-        ui = diagnosed(start("import torch; print(torch.cuda.device_count())"))
+        ui = start("import torch; print(torch.cuda.device_count())").diagnose()
         expect(ui.button("Fix")).to_have_count(0)
         ui.button("Install packages…").click()
         expect(ui.dialog.locator("[data-sign='-']", has_text="torch 2.9.0+cpu")).to_be_visible()
@@ -123,7 +85,7 @@ def test_a_cpu_build_is_replaced_by_a_button_of_its_own_and_comes_back(start, bo
 
 @pytest.mark.full
 def test_work_begun_during_a_fix_is_not_thrown_away(start):
-    ui = diagnosed(start("kept = 1"))
+    ui = start("kept = 1").diagnose()
     first, held = ui.kernel()["id"], []
     ui.button("Fix").click()
     expect(ui.dialog).to_be_visible()
@@ -139,10 +101,12 @@ def test_work_begun_during_a_fix_is_not_thrown_away(start):
 @pytest.mark.full
 def test_notebook_7(start):
     ui = start(COUNT_GPUS, app="notebook")
+    ui.run_cell(0)
+    expect(ui.offer).to_be_visible()
     assert ui.requests == []
-    ui.menu("View", "Right Sidebar", "Show GPU Doctor")
+    ui.offer.click()
     expect(ui.panel).to_contain_text(CAUSE)
-    fix(ui)
+    ui.fix()
     expect(ui.run_cell(0)).to_have_text("1 GPU")
 
 
@@ -177,7 +141,7 @@ def test_html_in_a_path_is_text_and_fits_the_narrowest_panel(start, box):
     folder.symlink_to(box.driver)
     box.bashrc(f"export LD_LIBRARY_PATH='{folder}'")
     box.kernelspec(display_name="<i>ML</i>")
-    ui = diagnosed(start())
+    ui = start().diagnose()
     ui.resize_panel(250)
     expect(ui.panel.get_by_role("article").first).to_contain_text(markup)
     expect(ui.panel.locator(".jp-GpuDoctor-comparison")).to_contain_text(markup)
@@ -222,9 +186,7 @@ def test_the_comparison_the_copy_and_the_deep_check_by_keyboard(start):
 def test_a_closed_panel_asks_nothing(start):
     def live_a_while():
         """Through everything that an open panel would answer with a check."""
-        ui.menu("Kernel", "Restart Kernel…")
-        with ui.page.expect_response("**/restart?*"):
-            ui.answer("Confirm Kernel Restart")
+        ui.restart_kernel()
         ui.wait_until_idle()
         ui.run_cell(0)
         ui.page.clock.fast_forward("10:00")
@@ -251,7 +213,7 @@ def test_a_closed_panel_asks_nothing(start):
 def test_a_busy_kernel_is_left_alone_then_checked_fully(start, box):
     ui = start(WAIT_FOR_GO)
     expect(ui.start_cell(0).locator(".jp-OutputArea")).to_have_text("working")
-    diagnosed(ui)
+    ui.diagnose()
     expect(ui.panel).to_contain_text("The kernel is busy")
     assert ui.kernel()["execution_state"] == "busy"
     ui.page.reload()
@@ -263,17 +225,10 @@ def test_a_busy_kernel_is_left_alone_then_checked_fully(start, box):
 
 
 @pytest.mark.full
-def test_it_follows_the_notebook_or_console_in_front_and_lists_them_all(start, box):
-    good = box.spec.parents[1] / "good/kernel.json"
-    good.parent.mkdir()
-    changes = {"display_name": "Good", "env": {"LD_LIBRARY_PATH": str(box.driver)}}
-    good.write_text(json.dumps(json.loads(box.spec.read_text()) | changes))
-    write_notebook(box.home / "other.ipynb", "good", "1")
-    ui = diagnosed(start())
-    session = {"path": "other.ipynb", "name": "other.ipynb", "type": "notebook"}
-    session |= {"kernel": {"name": "good"}}
-    other_id = ui.server.request("POST", "api/sessions", session)["kernel"]["id"]
-    other = ui.panel.get_by_role("listitem").filter(has_text="other.ipynb")
+def test_it_follows_the_notebook_or_console_in_front_and_lists_them_all(visit, account):
+    write_notebook(account.home / "other.ipynb", "good", "1")
+    ui = visit("ml").diagnose()
+    other_id, other = ui.start_session("other.ipynb", name="good"), ui.row("other.ipynb")
     ui.button("Check all kernels").click()
     expect(other).to_contain_text("GPU works")
     asked = [sent.post_data_json for sent in ui.requests if other_id in sent.url]
@@ -284,9 +239,12 @@ def test_it_follows_the_notebook_or_console_in_front_and_lists_them_all(start, b
     ui.button("train.ipynb").click()
     ui.wait_for_state("broken")
     ui.menu("File", "New", "Console")
-    ui.dialog.locator("select").select_option(label="Good")
-    ui.answer("Select")
+    ui.choose_kernel("Good")
     expect(ui.panel.locator(".jp-GpuDoctor-subject")).to_contain_text("Console 1")
+    ui.wait_for_state("ok")
+    ui.button("train.ipynb").click()
+    ui.wait_for_state("broken")
+    ui.button("Console 1").click()
     ui.wait_for_state("ok")
 
 
@@ -294,15 +252,13 @@ def test_it_follows_the_notebook_or_console_in_front_and_lists_them_all(start, b
 def test_the_states_of_a_kernel(start, box):
     gate = 'while [ -e wait ]; do sleep 0.1; done; [ -e fail ] || exec "$@"'
     box.kernelspec(wrapper=["/bin/sh", "-c", gate, "gate"])
-    ui = diagnosed(start("import os; os._exit(1)", flags=["--KernelRestarter.restart_limit=1"]))
+    ui = start("import os; os._exit(1)", flags=["--KernelRestarter.restart_limit=1"]).diagnose()
     ui.menu("Kernel", "Shut Down Kernel")
     ui.wait_for_state("no-kernel")
     expect(ui.button("Check")).to_be_disabled()
 
     (box.home / "wait").touch()
-    ui.menu("Kernel", "Change Kernel…")
-    ui.dialog.locator("select").select_option(label="ML")
-    ui.answer("Select")
+    ui.change_kernel("ML")
     ui.wait_for_state("starting")
     (box.home / "wait").unlink()
     ui.wait_for_state("broken")
@@ -336,7 +292,7 @@ def test_a_refused_check_and_an_unknown_verdict(start):
 
 @pytest.mark.full
 def test_with_fixes_switched_off_the_advice_shows_and_no_button(start):
-    ui = diagnosed(start(flags=["--GpuDoctor.allow_fix=False"]))
+    ui = start(flags=["--GpuDoctor.allow_fix=False"]).diagnose()
     expect(ui.panel.get_by_text("Fix:", exact=True)).to_be_visible()
     expect(ui.button("Fix")).to_have_count(0)
 

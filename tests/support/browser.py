@@ -12,6 +12,9 @@ import nbformat
 from .server import TOKEN, serving
 
 PATIENCE_MS = 120_000  # only a failure waits this long
+WAIT_FOR_GO = (
+    "import os, time\nprint('working', flush=True)\nwhile not os.path.exists('go'): time.sleep(0.1)"
+)
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 OFFLINE = [
     "--no-browser",
@@ -54,42 +57,48 @@ def _write_settings(home, theme):
         file.write_text(json.dumps(values))
 
 
+def front_end_server(env, *flags, app="jupyterlab", theme="JupyterLab Light"):
+    _write_settings(Path(env["HOME"]), theme)
+    return serving(app, env, [*flags, *OFFLINE])
+
+
+@contextmanager
+def blank_page(browser, server, app="jupyterlab", size=(1280, 900)):
+    viewport = dict(zip(("width", "height"), size, strict=True))
+    clipboard = ["clipboard-read", "clipboard-write"]
+    with browser.new_context(viewport=viewport, permissions=clipboard) as context:
+        context.set_default_timeout(PATIENCE_MS)
+        page = context.new_page()
+        page.on("pageerror", lambda error: print(error.stack))
+        yield FrontEnd(page, server, "lab/tree" if app == "jupyterlab" else "notebooks")
+
+
 @contextmanager
 def front_end(browser, env, *flags, app="jupyterlab", theme="JupyterLab Light", size=(1280, 900)):
     """A server with the environment `env`, and a blank page for it."""
-    _write_settings(Path(env["HOME"]), theme)
-    viewport = dict(zip(("width", "height"), size, strict=True))
-    clipboard = ["clipboard-read", "clipboard-write"]
     with (
-        serving(app, env, [*flags, *OFFLINE]) as server,
-        browser.new_context(viewport=viewport, permissions=clipboard) as context,
+        front_end_server(env, *flags, app=app, theme=theme) as server,
+        blank_page(browser, server, app, size) as ui,
     ):
-        context.set_default_timeout(PATIENCE_MS)
-        yield FrontEnd(
-            context.new_page(), server, "lab/tree" if app == "jupyterlab" else "notebooks"
-        )
+        yield ui
 
 
-class FrontEnd:
-    def __init__(self, page, server, route):
-        self.page, self.server, self._route = page, server, route
-        self.panel = page.get_by_role("region", name="GPU Doctor")
-        self.dialog = page.locator(".jp-Dialog")
-        self.status = page.locator(".jp-GpuDoctor-status")
-        self.notebook = page.locator(".jp-NotebookPanel:visible")
-        self.requests = []  # to the doctor's routes
-        page.on("request", lambda sent: "/gpudoctor/" in sent.url and self.requests.append(sent))
+class AnyBrowser:
+    """The steps that need only `goto`, `evaluate`, `click` and `pause` of a browser."""
+
+    def __init__(self, server, route="lab/tree"):
+        self.server, self._route = server, route
 
     def open(self, path):
-        self.page.goto(f"{self.server.url}{self._route}/{path}?token={TOKEN}")
+        self.goto(f"{self.server.url}{self._route}/{path}?token={TOKEN}")
         self.wait_until_idle()
-        expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
+        self.wait_until(lambda: not self.texts("#jupyterlab-splash"))
 
     def wait_until(self, holds):
         deadline = time.monotonic() + PATIENCE_MS / 1000
         while not holds():
             assert time.monotonic() < deadline, "waited in vain"
-            self.page.wait_for_timeout(100)
+            self.pause()
 
     def wait_until_idle(self):
         """The page's own indicator says idle before there is a kernel, so ask the server too."""
@@ -100,9 +109,53 @@ class FrontEnd:
                 for session in self.server.request("GET", "api/sessions")
             )
         )
-        expect(self.notebook.locator(".jp-Toolbar-kernelName")).not_to_have_text("No Kernel")
-        idle = self.notebook.locator(".jp-Notebook-ExecutionIndicator[data-status=idle]")
-        idle.wait_for(state="attached")
+        self.wait_until(lambda: {*self.texts(".jp-Toolbar-kernelName")} - {"No Kernel"})
+        self.see(".jp-Notebook-ExecutionIndicator[data-status=idle]")
+
+    def texts(self, selector):
+        found = f"document.querySelectorAll({json.dumps(selector)})"
+        return self.evaluate(f"[...{found}].map(element => element.textContent)")
+
+    def see(self, selector, text=""):
+        self.wait_until(lambda: any(text in it for it in self.texts(selector)))
+
+    def press(self, label):
+        self.click(f"//button[normalize-space()='{label}' and not(@aria-disabled='true')]")
+
+    def run_all_cells(self):
+        self.click("//*[@role='menubar']//div[text()='Run']")
+        self.click("//li[not(@aria-disabled='true')]/div[text()='Run All Cells']")
+
+    def sessions(self):
+        return {it["path"]: it for it in self.server.request("GET", "api/sessions")}
+
+    def kernel(self, path="train.ipynb"):
+        """The server's word on a notebook's kernel."""
+        return self.sessions()[path]["kernel"]
+
+    def start_session(self, path, **kernel):
+        """As if the notebook had been opened, and its tab closed."""
+        session = {"path": path, "name": path, "type": "notebook", "kernel": kernel}
+        return self.server.request("POST", "api/sessions", session)["kernel"]["id"]
+
+
+class FrontEnd(AnyBrowser):
+    def __init__(self, page, server, route):
+        super().__init__(server, route)
+        self.page, self.goto, self.evaluate = page, page.goto, page.evaluate
+        self.panel = page.get_by_role("region", name="GPU Doctor")
+        self.dialog = page.locator(".jp-Dialog")
+        self.status = page.locator(".jp-GpuDoctor-status")
+        self.offer = page.get_by_role("button", name="Diagnose", exact=True)
+        self.notebook = page.locator(".jp-NotebookPanel:has(.jp-Cell:visible)")
+        self.requests = []  # to the doctor's routes
+        page.on("request", lambda sent: "/gpudoctor/" in sent.url and self.requests.append(sent))
+
+    def click(self, xpath):
+        self.page.locator(f"xpath={xpath}").click()
+
+    def pause(self):
+        self.page.wait_for_timeout(100)  # which also lets Playwright deliver its events
 
     def menu(self, top, *items):
         self.page.get_by_role("menubar").get_by_text(top, exact=True).click()
@@ -133,6 +186,33 @@ class FrontEnd:
     def wait_for_state(self, state):
         expect(self.panel.locator("[data-state]")).to_have_attribute("data-state", state)
 
+    def diagnose(self, state="broken"):
+        self.toggle_panel()
+        self.wait_for_state(state)
+        return self
+
+    def fix(self):
+        self.button("Fix").click()
+        self.answer("Fix and start a new kernel")
+        self.wait_for_state("ok")
+
+    def choose_kernel(self, label):
+        self.dialog.locator("select").select_option(label=label)
+        self.answer("Select")
+
+    def change_kernel(self, label):
+        self.menu("Kernel", "Change Kernel…")
+        self.choose_kernel(label)
+
+    def restart_kernel(self):
+        self.menu("Kernel", "Restart Kernel…")
+        with self.page.expect_response("**/restart?*"):
+            self.answer("Confirm Kernel Restart")
+
+    def row(self, title):
+        """In the list of running kernels."""
+        return self.panel.locator(".jp-GpuDoctor-kernels li").filter(has_text=title)
+
     def button(self, label):
         return self.panel.get_by_role("button", name=label, exact=True)
 
@@ -153,7 +233,3 @@ class FrontEnd:
 
     def clipboard(self):
         return self.page.evaluate("navigator.clipboard.readText()")
-
-    def kernel(self):
-        """The server's word on the first notebook's kernel."""
-        return self.server.request("GET", "api/sessions")[0]["kernel"]

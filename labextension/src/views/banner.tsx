@@ -5,25 +5,33 @@ import * as React from 'react';
 
 import type { Doctor, Obstacle } from '../doctor';
 import type { Repairs } from '../repairs';
-import { SIGNS, WORDS } from '../report';
-import { ActionButton, AdviceView, Commands, Notes } from './text';
+import { ActionButton, AdviceView, Commands, Headline, Notes } from './text';
 
 const OBSTACLES: Record<Obstacle, [title: string, help: string]> = {
   'no-extension': [
-    'The server extension is not running',
-    'If you have just installed GPU Doctor, restart the Jupyter server. Otherwise run this ' +
-      "in the server's environment, then restart it:"
+    'GPU Doctor is not running in the Jupyter server',
+    'If you have just installed GPU Doctor, restart the Jupyter server. If this message stays, run ' +
+      'this command in the terminal that starts Jupyter, and restart the server again:'
   ],
-  'no-server': ['The server could not be asked', ''],
+  'no-server': ['The Jupyter server is out of reach', ''],
   'no-notebook': ['No notebook', 'Open a notebook or a console to see whether it can use the GPU.'],
-  'no-kernel': ['No kernel', 'Choose one with Kernel > Change Kernel, and it will be checked.'],
-  starting: ['The kernel is starting', 'It will be checked when it is ready.'],
+  'no-kernel': ['No kernel', 'No kernel is running here. Choose one with Kernel > Change Kernel.'],
+  starting: ['The kernel is starting', 'The check will begin when the kernel is ready.'],
   dead: [
-    'The kernel is dead',
-    "Start a new one with Kernel > Change Kernel. If that dies too, the Jupyter server's log says why."
+    'The kernel has died',
+    'Start a new one with Kernel > Change Kernel. If the new kernel dies too, look for the reason ' +
+      "in the Jupyter server's log."
   ],
-  disconnected: ['The kernel is out of reach', 'Try Kernel > Reconnect to Kernel.']
+  disconnected: [
+    'The kernel is out of reach',
+    'This page has lost its connection to the kernel. Choose Kernel > Reconnect to Kernel.'
+  ]
 };
+
+const BELIED =
+  'The GPU worked at the last check, but a cell has failed with a GPU error since. Press Check.';
+const BUSY = 'The kernel is busy. The full check will run as soon as the kernel is idle.';
+const KEPT = 'The kernel could not be asked just now, so this result is from the check before.';
 
 function Working({ children }: { children: string }): JSX.Element {
   return (
@@ -34,7 +42,7 @@ function Working({ children }: { children: string }): JSX.Element {
 }
 
 function Message({ doctor }: { doctor: Doctor }): JSX.Element {
-  const { obstacle, check, report } = doctor;
+  const { obstacle, check, result } = doctor;
   if (obstacle) {
     const [title, help] = OBSTACLES[obstacle];
     return (
@@ -55,34 +63,32 @@ function Message({ doctor }: { doctor: Doctor }): JSX.Element {
       </>
     );
   }
-  if (!report) {
-    const deep = 'Checking with a real operation. This can take a few minutes…';
-    return <Working>{check?.options.deep ? deep : 'Checking…'}</Working>;
+  if (!result) {
+    const deep = 'Trying a calculation on the GPU. This can take a few minutes…';
+    return <Working>{check?.running?.deep ? deep : 'Checking…'}</Working>;
   }
+  const isBelied = doctor.state !== result.report.verdict;
   return (
     <>
       <h3>
-        <span className="jp-GpuDoctor-sign">{SIGNS[report.verdict]}</span> {WORDS[report.verdict]}
-        {report.partial && ' (partial check)'}
+        <Headline result={result} />
       </h3>
-      <p>{report.summary}</p>
-      {check?.whileBusy && report.partial && (
-        <p>The kernel is busy, so it was left alone. It will be checked fully once it is idle.</p>
-      )}
+      <p>{isBelied ? BELIED : result.report.summary}</p>
+      {check?.provisional && doctor.busy && <p>{BUSY}</p>}
+      {check?.kept && <p>{KEPT}</p>}
     </>
   );
 }
 
 export function Banner({ doctor }: { doctor: Doctor }): JSX.Element {
   return (
-    <div className="jp-GpuDoctor-banner" role="status" data-verdict={doctor.report?.verdict}>
+    <div className="jp-GpuDoctor-banner" role="status" data-verdict={doctor.result && doctor.state}>
       <Message doctor={doctor} />
     </div>
   );
 }
 
-export function RepairView(props: { repairs: Repairs; kernelId?: string }): JSX.Element {
-  const { repairs, kernelId } = props;
+export function RepairView({ repairs }: { repairs: Repairs }): JSX.Element {
   const { progress, summary, notes, lasting, offer } = repairs.current;
   const newKernel = {
     label: 'Start a new kernel',
@@ -101,10 +107,10 @@ export function RepairView(props: { repairs: Repairs; kernelId?: string }): JSX.
           </Button>
           <p>{summary}</p>
           <Notes notes={notes ?? []} />
-          {offer && offer.replaces === kernelId && <ActionButton action={newKernel} primary />}
+          {offer && <ActionButton action={newKernel} primary />}
           {lasting && (
             <details>
-              <summary>Fix it at the source</summary>
+              <summary>Fix the cause for other kernels too</summary>
               <AdviceView label="Lasting fix" advice={lasting} />
             </details>
           )}

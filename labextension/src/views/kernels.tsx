@@ -1,55 +1,58 @@
 /** Every running kernel, with its last verdict. */
 
+import type { Session } from '@jupyterlab/services';
 import * as React from 'react';
 
 import type { Action } from '../actions';
 import type { RunningKernel } from '../api';
-import type { Check } from '../checks';
+import { type Check, standing } from '../checks';
 import type { Doctor } from '../doctor';
-import { SIGNS, WORDS } from '../report';
-import { ActionButton } from './text';
+import { type Notebooks, titleOf } from '../notebooks';
+import { ActionButton, Headline } from './text';
 
 interface Props {
   doctor: Doctor;
+  notebooks: Notebooks;
   checkAll: Action;
-  open: (path: string) => void;
-}
-
-function newer(one: Check | undefined, other: Check | undefined): Check | undefined {
-  const time = (check?: Check) => (check ? (check.finished?.getTime() ?? Infinity) : 0);
-  return time(one) >= time(other) ? one : other;
+  open: (session: Session.IModel) => void;
 }
 
 function LastCheck({ check }: { check: Check | undefined }): JSX.Element {
-  const report = check?.report;
-  if (!report) {
+  const result = check?.running ? undefined : standing(check);
+  if (!result) {
     const words = check ? (check.failure ?? 'Checking…') : 'Not checked';
     return <div className="jp-GpuDoctor-quiet">{words}</div>;
   }
-  const cause = report.verdict === 'broken' ? report.findings[0]?.title : undefined;
+  const { verdict, summary, findings } = result.report;
+  const cause = verdict === 'broken' ? findings[0]?.title : undefined;
   return (
-    <div data-verdict={report.verdict} title={report.summary}>
-      <span className="jp-GpuDoctor-sign">{SIGNS[report.verdict]}</span> {WORDS[report.verdict]}
-      {report.partial && ' (partial check)'}
-      {report.verdict !== 'ok' && `: ${cause ?? report.summary}`}
+    <div title={summary}>
+      <Headline result={result} />
+      {verdict !== 'ok' && `: ${cause ?? summary}`}
     </div>
   );
 }
 
-function KernelView({ kernel, doctor, open }: Props & { kernel: RunningKernel }): JSX.Element {
-  const current = kernel.id === doctor.kernel?.id;
+function KernelView(props: Props & { kernel: RunningKernel }): JSX.Element {
+  const { kernel, doctor, notebooks, open } = props;
+  const sessions = notebooks.on(kernel.id);
   return (
-    <li aria-current={current}>
-      {kernel.notebooks.map(path => (
-        <button key={path} className="jp-GpuDoctor-link" title="Open" onClick={() => open(path)}>
-          {path}
+    <li aria-current={kernel.id === doctor.kernel?.id}>
+      {sessions.map(session => (
+        <button
+          key={session.id}
+          className="jp-GpuDoctor-link"
+          title="Open"
+          onClick={() => open(session)}
+        >
+          {titleOf(session)}
         </button>
       ))}
       <div className="jp-GpuDoctor-quiet">
         {kernel.display_name}
-        {!kernel.notebooks.length && `, no notebook (${kernel.id.slice(0, 8)})`}
+        {!sessions.length && `, with no notebook (kernel ${kernel.id.slice(0, 8)})`}
       </div>
-      <LastCheck check={newer(doctor.checks.get(kernel.id), doctor.survey.get(kernel.id))} />
+      <LastCheck check={doctor.checks.get(kernel.id)} />
     </li>
   );
 }

@@ -1,11 +1,13 @@
 /** The sidebar. */
 
+import type { Session } from '@jupyterlab/services';
 import { LabIcon, VDomRenderer } from '@jupyterlab/ui-components';
 import type { Message } from '@lumino/messaging';
 import * as React from 'react';
 
 import type { Actions } from '../actions';
 import type { Doctor } from '../doctor';
+import type { Notebooks } from '../notebooks';
 import type { Repairs } from '../repairs';
 import { Banner, RepairView } from './banner';
 import { Comparison } from './comparison';
@@ -29,7 +31,8 @@ export class Panel extends VDomRenderer<Doctor> {
     doctor: Doctor,
     private readonly repairs: Repairs,
     private readonly actions: Actions,
-    private readonly open: (path: string) => void
+    private readonly notebooks: Notebooks,
+    private readonly open: (session: Session.IModel) => void
   ) {
     super(doctor);
     this.id = 'jupyter-gpu-doctor';
@@ -72,8 +75,8 @@ export class Panel extends VDomRenderer<Doctor> {
 
   protected render(): JSX.Element {
     const { model: doctor, actions } = this;
-    const { session, kernel, check, report } = doctor;
-    const time = check?.finished?.toLocaleTimeString([], { timeStyle: 'short' });
+    const { session, kernel, result, report } = doctor;
+    const time = result?.finished.toLocaleTimeString([], { timeStyle: 'short' });
     // A button that has done its job goes away, and the keyboard's focus must not go with it.
     const hadFocus = this.node.contains(document.activeElement);
     const keepFocus = () => {
@@ -90,8 +93,8 @@ export class Panel extends VDomRenderer<Doctor> {
             {kernel && (
               <span className="jp-GpuDoctor-quiet">
                 {' '}
-                {session.kernelDisplayName}
-                {doctor.busy && !check?.running && ', busy'}
+                {doctor.listed?.display_name ?? session.kernelDisplayName}
+                {doctor.busy && !doctor.checking && ', busy'}
               </span>
             )}
           </p>
@@ -103,7 +106,7 @@ export class Panel extends VDomRenderer<Doctor> {
           {doctor.canUndo && <ActionButton action={actions.undo} />}
         </div>
         <Banner doctor={doctor} />
-        <RepairView repairs={this.repairs} kernelId={kernel?.id} />
+        <RepairView repairs={this.repairs} />
         {report && (
           <>
             <Findings
@@ -112,12 +115,17 @@ export class Panel extends VDomRenderer<Doctor> {
               install={doctor.canInstall ? actions.install : undefined}
             />
             <p className="jp-GpuDoctor-quiet">
-              Checked at {time}.{check?.codeRanSince && ' Code has run since.'}
+              Checked at {time}.{result?.since.cellRan && ' Cells have run since then.'}
             </p>
           </>
         )}
         <Comparison report={report} />
-        <Kernels doctor={doctor} checkAll={actions['check-all']} open={this.open} />
+        <Kernels
+          doctor={doctor}
+          notebooks={this.notebooks}
+          checkAll={actions['check-all']}
+          open={this.open}
+        />
       </div>
     );
   }

@@ -4,7 +4,7 @@ import { VDomRenderer } from '@jupyterlab/ui-components';
 import * as React from 'react';
 
 import type { Doctor } from '../doctor';
-import { SIGNS, WORDS } from '../report';
+import { Headline } from './text';
 
 export class StatusItem extends VDomRenderer<Doctor> {
   constructor(
@@ -16,16 +16,20 @@ export class StatusItem extends VDomRenderer<Doctor> {
   }
 
   protected render(): JSX.Element {
-    const { report, check } = this.model;
+    const { result, check } = this.model;
     return (
       <button
         className="jp-GpuDoctor-status jp-StatusBar-TextItem"
-        data-verdict={report?.verdict}
-        title={report ? `At the last check: ${report.summary}` : 'Open GPU Doctor'}
+        title={result ? `At the last check: ${result.report.summary}` : 'Open GPU Doctor'}
         onClick={this.reveal}
       >
-        {report && <span className="jp-GpuDoctor-sign">{SIGNS[report.verdict]} </span>}
-        {report ? WORDS[report.verdict] : check?.running ? 'GPU: checking' : 'GPU: not checked'}
+        {result ? (
+          <Headline result={result} />
+        ) : check?.running ? (
+          'GPU: checking'
+        ) : (
+          'GPU: not checked'
+        )}
       </button>
     );
   }

@@ -5,7 +5,8 @@ import * as React from 'react';
 
 import { type Action, copy } from '../actions';
 import type { Proposal } from '../api';
-import type { Advice } from '../report';
+import { headline, type Result } from '../checks';
+import { type Advice, SIGNS } from '../report';
 
 /** A long path may break after a separator, with nothing added to what gets copied. */
 export function Breakable({ text }: { text: string }): JSX.Element {
@@ -90,6 +91,15 @@ export function Diff({ title, diff }: Proposal): JSX.Element {
         ))}
       </pre>
     </>
+  );
+}
+
+export function Headline({ result }: { result: Result }): JSX.Element {
+  const { verdict, words } = headline(result);
+  return (
+    <span data-verdict={verdict}>
+      <span className="jp-GpuDoctor-sign">{SIGNS[verdict]}</span> {words}
+    </span>
   );
 }
 
