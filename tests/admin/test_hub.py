@@ -71,8 +71,8 @@ def test_one_pasted_change_cures_users_who_need_different_folders(machine, proxy
             users = [hub.request("GET", f"hub/api/users/{user}") for user in USERS]
             return [model["last_activity"] for model in (*kernels, *users)]
 
-        machine.hardware(HOLDER_PID=sweep_as_root()["reports"][1]["target"]["pid"], USED_MB=900)
         then = activity()
+        machine.hardware(HOLDER_PID=sweep_as_root()["reports"][1]["target"]["pid"], USED_MB=900)
         before = {name: sweep(hub) for name, sweep in SWEEPS.items()}
         assert activity() == then
         text, bobs = hub.doctor().stdout, hub.sweep("--user", "bob", "--kernel", "python3")

@@ -64,7 +64,8 @@ class Hub:
         write(FOLDER / "gpudoctor.token", TOKEN + "\n")
         self.configure(EXAMPLE.read_text(), f"c.Spawner.http_timeout = {_PATIENCE}")
         self.configure(f"c.Authenticator.allowed_users = {set(USERS)}")
-        self.service("setup", "admin:servers access:servers tokens", _SETUP_TOKEN)
+        scopes = "admin:servers access:servers tokens read:users:activity"
+        self.service("setup", scopes, _SETUP_TOKEN)
 
     def configure(self, *lines):
         write(FOLDER / "jupyterhub_config.py", "".join(f"{line}\n" for line in lines), "a")
