@@ -29,7 +29,7 @@ KINDS = [
 
 def sweep(python, expected):
     """Seconds on the clock, and of the processors."""
-    command = [python, "-m", "jupyter_gpu_doctor", "kernels", "--json"]
+    command = [python, "-m", "jupyter_gpu_doctor", "kernels", "--json", "--timeout=120"]
     run = functools.partial(subprocess.run, command, env=ROOT_ENV, cwd="/", capture_output=True)
     before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
     seconds, done = harness.timed(run)
@@ -39,11 +39,13 @@ def sweep(python, expected):
 
 
 def measure(machine, kernel_count, user_count, pythons, runs):
-    """For each Python, the medians. They take turns, and one round warms up."""
+    """For each Python, the medians. They take turns, and warm up on the first kernel."""
     machine.gpus(folder=DRIVER)
     compileall.compile_dir(harness.THIS_DOCTOR.package, quiet=1)  # as pip would
     users = [User(f"user{number}", 2000 + number) for number in range(user_count)]
     for user in users:
+        # Not a doctor's own Python, to which that doctor would send its probe more cheaply.
+        user.python = Path(sys.executable).with_name(f"python3.{sys.version_info.minor}")
         user.bashrc(f"export LD_LIBRARY_PATH={DRIVER}")
     expected = Counter()
     with ExitStack() as stack:
@@ -52,8 +54,10 @@ def measure(machine, kernel_count, user_count, pythons, runs):
             user.kernelspec(env)
             stack.enter_context(user.kernel()).client.stop_channels()
             expected[row] += 1
-        rounds = [[sweep(python, expected) for python in pythons] for _ in range(runs + 1)]
-    turns = zip(*rounds[1:], strict=True)
+            for python in () if number else pythons:
+                sweep(python, expected)
+        rounds = [[sweep(python, expected) for python in pythons] for _ in range(runs)]
+    turns = zip(*rounds, strict=True)
     return [[*map(statistics.median, zip(*own, strict=True))] for own in turns]
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import cast
 
+from ..model import variables
 from ..model.case import Case
 from ..model.facts import Gpu, Holder, Usage
 from ..model.phrases import holder_name
@@ -13,8 +14,11 @@ from . import Sweep
 
 
 def _usages(found: Report) -> Iterator[tuple[Gpu, Usage]]:
-    gpus = found["kernel"]["nvml_gpus"] if found["kernel"] else None
-    return ((gpu, gpu["usage"]) for gpu in gpus or () if "usage" in gpu)
+    """Where only the login shell finds the driver, its probe has looked for the kernel too."""
+    shell = found["shell"] if variables.TERMINAL in found["columns"] else None  # no snapshot
+    sides = (side for side in (found["kernel"], shell) if side)
+    gpus = next((side["nvml_gpus"] for side in sides if side["nvml_gpus"]), [])
+    return ((gpu, gpu["usage"]) for gpu in gpus if "usage" in gpu)
 
 
 def held_by(found: Report) -> int | None:

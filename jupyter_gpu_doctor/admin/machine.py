@@ -12,7 +12,7 @@ from ..host.deadline import Overdue
 from ..host.login import SharedLogin
 from ..model import assess, variables
 from ..model.codes import Code
-from ..model.facts import Gpu
+from ..model.facts import Gpu, Side
 from ..model.options import NO_FRAMEWORK, Options, SiteSettings
 from ..model.report import FindingJson, Report, redacted
 from ..model.target import SCHEDULERS, Target
@@ -38,7 +38,9 @@ def look(sweep: Sweep, options: Options, judge: bool) -> None:
     bare = Options(framework=NO_FRAMEWORK, shell=False, timeout=options.timeout, site=trees)
     if judge:
         found, case, _ = pipeline.run_check(bare, opener=_opened, shared_login=SharedLogin())
-        sweep.gpus = (found["kernel"] and found["kernel"]["nvml_gpus"]) or []
+        if case:  # where the driver is off the path, only the experiment has seen the GPUs
+            cure = case.experiments.cure
+            sweep.gpus = _listed(case.kernel) or (_listed(cure.after) if cure else [])
         sweep.host_check = _as_the_hosts(found, sweep, bool(case and case.vendor.driver_versions))
     else:
         sweep.gpus = _gpus(bare, sweep)
@@ -46,6 +48,10 @@ def look(sweep: Sweep, options: Options, judge: bool) -> None:
     for pid in {it["pid"] for gpu in sweep.gpus if "usage" in gpu for it in gpu["usage"]["others"]}:
         if kernel := next((it for it in processes.lineage(pid) if it in kernels), None):
             sweep.kernel_behind[pid] = kernel
+
+
+def _listed(side: Side) -> list[Gpu]:
+    return redacted(assess.gpus_of(side["monitor"]), "", variables.secrets(os.environ))
 
 
 def _gpus(options: Options, sweep: Sweep) -> list[Gpu]:
@@ -58,7 +64,7 @@ def _gpus(options: Options, sweep: Sweep) -> list[Gpu]:
             side = observer.kernel()
         if any(failure["kind"] == "hang" for failure in side["failures"]):
             sweep.limits.append("The driver did not say in time who holds the GPUs.")
-        return redacted(assess.gpus_of(side["monitor"]), "", variables.secrets(os.environ))
+        return _listed(side)
 
     with suppress(Overdue, OSError):
         return children.supervise(work)

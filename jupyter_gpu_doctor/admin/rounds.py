@@ -7,28 +7,23 @@ from dataclasses import dataclass, field, replace
 
 from .. import DoctorError
 from ..check import pipeline, reporting
-from ..host import confinement, kernelspecs, processes, targets, trust
+from ..host import kernelspecs, processes, targets, trust
 from ..host.children import Children
 from ..host.login import SharedLogin
-from ..model import site, variables
+from ..model import site
 from ..model.case import Case
 from ..model.options import Options
 from ..model.redaction import home_shortener
 from ..model.report import Report, redacted
 from ..model.target import Target
-from ..probe import vendors
-from ..probe.packages import ON_DEMAND, PACKAGES
 from ..probe.runtime.ownership import own_uid, user_name
-from . import activity, cpu_only, holders, unchecked
+from . import activity, cpu_only, holders, likeness, unchecked
 
 AFTER_A_HANG = "the driver hung for an earlier kernel, so no more were probed"
 HUNG_FOR = (
     "The driver hung in a check for {}. "
     "If the driver is only slow to wake, give each check more seconds with --timeout."
 )
-# They differ from kernel to kernel of one server, and no loader or framework reads them.
-_INCIDENTAL = ("JPY_", "KERNEL_ID", "PWD", "OLDPWD", "SHLVL")
-_LISTS_OF_FILES = (variables.LIBRARY_PATH, variables.PRELOAD, "PYTHONPATH")
 
 
 class _Alike(Exception):
@@ -48,6 +43,7 @@ class Round:
     hung: bool = False
     driver_answered: bool = False
     _cases: dict[Hashable, list[Case]] = field(default_factory=dict)
+    _sides: likeness.SharedSides = field(default_factory=likeness.SharedSides)
     _servers: activity.Servers = field(default_factory=activity.Servers)
 
     def running(self, pid: int, for_its_owner: bool = False) -> Report | None:
@@ -63,7 +59,7 @@ class Round:
                     raise _LeftOut
                 # The kernel that we run in is seen from inside, and so is like no other.
                 shares = not (target.inside or target.obstacle)
-                alike = self._cases.setdefault(_likeness(target), []) if shares else []
+                alike = self._cases.setdefault(likeness.of_kernel(target), []) if shares else []
                 seen.append((target, alike))
                 for case in alike:
                     # Like kernels differ in what they hold, so that one may keep the other out.
@@ -110,7 +106,9 @@ class Round:
             return unchecked(noun, _clause(error))
 
     def _check(self, options: Options, opener: targets.Opener) -> reporting.Diagnosis:
-        found = pipeline.run_check(options, opener=opener, shared_login=self.log_in)
+        found = pipeline.run_check(
+            options, opener=opener, shared_login=self.log_in, sharing=self._sides
+        )
         if found.case:
             self.hung |= bool(found.report["driver_hung"])
             self.driver_answered |= found.case.gpu_within_reach and not self.hung
@@ -122,23 +120,3 @@ def _clause(error: Exception) -> str:
         return f"the check failed ({type(error).__name__})"
     text = home_shortener(os.path.expanduser("~"))(str(error))
     return text[:1].lower() + text[1:]
-
-
-def _likeness(target: Target) -> Hashable:
-    """All that the probe and the experiments are given."""
-    env = {name: v for name, v in target.exec_env.items() if not name.startswith(_INCIDENTAL)}
-    entries = [it for name in _LISTS_OF_FILES for it in variables.entries(name, env.get(name))]
-    marks = [f"/{folder}/" for framework in PACKAGES for folder in framework.native_folders]
-    marks += [f"-packages/{name}/" for name in ON_DEMAND]
-    pid = target.pid or 0
-    return (
-        *target.python,
-        target.spec and target.spec.file,
-        target.unit,
-        frozenset(env.items()),
-        None if all(map(os.path.isabs, entries)) else target.cwd,
-        frozenset(filter(vendors.is_gpu_library, target.mapped)),
-        frozenset((m, p.rpartition(m)[0]) for p in target.mapped for m in marks if m in p),
-        frozenset(path for path in processes.open_files(pid) if path.startswith("/dev/nvidia")),
-        confinement.of_process(pid),
-    )

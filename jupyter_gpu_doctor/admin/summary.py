@@ -67,15 +67,17 @@ def summarised(sweep: Sweep) -> SweepJson:
     is_stuck = any(it["target"].get("own") and _kind(it) == "broken" for it in reports)
     limits = [_NEXT_FOR_THE_OWNER] if is_stuck else []
     limits += [*sweep.limits, *sweep.narrowing(), *untried, *words]
+    sentences = [_sentence(sweep, totals)]
     if host:
+        # The one that the verdict is about comes first.
+        sentences.insert(0 if host["verdict"] == verdict else 1, host["summary"])
         _forget_notebooks(host)
         site.add_words(host, {"advice": sweep.settings.get("advice", {})})
         host = redacted(host, "", secrets)
     return {
         "schema": SCHEMA,
         "verdict": verdict,
-        "summary": printable(f"{host['summary']} " if host else "")
-        + printable(_sentence(sweep, totals)),
+        "summary": printable(" ".join(sentences)),
         "kind": sweep.kind,
         "time": datetime.now(timezone.utc).isoformat(timespec="seconds"),
         "host": printable(sweep.host),

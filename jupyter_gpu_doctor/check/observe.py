@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from dataclasses import replace
@@ -38,6 +38,9 @@ if TYPE_CHECKING:
         SurveyRequest,
     )
 
+    # Gives a side that another check of the sweep has seen, or else takes the look.
+    Sharing = Callable[["Observer", Mapping[str, str], bool, Callable[[], Side]], Side]
+
 # Shares of the time. By the first the rc files must have run, and by the second every side must
 # have been observed. The rest is for experiments.
 _SHELL_STARTED, _OBSERVED = 0.6, 0.8
@@ -63,6 +66,7 @@ class Observer:
         vendor = vendor or (vendors.DEFAULT if options.image else vendors.of_this_machine()).name
         self.target = replace(target, vendor_name=vendor)
         self.in_a_sweep = in_a_sweep
+        self.sharing: Sharing | None = None
         self._needs = [self._program(name) for name in options.needs]
         self.last_error = intent.last_error(self.target)
         self.wanted = intent.wanted(self.target, self.last_error)
@@ -106,7 +110,8 @@ class Observer:
 
     def fresh(self, env: Mapping[str, str], share: float = 1.0, find_python: bool = False) -> Side:
         """A new process of the kernel's interpreter."""
-        return self._observe(env, share, False, find_python)
+        look = partial(self._observe, env, share, False, find_python)
+        return self.sharing(self, env, find_python, look) if self.sharing else look()
 
     def _observe(
         self, env: Mapping[str, str], share: float, is_kernel: bool, find_python: bool = False

@@ -24,6 +24,7 @@ def run_check(
     progress: Callable[[str], None] = lambda text: None,
     opener: targets.Opener = targets.opened,
     shared_login: LogIn | None = None,
+    sharing: "observe.Sharing | None" = None,
 ) -> "Diagnosis":
     """Observe, assess, experiment, trace and conclude."""
     children, against = Children(options.seconds), options.against
@@ -56,6 +57,7 @@ def run_check(
 
             # 1. Observe the kernel, the login shell and the server.
             observer = Observer(children, target, options, load_cache, None, bool(shared_login))
+            observer.sharing = sharing
             runs = observe.start(observer, kernel_only=shared_login is not None)
             from ..host import trace  # all but this step is imported while its probes run
             from . import evidence, interpreters, reporting  # noqa: F401

@@ -22,12 +22,15 @@ _MAX_EVENT = 2 << 20
 _PARENT = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
 
 # Root's own copy of the package may be closed to the user, or absent from their container.
-_START = """import json, signal, sys
+# Collecting the modules' objects, at the start and at the end, would be a tenth of its time.
+_START = """import gc, json, os, signal, sys
 if sys.version_info < (3, 10): sys.exit(1)
 signal.signal(signal.SIGTERM, signal.default_int_handler)
 request = json.load(sys.stdin)
 def serve():
+    gc.disable()
     import jupyter_gpu_doctor.admin.worker as worker
+    gc.freeze(); gc.enable()
     worker.serve(request)
 if 'archive' in request:
     import base64, io, tempfile, zipfile
@@ -37,7 +40,8 @@ if 'archive' in request:
         serve()
 else:
     sys.path.append(request['parent'])
-    serve()"""
+    serve()
+os._exit(0)"""
 
 Listener = Callable[[list[Any]], bool]  # hears an event, and says whether it was progress
 

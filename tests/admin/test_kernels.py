@@ -90,6 +90,21 @@ def test_like_kernels_share_a_probe_and_one_login_serves_the_broken_ones(machine
 
 
 @on_machine
+def test_unlike_kernels_share_a_cure_but_each_fails_again_after_it(machine):
+    machine.gpus()
+    user = User("alice", 1501)
+    record = "open('/tmp/masks', 'a').write(os.getenv('CUDA_VISIBLE_DEVICES', 'unset') + ' ')"
+    write("/opt/site/sitecustomize.py", f"import os, sys\nif '-c' in sys.orig_argv: {record}\n")
+    with ExitStack() as stack:
+        for mask in ("7", "8"):
+            user.kernelspec({"PYTHONPATH": "/opt/site", "CUDA_VISIBLE_DEVICES": mask})
+            stack.enter_context(user.kernel())
+        found = sweep_as_root()
+    assert [group["proven"] for group in found["groups"]] == [True, True]
+    assert Path("/tmp/masks").read_text().split() == ["7", "unset", "7", "8", "8"]
+
+
+@on_machine
 def test_users_with_one_cause_form_one_group_and_each_sees_only_their_own(machine):
     machine.gpus(folder=DRIVER)
     write("/etc/profile.d/driver.sh", f"export LD_LIBRARY_PATH={DRIVER}\n")

@@ -146,6 +146,20 @@ def test_a_holder_is_named_and_counts_for_the_kernel_that_started_it(machine):
 
 
 @on_machine
+def test_holders_are_named_where_the_driver_is_off_the_path(machine):
+    driver = "/usr/local/nvidia/lib64"
+    machine.gpus(folder=driver)
+    machine.hardware(HOLDER_PID=1, USED_MB=300)
+    assert [it["mebibytes"] for it in sweep_as_root("--host")["holders"]] == [300]
+    user = User("alice", 1501)
+    user.bashrc(f"export LD_LIBRARY_PATH={driver}")
+    with user.kernel():
+        found = sweep_as_root()
+    assert [it["mebibytes"] for it in found["holders"]] == [300]
+    assert found["reports"][0]["target"]["gpu_mebibytes"] == 0
+
+
+@on_machine
 def test_a_sweep_is_narrowed_by_user_and_by_kernelspec(machine):
     machine.gpus()
     alice, bob = User("alice", 1501), User("bob", 1502)
