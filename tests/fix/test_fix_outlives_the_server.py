@@ -1,11 +1,6 @@
 """A real Jupyter server in a temporary environment of the real uv, pipx and pixi."""
 
 import json
-import os
-import shutil
-import signal
-import subprocess
-import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -14,7 +9,7 @@ from support import runners
 from support.fixes import COUNT
 from support.kernels import said
 from support.libraries import write
-from support.server import TOKEN, Server
+from support.server import launched_by
 
 from jupyter_gpu_doctor.probe.packages.distributions import runner_of
 
@@ -27,34 +22,14 @@ LAUNCHES = {
 }
 
 
-@contextmanager
 def launched(box, how, more="six"):
     """`more` is one more package. With another, every runner makes another environment."""
     name, *words = LAUNCHES[how].format(more=more).split()
     program = runners.pixi() if name == "pixi" else runners.from_pypi(name)
-    sockets = ["--KernelManager.transport=ipc", f"--KernelManager.ip=@test-{os.urandom(8).hex()}"]
-    command = [program, *words, "jupyter-server", "--ip=127.0.0.1", "--port=0", "--allow-root"]
-    env = box.env | runners.settings() | {"JUPYTER_TOKEN": TOKEN}
+    env = box.env | runners.settings()
     env["PATH"] = f"{runners.from_pypi('uv').parent}:{env['PATH']}"  # pipx is quicker with it
-    runtime, project = box.home / ".local/share/jupyter/runtime", runners.project(box.root / "work")
-    shutil.rmtree(runtime, ignore_errors=True)
-    command += [*sockets, f"--ServerApp.root_dir={box.home}"]
-    with subprocess.Popen(command, env=env, cwd=project, start_new_session=True) as process:
-
-        def wait_for(thing):
-            while not (found := thing()):
-                assert process.poll() is None, "the server did not start"
-                time.sleep(0.1)
-            return found
-
-        try:
-            written = wait_for(lambda: "".join(map(Path.read_text, runtime.glob("jpserver*.json"))))
-            info = json.loads(written)
-            server = Server(info["pid"], info["url"], runtime)
-            wait_for(server.answers)
-            yield server
-        finally:
-            os.killpg(process.pid, signal.SIGTERM)
+    project = runners.project(box.root / "work")
+    return launched_by([program, *words, "jupyter-server"], box, env, project)
 
 
 @contextmanager

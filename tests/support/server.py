@@ -2,6 +2,8 @@
 
 import json
 import os
+import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -77,6 +79,35 @@ def serving(app, env, flags, stderr=None):
             process.terminate()
 
 
+def _sockets():
+    return ["--KernelManager.transport=ipc", f"--KernelManager.ip=@test-{os.urandom(8).hex()}"]
+
+
 def running_server(account, *flags):
-    sockets = ["--KernelManager.transport=ipc", f"--KernelManager.ip=@test-{os.urandom(8).hex()}"]
-    return serving("jupyter_server", account.env, [*flags, *sockets], subprocess.DEVNULL)
+    return serving("jupyter_server", account.env, [*flags, *_sockets()], subprocess.DEVNULL)
+
+
+@contextmanager
+def launched_by(command, account, env, cwd):
+    """A server that is the child of another program, such as uv."""
+    runtime = account.home / ".local/share/jupyter/runtime"
+    shutil.rmtree(runtime, ignore_errors=True)
+    command = [*command, "--ip=127.0.0.1", "--port=0", "--allow-root", *_sockets()]
+    command.append(f"--ServerApp.root_dir={account.home}")
+    env = env | {"JUPYTER_TOKEN": TOKEN}
+    with subprocess.Popen(command, env=env, cwd=cwd, start_new_session=True) as process:
+
+        def wait_for(thing):
+            while not (found := thing()):
+                assert process.poll() is None, "the server did not start"
+                time.sleep(0.1)
+            return found
+
+        try:
+            written = wait_for(lambda: "".join(map(Path.read_text, runtime.glob("jpserver*.json"))))
+            info = json.loads(written)
+            server = Server(info["pid"], info["url"], runtime)
+            wait_for(server.answers)
+            yield server
+        finally:
+            os.killpg(process.pid, signal.SIGTERM)
