@@ -19,9 +19,10 @@ from .render import html, markdown, terminal
 Repair = Literal["kernelspec", "live", "install"]
 
 _INSTALL, _LIVE = "Install packages…", "Repair this running kernel…"
+_BUTTON = {"width": "auto", "min_width": "8em"}
 _RUN_AGAIN = "After a restart or a change of kernel, run this cell again to check the new kernel."
 _NO_BUTTONS = "This page cannot show the buttons. Use %gpudoctor and %gpudoctor fix instead."
-_CHANGED = "Nothing was changed, because the fix is now another than the one that you saw."
+_CHANGED = "Nothing was changed, because the fix is no longer the one that you saw."
 _COPIED = "The report is on the clipboard, if your browser allowed that, and in the box below."
 # A widget's scripts run again at each reload, so this one only waits for a click.
 _COPY_ON_CLICK = """
@@ -41,7 +42,7 @@ class ReportWidget:
         self.repair: Repair = "kernelspec"
         self.proposed: Proposal | None = None
         self.view, self.message = widgets.HTML(), widgets.HTML()
-        self.text = widgets.Textarea(rows=6, layout={"width": "98%"})
+        self.text = widgets.Textarea(rows=6, layout={"width": "98%", "max_width": "62em"})
         self.copied = widgets.VBox([widgets.HTML(html.prose([_COPIED])), self.text])
         self.buttons = {
             label: self._button(label, action)
@@ -55,7 +56,7 @@ class ReportWidget:
             )
         }
         self.buttons["Apply"].button_style = "primary"
-        copy = self.buttons["Copy"] = widgets.Button(description="Copy")
+        copy = self.buttons["Copy"] = widgets.Button(description="Copy", layout=_BUTTON)
         copy.add_class("gpudoctor-copy").on_click(lambda _: _reveal(self.copied, True))
         script = widgets.Output(layout={"display": "none"})
         script.append_display_data(Javascript(_COPY_ON_CLICK))  # type: ignore[no-untyped-call]
@@ -94,7 +95,7 @@ class ReportWidget:
             finally:
                 self._refresh()
 
-        button = widgets.Button(description=label, layout={"width": "auto", "min_width": "8em"})
+        button = widgets.Button(description=label, layout=_BUTTON)
         button.on_click(clicked)
         return button
 
@@ -135,7 +136,7 @@ class ReportWidget:
         self._say()
 
     def _cancel(self) -> None:
-        self.proposed = None
+        self.proposed, self.repair = None, "kernelspec"
         self._say("Nothing was changed.")
 
     def _propose(self, repair: Repair) -> None:
@@ -172,9 +173,10 @@ class ReportWidget:
         elif result.kernelspec or result.status in ("fixed", "installed"):
             self.is_fixed = True
             # No tick: the fix is for a new kernel, and this one is as it was.
-            self._announce(html.notice(summary) + html.prose(notes))
             earlier = html.render(self.found.report, self.verbose)
-            self.view.value = html.folded("The report from before the fix", earlier)
+            steps = f'<div role="status">{html.notice(summary)}{html.prose(notes)}</div>'
+            self.view.value = steps + html.folded("The report from before the fix", earlier)
+            self._say()
         else:
             self._say(summary, *notes)
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from .. import DoctorError
 from ..check import pipeline
-from ..host import kernelspecs, processes, site_settings, trust, userfiles
+from ..host import deadline, kernelspecs, processes, site_settings, trust, userfiles
 from ..model.options import Options
 from ..model.text import agree, count, printable, shell_word
 from ..probe.runtime.ownership import own_uid
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from ..model.report import Report
 
 _LIVE = "jupyter_gpu_doctor.fix.live"
+_TIME_TO_LIST = 5.0  # each process that is stuck in the driver holds the search up
 
 
 def takes_the_default(parsed: Namespace, front: FrontEnd) -> bool:
@@ -37,7 +38,7 @@ def on_running_kernels() -> list[str]:
     """Whoever names no kernel probably means one of these, and not the default."""
     if not processes.can_be_read():
         return []
-    running, _ = processes.running_kernels(own_uid())
+    running = deadline.within(_TIME_TO_LIST, lambda: processes.running_kernels(own_uid())[0])
     if not running:
         return []
     return [

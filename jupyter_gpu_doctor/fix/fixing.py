@@ -38,13 +38,13 @@ _ROOT_ALONE = (
     "To fix the kernel for everyone, use fix --system instead."
 )
 _LOSS = (
-    "The fix takes effect only in a new kernel. When you switch to that, the notebook's "
-    "variables will be lost; its code and outputs stay."
+    "The fix takes effect only in a new kernel.",
+    "When you switch to that kernel, your variables will be lost. Your code and outputs stay.",
 )
 # JupyterLab and Notebook 7 ask the server for its kernels every 61 seconds.
 _NOT_LISTED_YET = (
-    "The new kernel can take a minute to appear in that list. If it does not, save the notebook "
-    "first, and then reload the page."
+    "The new kernel can take a minute to appear in that list.",
+    "If it does not appear, save the notebook first, and then reload the page.",
 )
 NOTHING_PROVEN = "no experiment found a setting that gives this kernel the GPU"
 
@@ -116,7 +116,7 @@ def _install(found: reporting.Diagnosis, dialogue: Dialogue) -> Result | None:
     from .install import installing
 
     def show(proposal: Proposal) -> None:
-        dialogue.show(replace(proposal, cautions=[_LOSS]))
+        dialogue.show(replace(proposal, cautions=_LOSS))
 
     warning = dialogue._replace(show=show)
     result, next_fault = installing.install(found.case, finding, finding.fix.install, warning)
@@ -149,7 +149,7 @@ def _fix(found: reporting.Diagnosis, dialogue: Dialogue, in_place: bool) -> Resu
     if plan.after == plan.before:
         summary = f'The kernel "{plan.label}" has this fix already.'
         return _already(summary, case, plan.name, plan.label, is_new=False)
-    if _helps_root_alone(plan):
+    if _helps_root_alone(plan, case):
         dialogue.progress(_ROOT_ALONE)
     plan = plan._replace(proposal=replace(plan.proposal, cautions=_cautions(case, finding)))
     if objection := dialogue.objection(plan.proposal):
@@ -182,13 +182,15 @@ def _cautions(case: Case, finding: Finding) -> list[str]:
     if live.has_cured(case):
         return ["This kernel keeps its GPU and its variables. The change is for new kernels."]
     if not live.may_help(case, finding):
-        return [_LOSS]
-    offer = "To keep your variables, try this instead. It repairs the running kernel:"
-    return [_LOSS, offer, f"    %gpudoctor fix --live{live.same_options(case)}"]
+        return [*_LOSS]
+    offer = "To keep your variables, you can try to repair the running kernel instead:"
+    return [*_LOSS, offer, f"    %gpudoctor fix --live{live.same_options(case)}"]
 
 
-def _helps_root_alone(plan: Plan) -> bool:
+def _helps_root_alone(plan: Plan, case: Case) -> bool:
     """A copy, in root's home, of a kernelspec that others use."""
+    if case.target.kind != "kernelspec":  # root's own notebook, as is usual in a container
+        return False
     home = os.path.join(os.path.expanduser("~"), "")
     return trust.is_root() and plan.file != plan.source and not plan.source.startswith(home)
 
@@ -224,7 +226,7 @@ def _next_kernel(case: Case, label: str, is_new: bool) -> list[str]:
     lead = "To use the fix in your notebook:"
     if live.has_cured(case):
         lead = "You can go on working in this kernel. When you next need a new one:"
-    return [lead, *switching(label, is_new), *([_NOT_LISTED_YET] if is_new else [])]
+    return [lead, *switching(label, is_new), *(_NOT_LISTED_YET if is_new else ())]
 
 
 def _already(summary: str, case: Case, name: str, label: str, is_new: bool) -> Result:
@@ -251,9 +253,9 @@ def _apply(plan: Plan, case: Case, finding: Finding, dialogue: Dialogue) -> Resu
     notes = _next_kernel(case, plan.label, is_new=plan.before is None)
     notes += how_to_undo(case, other_python)
     if further := at_the_source(finding, case):
-        notes += ["Nothing more is needed. The cause can also be removed at its source:", *further]
+        notes += ["The rest is optional, and removes the cause at its source.", *further]
     summary = f"Fixed: in a fresh kernel, {verdict.text}."
-    if _helps_root_alone(plan) and case.target.spec:
+    if _helps_root_alone(plan, case) and case.target.spec:
         summary = f"Changed for root alone: in a fresh kernel of root's, {verdict.text}."
         for_all = f"jupyter gpudoctor fix --system --kernel {shell_word(case.target.spec.name)}"
         notes += [

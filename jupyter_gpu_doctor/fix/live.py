@@ -22,7 +22,7 @@ from . import Dialogue, Proposal, Result, by_hand, refused, what_to_do
 
 _SECONDS = 120.0
 _TOO_LATE = (
-    "it is too late for this kernel: it has already looked for a GPU, and will not look again"
+    "the repair comes too late: this kernel has already looked for a GPU, and will not look again"
 )
 _UNREHEARSED = "Windows cannot try this in a copy of the kernel first, so save your work."
 _ENDS = "The repair lasts until this kernel ends or restarts."
@@ -148,7 +148,9 @@ def _failure_in_a_copy(rehearsal: Callable[[], int], case: Case) -> str | None:
 
 def _after_the_repair(case: Case, finding: Finding, cure: Cure) -> list[str]:
     notes = [_MAKE_IT_LAST]
-    if not (finding.fix and finding.fix.automatic):
+    if set(map(str, cure.changes)) <= set(case.fixed_by):
+        notes = [_ENDS, "New kernels have a fix already. For the steps to one, run: %gpudoctor fix"]
+    elif not (finding.fix and finding.fix.automatic):
         notes = [f"{_ENDS} For new kernels:", *what_to_do(finding, case)]
     if not all(map(_reaches_programs, cure.changes)):
         notes.append(

@@ -52,8 +52,6 @@ def _why_not_ours(spec: KernelSpec) -> str | None:
         return "is shared with other users"
     if not os.access(os.path.dirname(real), os.W_OK):
         return "lies in a folder that you cannot write to"
-    if status.st_nlink > 1:  # it could not be replaced in one step without breaking the link
-        return "is hard-linked to another file"
     prefix, found, inner = Path(spec.file).as_posix().rpartition("/share/jupyter/kernels/")
     site = "Lib/site-packages" if ON_WINDOWS else "lib/python*/site-packages"
     patterns = (f"{site}/*.dist-info/RECORD", "conda-meta/*kernel*.json")
@@ -61,6 +59,8 @@ def _why_not_ours(spec: KernelSpec) -> str | None:
         for listing in glob(f"{escape(prefix)}/{pattern}"):
             if f"share/jupyter/kernels/{inner}" in (files.text(listing, 16 << 20) or ""):
                 return "belongs to a package, whose next update would overwrite the fix"
+    if status.st_nlink > 1:  # it could not be replaced in one step without breaking the link
+        return "is hard-linked to another file"
     return None
 
 

@@ -86,10 +86,10 @@ def _next_steps(entry: UndoEntry, is_in_use: bool) -> list[str]:
         lead = "A kernel that was started with the fix keeps it. To get one without the fix:"
         return [lead, *switching(_label(entry), is_another=False)]
     whose = "This notebook" if is_in_use else "A notebook that uses that kernel"
-    lead = f"{whose} goes on running for now, but needs another kernel after that."
+    lead = f"{whose} goes on running for now, but will need another kernel:"
     if label := _source_label(entry):
-        return [f"{lead} To switch:", *switching(label, is_another=True)]
-    return [f"{lead} Select one in Kernel > Change Kernel, and save the notebook."]
+        return [lead, *switching(label, is_another=True)]
+    return [lead, "Choose Kernel > Change Kernel, select one, and save the notebook."]
 
 
 def _source_name(entry: UndoEntry) -> str:

@@ -27,5 +27,5 @@ def test_a_change_other_than_the_one_shown_is_not_applied(lost):
         shown = kernel.run("w.buttons['Apply'].click(); print(w.message.value)")
         assert "Nothing was changed" in shown and "&lt;b&gt;Renamed" in shown
         assert lost.spec.read_bytes() == original
-        assert "Fixed" in kernel.run("w.buttons['Apply'].click(); print(w.message.value)")
+        assert "Fixed" in kernel.run("w.buttons['Apply'].click(); print(w.view.value)")
     assert in_new_kernel(lost) == "1"

@@ -408,5 +408,5 @@ def test_the_route_installs_only_what_was_shown_and_an_admin_can_switch_it_off(i
             assert server.request("POST", route, {"proposal_id": "other"})["status"] == "declined"
             shown = kernel.run("w.buttons['Install packages…'].click(); print(w.message.value)")
             assert ("+ torch 2.9.0+cu130" in shown, mine.torch_version()) == (True, "2.9.0+cpu")
-            assert "Fixed" in kernel.run("w.buttons['Apply'].click(); print(w.message.value)")
+            assert "Fixed" in kernel.run("w.buttons['Apply'].click(); print(w.view.value)")
     assert mine.torch_version() == "2.9.0+cu130"

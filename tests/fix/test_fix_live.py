@@ -69,6 +69,15 @@ def test_it_warns_where_programs_do_not_get_the_repair(lost):
 
 
 @pytest.mark.slow
+def test_after_a_fix_it_keeps_the_old_kernel_going(lost):
+    with lost.kernel() as kernel:
+        kernel.run("%gpudoctor fix --yes --timeout=120")
+        notes = said(live(kernel)["notes"])
+        assert "New kernels have a fix already" in notes and "Shut" not in notes
+        assert "go on working in this kernel" in kernel.run("%gpudoctor fix --timeout=120")
+
+
+@pytest.mark.slow
 def test_where_a_cell_is_the_cause_fix_is_not_promised(gpu):
     with gpu.kernel() as kernel:
         kernel.run("%env CUDA_VISIBLE_DEVICES=3")

@@ -21,6 +21,7 @@ def result(kernel, words):
 def test_the_stock_kernel_is_fixed_with_no_reload_and_undone_with_a_next_step(lost):
     with lost.kernel("python3") as kernel:
         fixed = result(kernel, "fix --yes --timeout=120")
+    assert fixed["summary"].startswith("Fixed") and "--system" not in said(fixed)
     steps = [note for note in fixed["notes"] if note[0].isdigit()]
     assert steps[0].endswith('select "Python 3 (ipykernel) (GPU)".')
     assert "Save the notebook" in steps[-1] and "reload" not in said(steps).lower()
