@@ -116,7 +116,7 @@ def cured_by_variables(case: Case, subject: Subject) -> Finding | None:
         evidence += lost
     elif first.variable in case.vendor.overrides:
         value, code = case.kernel["variables"].get(first.variable, ""), Code.DEVICES_MASKED
-        origin = origins.in_kernel(case, first.variable, value, "sets it")
+        origin = origins.in_kernel(case, first.variable, value, "sets the variable")
     rows = [masks.variable_row(case, name) for name in names if name in case.vendor.overrides]
     fix = advice.fix(case, cure.changes)
     return Finding(

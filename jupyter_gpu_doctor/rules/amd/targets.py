@@ -67,11 +67,13 @@ def _by_the_override(
         evidence.insert(0, f"The card is {_cards(subject.gpus)}.")
     if ours is None:
         title = f"{subject.title} needs {OVERRIDE} for this card, and the kernel lacks that setting"
-        origin = origins.in_shell(case, OVERRIDE, theirs or "", "sets it, for your shell only")
+        origin = origins.in_shell(
+            case, OVERRIDE, theirs or "", "sets the variable, for your shell only"
+        )
         evidence.append(f"With {OVERRIDE}={theirs}, ROCm treats the card as a supported model.")
     else:
         title = f"{OVERRIDE}='{ours}' keeps {subject.title} from the GPU"
-        origin = origins.in_kernel(case, OVERRIDE, ours, "sets it")
+        origin = origins.in_kernel(case, OVERRIDE, ours, "sets the variable")
         if is_malformed:
             evidence.append("ROCm does not start unless the value is three numbers with dots.")
         elif is_in_vain:
@@ -123,6 +125,8 @@ def override_in_the_shell_alone(case: Case) -> Iterator[Finding]:
                 "If the card needs that setting, work on the GPU will fail in the kernel.",
             ],
             rows=[masks.variable_row(case, OVERRIDE)],
-            origin=origins.in_shell(case, OVERRIDE, theirs, "sets it, for your shell only"),
+            origin=origins.in_shell(
+                case, OVERRIDE, theirs, "sets the variable, for your shell only"
+            ),
             fix=advice.for_cure(case, None, [Change("set", OVERRIDE, theirs)]),
         )

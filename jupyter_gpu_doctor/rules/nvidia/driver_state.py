@@ -189,8 +189,8 @@ def mig_misconfigured(case: Case) -> Iterator[Finding]:
     evidence = _answers(case)
     if empty:
         title = (
-            f"MIG is on for GPU {listed(map(str, empty), 4)}, which divides the card into "
-            "instances, and no instance exists"
+            f"GPU {listed(map(str, empty), 4)} is set to be divided into instances (MIG), but has "
+            "no instance"
         )
         fix = by_admin(
             "Have an admin make one instance of the whole card with the first command, or turn "

@@ -46,7 +46,7 @@ def no_card(case: Case) -> Iterator[Finding]:
     if cards:
         title = f"this computer has only {listed(card['maker'] for card in cards)} graphics"
         evidence.append(
-            f"It lists {listed(card['name'] for card in cards)}, which CUDA cannot use."
+            f"Device Manager lists {listed(card['name'] for card in cards)}, which CUDA cannot use."
         )
     fix = Remedy("Run this notebook on a computer or a service that has an NVIDIA GPU.")
     if _has_the_library(case):
@@ -68,9 +68,14 @@ def stopped_card(case: Case) -> Iterator[Finding]:
     if cards and all(it["problem"] not in others and _is_driven(it) for it in cards):
         yield Finding(
             f"Windows has stopped the {cards[0]['name']} because of a problem",
-            [f"Device Manager gives it the code {cards[0]['problem']}.", *_answer(case)],
+            [
+                f"Device Manager shows a problem with the card (code {cards[0]['problem']}).",
+                *_answer(case),
+            ],
             machine.consequences(case),
-            fix=Remedy("Restart the computer. If the problem stays, install NVIDIA's driver anew."),
+            fix=Remedy(
+                "Restart the computer. If the problem stays, install NVIDIA's driver again."
+            ),
         )
 
 
