@@ -163,7 +163,7 @@ class Windows:
         self.add_to_path(PROJECT)
         subprocess.run(["wineserver", "--persistent"], env=self.env, **_QUIET, check=True)
         # Wine's own services start with the first program, and would hold its pipes open.
-        self._start(["wineboot"], None, **_QUIET).wait()
+        self.start(["wineboot"], None, **_QUIET).wait()
 
     def shut_down(self):
         for flag in ("--kill", "--wait"):
@@ -180,14 +180,14 @@ class Windows:
         """To sys.path."""
         write((site or self.site) / "tests.pth", self.path(folder) + "\n", "a")
 
-    def _start(self, words, env, **streams):
+    def start(self, words, env, **streams):
         """Wine gives each program that it starts the registry's variables, as Explorer does."""
         command = ["wine", *map(str, words)]
         return subprocess.Popen(command, env=self.env | (env or {}), cwd=self.home, **streams)
 
     def run(self, *words, env=None, given=""):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        process = self._start(words, env, **pipes, text=True, errors="replace")
+        process = self.start(words, env, **pipes, text=True, errors="replace")
         said = process.communicate(given, 600)
         return subprocess.CompletedProcess(words, process.returncode, *said)
 
@@ -233,7 +233,7 @@ class Windows:
     @contextmanager
     def _serving(self, words, env, ready):
         streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        process = self._start(words, env, **streams)
+        process = self.start(words, env, **streams)
         # To our own output, which may be a file: under Wine, Python cannot start with one.
         threading.Thread(target=sys.stderr.writelines, args=[_lines(process)], daemon=True).start()
         try:
@@ -259,7 +259,7 @@ class Windows:
         process.wait(60)
 
     @contextmanager
-    def server(self, app="jupyter_server", env=None):
+    def server(self, app="jupyter_server", *flags, env=None):
         """A real one. It ends with the machine."""
         runtime = self.home / "AppData/Roaming/jupyter/runtime"
 
@@ -270,7 +270,7 @@ class Windows:
                 return server if server and server.answers() else None
             return None
 
-        flags = ["--ip=127.0.0.1", "--port=0", "--no-browser", "--GpuDoctor.timeout=240"]
+        flags = {"--ip=127.0.0.1", "--port=0", "--no-browser", "--GpuDoctor.timeout=240", *flags}
         env = {"JUPYTER_TOKEN": TOKEN, **(env or {})}
         with self._serving([PYTHON, "-m", app, *flags], env, ready) as (_, server):
             yield server

@@ -1,6 +1,7 @@
 """Checks of real Windows kernels and Pythons, under Wine."""
 
 import json
+import subprocess
 
 import pytest
 from support import wine
@@ -181,12 +182,13 @@ def test_a_virtual_environment_with_an_odd_path_and_a_console_in_a_legacy_code_p
 
 def test_a_kernel_inside_wsl_is_not_judged_from_windows(windows):
     windows.add_driver()
-    source = "#include <windows.h>\nint main(void) { Sleep(600000); }"
+    source = r"""#include <stdio.h>
+    #include <windows.h>
+    int main(void) { printf("%lu\n", GetCurrentProcessId()); fflush(stdout); return getchar(); }"""
     wsl = wine.compile_c(windows.drive / "apps/wsl.exe", source)
     argv = [windows.path(wsl), "python3", "-m", "ipykernel_launcher", "-f", "kernel-1.json"]
-    quiet = "stdin=-3, stdout=-3, stderr=-3"
-    pid = windows.python(f"import subprocess; print(subprocess.Popen({argv!a}, {quiet}).pid)")
-    report = windows.check("--pid", pid)
+    with windows.start(argv, None, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        report = windows.check("--pid", int(process.stdout.readline()))
     assert report["verdict"] == "unknown"
     assert "it runs inside WSL, and Jupyter runs in Windows" in report["summary"]
 
