@@ -54,6 +54,13 @@ static inline char *strsep(char **rest, const char *stops) {
 #define O_CLOEXEC 0
 typedef struct { int unused; } Dl_info;
 """
+# Wine 8 lacks this part of Windows, which all that is written in Rust needs, as jsonschema is.
+_BCRYPT_PRIMITIVES = """
+__declspec(dllimport) char SystemFunction036(void *, unsigned long);
+__declspec(dllexport) int ProcessPrng(void *to, unsigned long long size) {
+    return SystemFunction036(to, size);
+}
+"""
 # Stands for the Jupyter server, which regular expressions know by this script's name.
 _SERVER = """
 import os, subprocess, sys
@@ -262,6 +269,8 @@ class Windows:
     def server(self, app="jupyter_server", *flags, env=None):
         """A real one. It ends with the machine."""
         runtime = self.home / "AppData/Roaming/jupyter/runtime"
+        if not (dll := self.system / "bcryptprimitives.dll").exists():
+            compile_c(dll, _BCRYPT_PRIMITIVES)
 
         def ready():
             for file in runtime.glob("jpserver-*.json"):

@@ -203,10 +203,6 @@ def test_windows_python_started_from_wsl_is_noticed(windows):
 
 def test_the_servers_routes(windows):
     windows.add_driver()
-    write(
-        windows.drive / "Python/etc/jupyter/jupyter_server_config.json",
-        json.dumps({"ServerApp": {"jpserver_extensions": {"jupyter_gpu_doctor": True}}}),
-    )
     spec = windows.kernelspec(env={MASK: "-1"})
     before = spec.read_bytes()
     with windows.server() as server:

@@ -47,7 +47,11 @@ def stored_variables() -> dict[str, str]:
         win32.close(token)
     found = win32.variables_in(block.value or 0)
     win32.function("DestroyEnvironmentBlock", c_int, c_void_p, dll="userenv")(block)
-    return found
+    # Windows has put the user's PATH after the machine's. Wine leaves it out.
+    path = variables.library_path(found)
+    stored = (it.value for it in settings(found) if it.variable == "PATH")
+    rest = [entry for value in stored for entry in variables.entries("PATH", value)]
+    return found | {"PATH": os.pathsep.join(dict.fromkeys([*path, *rest]))}
 
 
 def settings(env: Mapping[str, str]) -> Iterator[Setting]:
