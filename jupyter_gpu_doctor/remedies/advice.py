@@ -18,6 +18,7 @@ from . import dlls, fixability, launchers, origins, windows
 
 NEW_KERNEL = "shut the kernel down and select it again (Restart does not re-read kernel.json)"
 _RELOAD_VS_CODE = 'run "Developer: Reload Window" from the Command Palette of VS Code'
+_ASKS_FIRST = "You are shown the change and asked first, and you can undo it."
 RESTART = Remedy("Restart the kernel (Kernel > Restart Kernel) and run your cells again.")
 # Outside the kernel's container, system or account.
 _TYPED_ELSEWHERE = (
@@ -69,7 +70,7 @@ def fix(case: Case, changes: Sequence[Change], proven: bool = True) -> Remedy:
         by_cell = dlls.added_by_a_cell(added)._replace(lasting=further)
         if obstacle or not proven or case.options.image:
             return by_cell._replace(changes=changes, obstacle=obstacle)
-        by_fix = automatic(case, "changes this kernel's kernel.json")
+        by_fix = automatic(case)
         lasting = None if rest else by_cell.after("A cell can do the same for one notebook.")
         return by_fix._replace(changes=changes, lasting=lasting)
     if in_code := [it for it in changes if fixability.set_by_code(case.target, it)]:
@@ -84,7 +85,7 @@ def fix(case: Case, changes: Sequence[Change], proven: bool = True) -> Remedy:
     if not remedy:
         remedy = _by_hand(case, changes)
         if proven and not obstacle and not case.options.image:  # `fix` needs a GPU to try it
-            by_fix = automatic(case, "changes this kernel's kernel.json")
+            by_fix = automatic(case)
             if ON_WINDOWS and not remedy.file:
                 by_fix = by_fix._replace(
                     lasting=remedy.after("You can also make the change for every kernel.")
@@ -116,7 +117,7 @@ def _after_a_restart(
     further = fix(case, rest, proven)
     if not further.automatic:
         return further.after(f"{removal}, and restart the kernel. One more change is needed.")
-    command = automatic(case, "changes this kernel's kernel.json", after_a_restart=True)
+    command = automatic(case, after_a_restart=True)
     steps = f"{removal}, restart the kernel, then run the command below."
     return command.after(steps)._replace(automatic=False, lasting=further.lasting)
 
@@ -155,23 +156,22 @@ def _unusual(case: Case, changes: Sequence[Change], proven: bool) -> Remedy | No
     return None
 
 
-def automatic(case: Case, what_it_does: str, after_a_restart: bool = False) -> Remedy:
+def automatic(
+    case: Case, deed: str = "correct how the kernel starts", after_a_restart: bool = False
+) -> Remedy:
     cure = case.experiments.cure
     cured = [s.name for s in case.subjects if cure and s.symptoms & cure.symptoms and s.framework]
     only_second = cured and cure and not cure.symptoms & case.decisive_symptoms
     command = _fix_command(case, [], cured[0] if only_second else None, after_a_restart)
     given = [f"--{name}" for name in ("setup", "env") if getattr(case.options, name)]
-    setup = f" Give it the same {listed(given)}." if given else ""
-    text = f"This {what_it_does}. It shows the change and asks first; undo takes it back.{setup}"
+    setup = f" Give the command the same {listed(given)}." if given else ""
+    text = f"Let the doctor {deed}. {_ASKS_FIRST}{setup}"
     return Remedy(text, [command], automatic=True)
 
 
 def by_install(case: Case, package: str) -> Remedy:
     is_deciding = any(subject.name == package for subject in case.deciding)
-    text = (
-        "Let the doctor do that, if the environment is your own. It shows the change and asks "
-        "first, and undo takes it back:"
-    )
+    text = f"Let the doctor do that, if the environment is your own. {_ASKS_FIRST}"
     return Remedy(text, [_fix_command(case, ["--install"], None if is_deciding else package)])
 
 

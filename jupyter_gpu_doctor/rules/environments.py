@@ -84,7 +84,7 @@ def _register(case: Case, other: Alternative) -> Remedy:
     )
     remedy = Remedy(text, commands)
     if other.changes is not None and not obstacle:
-        remedy = advice.automatic(case, "adds your shell's Python as a new kernel")
+        remedy = advice.automatic(case, "add your shell's Python as a new kernel")
     return remedy._replace(python=other.python, changes=changes, obstacle=obstacle)
 
 
