@@ -32,11 +32,22 @@ def last_error(target: Target) -> LastError | None:
                 return LastError(error["cell"], False, None, [engine], [])
             continue
         from ..logs import meaning  # the catalogue of messages is slow to import
+        from ..rules import makers
 
         if found := meaning.of_output(error["text"]):
+            if here := makers.as_code_for_cuda(found, target.vendor):
+                if _names_the_device_after(target, error):
+                    continue
+                found = here
             is_printed, libraries = error["type"] is None, _libraries(target, error, found)
             return LastError(error["cell"], is_printed, found, error["packages"], libraries)
     return None
+
+
+def _names_the_device_after(target: Target, error: CellError) -> bool:
+    named = target.inside["work"].get("devices", {}) if target.inside else {}
+    place = named.get(target.vendor.device)
+    return place is not None and place["cell"] > (error["cell"] or 0)
 
 
 def _libraries(target: Target, error: CellError, found: "Meaning") -> list[str]:

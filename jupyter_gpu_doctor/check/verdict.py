@@ -83,7 +83,8 @@ def _what_fails(case: Case) -> str:
         return f'{first} The kernel "{case.alternative.kernel}" can.'
     if case.alternative:
         return f"{first} The Python of {case.alternative.terminal} can."
-    if not there or not case.witness or there.usable is None:
+    is_the_codes = any(symptom.kind is assess.Kind.WRONG_DEVICE for symptom in lead.symptoms)
+    if not there or not case.witness or there.usable is None or is_the_codes:
         return first
     where = case.witness.where
     if not there.usable:

@@ -174,12 +174,13 @@ class Case:
         return replace(subject, symptoms=frozenset(held), unknown=unknown)
 
     def _asks_for_another_device(self, subject: Subject) -> bool:
-        """The cells name "cuda" and never this maker's device, and no model has got there."""
+        """A cell failed on "cuda", or they name only that, and no model has got to the GPU."""
         work = self.target.inside["work"] if self.target.inside else None
         if not work or subject.name != "torch" or any(not it["on_cpu"] for it in work["models"]):
             return False
-        named = work.get("devices", {})
-        return "cuda" in named and self.vendor.device not in named
+        named, said = work.get("devices", {}), self.last_error and self.last_error.meaning
+        has_failed = said and said.code is Code.WRONG_GPU_VENDOR and self.vendor.device != "cuda"
+        return bool(has_failed) or ("cuda" in named and self.vendor.device not in named)
 
     def _doubt_from_the_last_error(self, subject: Subject) -> str | None:
         """For a subject in which no fault was found."""

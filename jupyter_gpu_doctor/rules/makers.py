@@ -4,13 +4,14 @@ from collections.abc import Iterator
 
 from ..model import assess, phrases
 from ..model.assess import NO_GPU_LISTED, Kind, Subject, gpus_of, is_meant_for_the_cpu
-from ..model.case import Case
+from ..model.case import Case, Meaning
 from ..model.codes import Code
 from ..model.remedy import Remedy
 from ..model.report import Finding
 from ..model.text import listed
 from ..model.variables import LIBRARY_PATH
 from ..probe import vendors
+from ..probe.vendors.vendor import Vendor
 from ..remedies import advice, installers, origins
 from . import masks, rule
 from .packages import installed, obstacle, why_it_counts
@@ -58,24 +59,33 @@ def _hardware(case: Case, other: str) -> list[str]:
 @rule(Code.WRONG_GPU_VENDOR)
 def code_for_another_maker(case: Case) -> Iterator[Finding]:
     inside, vendor = case.target.inside, case.vendor
-    for subject in case.subjects if inside and vendor.device != vendors.DEFAULT.device else ():
-        work = inside["work"] if inside else None
-        named = work.get("devices", {}) if work and subject.name == "torch" else {}
-        place = named.get("cuda") or named.get("torch.cuda")
-        if not (place and subject.gpus) or vendor.device in named:
-            continue
-        said = f"Line {place['line']} of cell {place['cell']} asks for CUDA."
-        yield Finding(
-            f'the code asks for "cuda", and the GPU here is "{vendor.device}"',
-            [said, f"{subject.title} can use {vendor.maker}'s GPU, but never as a CUDA device."],
-            obstacle(subject, Kind.WRONG_DEVICE),
-            severity="note",
-            fix=Remedy(
-                f'In your code, replace "cuda" with "{vendor.device}". Also replace .cuda() with '
-                f'.to("{vendor.device}"), and torch.cuda.is_available() with '
-                f"torch.{vendor.device_test}()."
-            ),
-        )
+    if not inside or vendor.device == vendors.DEFAULT.device:
+        return
+    named = inside["work"].get("devices", {})
+    place = None if vendor.device in named else named.get("cuda") or named.get("torch.cuda")
+    said = [f"Line {place['line']} of cell {place['cell']} asks for CUDA."] if place else []
+    for subject in case.subjects:
+        symptoms = obstacle(subject, Kind.WRONG_DEVICE)
+        if subject.name == "torch" and subject.gpus and (place or symptoms):
+            can = f"{subject.title} can use {vendor.maker}'s GPU, but never as a CUDA device."
+            title, fix = _about_cuda_code(vendor)
+            yield Finding(title, [*said, can], symptoms, severity="note", fix=fix)
+
+
+def _about_cuda_code(vendor: Vendor) -> tuple[str, Remedy]:
+    return f'the code asks for "cuda", and the GPU here is "{vendor.device}"', Remedy(
+        f'In the code, replace "cuda" with "{vendor.device}". Also replace .cuda() with '
+        f'.to("{vendor.device}"), and torch.cuda.is_available() with torch.{vendor.device_test}().'
+    )
+
+
+def as_code_for_cuda(meaning: Meaning, vendor: Vendor) -> Meaning | None:
+    """Where the GPU goes by another name, PyTorch is right to be built without CUDA."""
+    lacks_cuda = meaning.code is Code.CPU_ONLY_BUILD and "CUDA" in meaning.quote
+    if vendor.device == vendors.DEFAULT.device or not lacks_cuda or meaning.package != "torch":
+        return None
+    title, remedy = _about_cuda_code(vendor)
+    return meaning._replace(code=Code.WRONG_GPU_VENDOR, title=title, remedy=remedy)
 
 
 def asked_in_vain(case: Case) -> Iterator[Subject]:
@@ -114,6 +124,8 @@ def cured_by_variables(case: Case, subject: Subject) -> Finding | None:
         title = f"{subject.title} needs {first.value} on {LIBRARY_PATH}"
         code, (origin, lost) = Code.LIBRARY_NOT_ON_PATH, origins.how_lost(case, first.value)
         evidence += lost
+    elif first.action == "set" and first.variable not in case.vendor.overrides:
+        title = f"{subject.title} finds the GPU only with {listed(names)} set as in your shell"
     elif first.variable in case.vendor.overrides:
         value, code = case.kernel["variables"].get(first.variable, ""), Code.DEVICES_MASKED
         origin = origins.in_kernel(case, first.variable, value, "sets the variable")

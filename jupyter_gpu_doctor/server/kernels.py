@@ -83,7 +83,11 @@ def _opened(kernel: Any, passive: bool, options: Options, children: Children) ->
     pid = process_id(kernel)
     if pid is None or not _is_running(kernel, pid):
         raise DoctorError("the kernel is not running on the Jupyter server's machine")
-    target = replace(targets.running(pid), noun=_NOUN)
+    if processes.can_be_read():
+        target = replace(targets.running(pid), noun=_NOUN)
+    else:  # as on a Mac, until the kernel itself has answered
+        obstacle = "on this system, a kernel can be checked only by asking it while it is idle"
+        target = Target("pid", _NOUN, [], {}, None, obstacle=obstacle)
     with suppress(DoctorError):  # the server knows best which spec it used
         file = os.path.join(kernel.kernel_spec.resource_dir, "kernel.json")
         target = replace(target, spec=kernelspecs.read(file))

@@ -33,6 +33,7 @@ MPS = """import os, types
 mps = types.SimpleNamespace(is_available=lambda: {})
 backends = types.SimpleNamespace(mps=mps)
 cuda = types.SimpleNamespace(is_available=lambda: False)
+NO_CUDA = "Torch not compiled with CUDA enabled"
 """
 
 

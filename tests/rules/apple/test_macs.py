@@ -4,9 +4,11 @@ import shutil
 
 import pytest
 from support import layouts, macs, wheels
+from support.footprints import wait_until
 from support.hosts import cause, commands
 from support.kernels import alarms, assert_no_alarm, codes, errors, said
 from support.libraries import write
+from support.server import running_server
 
 ARM = "macosx_14_0_arm64"
 ONE_GPU = """import types
@@ -47,6 +49,36 @@ def test_a_healthy_notebook_and_then_code_that_asks_for_cuda(mac):
         assert '"mps"' in cause(of_a_mac(kernel.check()), "wrong-gpu-vendor")["fix"]["text"]
         kernel.run("device = 'mps' if torch.backends.mps.is_available() else device")
         assert_no_alarm(kernel.check())
+
+
+def test_a_library_that_fails_on_cuda_is_not_told_to_install_it(mac):
+    macs.torch(mac.site)
+    write(mac.site / "trainer.py", "import torch\ndef fit(on=None): assert on, torch.NO_CUDA")
+    with mac.kernel() as kernel:
+        assert kernel.outputs("import trainer; trainer.fit()")["error"]
+        report = of_a_mac(kernel.check())
+        assert '"mps"' in cause(report, "wrong-gpu-vendor")["fix"]["text"]
+        assert "shell" not in report["summary"]
+        kernel.run("trainer.fit(on='mps')")
+        assert_no_alarm(kernel.check())
+
+
+@pytest.mark.full
+def test_the_server_checks_a_kernel_and_fix_edits_a_kernelspec(mac):
+    macs.torch(mac.site, "'NO_MPS' not in os.environ")
+    with running_server(mac) as server:
+        session = server.select_kernel("ML")
+        with server.kernel_of(session) as kernel:
+            kernel.run("import torch")
+            route = f"kernels/{session['kernel']['id']}"
+            wait_until(lambda: server.request("GET", f"api/{route}")["execution_state"] == "idle")
+            assert_no_alarm(server.request("POST", f"gpudoctor/{route}/check", {}))
+            passive = server.request("POST", f"gpudoctor/{route}/check", {"passive": True})
+            assert "while it is idle" in passive["summary"]
+    mac.kernelspec({"NO_MPS": "1"})
+    done = mac.doctor("fix", "--kernel", "ml", "--yes", "--timeout=120")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert_no_alarm(mac.check_from_terminal("--kernel", "ml", "--deep"))
 
 
 def test_a_kernelspec_is_checked_and_a_pid_is_refused(mac):
