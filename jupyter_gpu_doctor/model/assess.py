@@ -221,7 +221,7 @@ def _subject(side: Side, framework: Framework | None) -> Subject:
     title = " ".join(filter(None, (framework["title"], framework["version"]))) if framework else ""
     unknown = _why_unknown(side, framework, failures, compute)
     if framework and framework["build"] == "other":
-        symptoms, obstacles = set(), {}  # this vendor's driver is nothing to it
+        symptoms, obstacles, libraries = set(), {}, []  # this vendor's driver is nothing to it
         if is_for_another_maker(side, framework):
             obstacles = {Symptom(Kind.WRONG_VENDOR, name): f"is built for {framework['detail']}"}
             symptoms, unknown = set(obstacles), None

@@ -1,5 +1,7 @@
 """Any card with any build, and Intel's GPUs, which are checked by asking."""
 
+import shutil
+
 import pytest
 from support import layouts, libraries, makers, wine
 from support.hosts import cause, commands
@@ -139,6 +141,7 @@ def test_on_windows_intels_build_is_asked_and_amds_is_not_judged(windows):
     assert errors(check(ZE_AFFINITY_MASK="3")) == ["devices-masked"]
     xpu_torch(windows.site, XPU.replace('== "0"', "is None"))
     assert "graphics driver" in cause(check(), "unexplained")["fix"]["text"]
+    shutil.rmtree(windows.site / "torch-2.9.0+xpu.dist-info")
     makers.torch_version(windows.site, "2.9.0+rocm7.1", hip="7.1.52802")
     report = check()
     assert (report["verdict"], codes(report)) == ("unknown", ["unsupported-platform"])
