@@ -171,7 +171,7 @@ def _group(indices: list[int], reports: list[Report], sweep: Sweep) -> GroupJson
     cause = max(causes, key=lambda item: wordings[item["title"], item["proof"]], default=None)
     origins = [item["origin"] for item in causes]
     origin = origins[0] if origins and origins.count(origins[0]) == len(reports) else None
-    if origin:  # it is read by an admin
+    if origin and own != reports:  # it is read by an admin
         origin = {**origin, "text": origin["text"].replace("your shell", "the user's shell")}
     return {
         "kind": kind,

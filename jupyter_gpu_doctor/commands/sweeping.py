@@ -14,6 +14,7 @@ from ..host import site_settings
 from ..host.kernelspecs import DEFAULT
 from ..model.options import Options
 from ..model.report import SweepJson
+from ..model.text import printable
 from ..render import Views, sweeps
 from . import STATUS, FrontEnd, arguments
 
@@ -83,6 +84,8 @@ def _sweep(parsed: Namespace, front: FrontEnd, sweep: Sweep, work: Callable[[Swe
         from ..render import metrics
 
         print(metrics.as_prometheus(found), end="")
+        for sentence in sweep.settings.get("complaints", ()):  # the metrics have no room for them
+            front.complain(printable(sentence))
     else:
         as_html, as_markdown = partial(sweeps.as_html, found), partial(sweeps.as_markdown, found)
         views = Views(partial(sweeps.as_text, found, parsed.verbose), as_html, as_markdown)

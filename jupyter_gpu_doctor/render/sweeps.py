@@ -118,7 +118,7 @@ def _heading(sweep: SweepJson, group: GroupJson) -> tuple[str, str, str]:
     """Its colour, its tag and its text."""
     text = f"{group['title']} ({len(group['reports'])} of {len(sweep['reports'])})"
     if group["kind"] == "unknown" and not group["code"]:
-        text = f"there is no verdict, because {text}"
+        text = f"a kernel could not be checked, because {text}"
     if group["kind"] in _APART:
         return "note", _APART[group["kind"]][0], text
     if group["code"] and group["severity"]:

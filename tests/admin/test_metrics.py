@@ -67,6 +67,13 @@ def test_a_hub_that_refuses_the_token_still_gives_metrics(hub):
     assert "token" in done.stderr
 
 
+def test_a_fault_in_the_settings_is_said_beside_the_metrics(hub, tmp_path):
+    write(tmp_path / "gpudoctor.json", '{"cpu-only": []}')
+    done = doctor(["hub", hub.url, "--prometheus"], ENV | {"JUPYTER_CONFIG_DIR": tmp_path}, "/")
+    assert (done.returncode, samples(done.stdout)["kernels", "ok"]) == (0, 1)
+    assert '"cpu-only" is not among the keys' in done.stderr
+
+
 @pytest.mark.full
 @pytest.mark.system
 def test_promtool_accepts_the_metrics_and_they_set_off_the_examples_alerts(printed, tmp_path):
