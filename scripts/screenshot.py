@@ -15,9 +15,11 @@ sys.path[:0] = [str(PROJECT / "examples"), str(PROJECT / "tests")]
 
 import demo  # noqa: E402
 from support.browser import FrontEnd, chromium, front_end, write_notebook  # noqa: E402
+from support.libraries import write  # noqa: E402
 
 LIGHT, DARK = "JupyterLab Light", "JupyterLab Dark"
 WIDTH = 1040
+BRIEF_ERRORS = 'c.InteractiveShell.xmode = "Minimal"'
 
 
 @contextmanager
@@ -28,6 +30,8 @@ def demo_lab(browser: Browser, theme: str, height: int, cell: str) -> Iterator[F
         (home / "env").symlink_to(sys.prefix)
         spec = home / ".local/share/jupyter/kernels/demo/kernel.json"
         spec.write_text(spec.read_text().replace(sys.prefix, str(home / "env")))
+        # Nor does a traceback without its frames.
+        write(home / ".ipython/profile_default/ipython_config.py", BRIEF_ERRORS)
         write_notebook(home / "train.ipynb", "demo", cell)
         with front_end(browser, env, theme=theme, size=(WIDTH, height)) as lab:
             lab.open("train.ipynb")
@@ -46,10 +50,9 @@ def photograph_magic(browser: Browser, theme: str, path: Path, with_comparison: 
 
 
 def photograph_sidebar(browser: Browser, path: Path) -> None:
-    cell = "import ctypes\n\ntry:\n    ctypes.CDLL('libcuda.so.1')\nexcept OSError as error:\n"
-    with demo_lab(browser, LIGHT, 1060, cell + "    print(error)") as lab:
+    with demo_lab(browser, LIGHT, 1060, "import ctypes\n\nctypes.CDLL('libcuda.so.1')") as lab:
         lab.run_cell(0)
-        lab.toggle_panel()
+        lab.offer.click()
         lab.resize_panel(470)
         lab.wait_for_state("broken")
         lab.page.screenshot(path=path)

@@ -17,8 +17,8 @@ from tornado.websocket import WebSocketError
 
 from .. import DoctorError
 from ..check import pipeline
-from ..fix import Dialogue, Proposal, fixing, refused, undoing
-from ..host import kernels, kernelspecs, processes, targets, undo_record, userfiles
+from ..fix import Dialogue, Proposal, display_name, fixing, refused, undoing
+from ..host import kernels, kernelspecs, processes, targets, undo_record
 from ..host.children import Children
 from ..host.login import SharedLogin
 from ..model import report
@@ -62,8 +62,7 @@ def _fixed_kernel(case: Case, spec: KernelSpec) -> Json | None:
     has_another_python = case.alternative and entry.file != spec.file
     if not (has_the_cure or has_another_python):
         return None
-    content = userfiles.parse_object(entry.after, entry.file, "kernelspec")
-    return {"name": entry.name, "display_name": str(content.get("display_name", entry.name))}
+    return {"name": entry.name, "display_name": display_name(entry.after, entry.file, entry.name)}
 
 
 @lru_cache(4)

@@ -11,6 +11,7 @@ interface Since {
 
 export interface Result {
   readonly report: Report;
+  readonly deep?: boolean;
   readonly finished: Date;
   readonly since: Since;
 }
@@ -107,7 +108,7 @@ export class Checks {
       const report = await ask();
       const kept = check.result !== undefined && outranks(check.result.report, report);
       if (!kept) {
-        check.result = { report, finished: new Date(), since: check.since };
+        check.result = { report, deep: options.deep, finished: new Date(), since: check.since };
       }
       check.kept = kept && !options.passive;
       check.provisional =

@@ -234,7 +234,10 @@ export class Doctor extends VDomModel {
   async checkNow(deep = false): Promise<void> {
     await this.refreshListing();
     if (this.listed && !this.obstacle) {
-      await this.run(this.listed, { deep }, this.busy);
+      // Only a deep check can tell whether what a deep check found is gone.
+      const last = this.check?.result;
+      const again = Boolean(last?.deep && last.report.verdict === 'broken');
+      await this.run(this.listed, { deep: deep || again }, this.busy);
     }
   }
 

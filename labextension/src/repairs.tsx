@@ -35,15 +35,13 @@ const WORDING = {
   }
 };
 const MADE_BEFORE =
-  'This fault has been fixed before, and the GPU works in a kernel that is started with that fix. ' +
-  'The running kernel does not have the fix.';
+  'An earlier fix cures this fault, but the running kernel was started without that fix.';
 const KERNEL_KEPT =
   'You went on working meanwhile, so your kernel was left running. Only a new kernel gets the fix.';
+const STILL_FIXED = 'The running kernel still has the fix. A new kernel will start without it.';
+const NEW_KERNEL = 'Start a new kernel';
+const NAMES = new Intl.ListFormat('en');
 const PROGRESS_INTERVAL = 1000;
-
-function toFixedKernel(name = 'the fixed kernel'): { question: string; consent: string } {
-  return { question: `Switch to ${name}?`, consent: 'Start a new kernel' };
-}
 
 async function confirm(title: string, body: React.ReactNode, label: string): Promise<boolean> {
   const { button } = await showDialog({
@@ -54,8 +52,6 @@ async function confirm(title: string, body: React.ReactNode, label: string): Pro
   });
   return button.accept;
 }
-
-const NAMES = new Intl.ListFormat('en');
 
 export class Repairs {
   // By notebook, since a repair outlives the kernel, and the user may look elsewhere meanwhile.
@@ -81,55 +77,63 @@ export class Repairs {
   }
 
   fix(action: 'fix' | 'install'): Promise<void> {
-    const fixed = this.doctor.report?.fixed_kernel;
-    const lasting = this.doctor.report?.findings[0]?.fix?.lasting;
-    return this.attempt(
-      fixed ? 'Trying the fixed kernel…' : 'Working out the change…',
-      async (session, id) => {
-        let result = await this.doctor.api.repair(id, action, { dry_run: true });
-        const { proposal, proposal_id } = result;
-        if (result.status !== 'shown' && !isFixed(result)) {
-          return result;
-        }
-        this.show(session, { progress: 'Waiting for your answer…' });
-        const body = (
-          <>
-            {proposal ? <Diff {...proposal} /> : <p>{MADE_BEFORE}</p>}
-            {await this.consequences(session, result.kernelspec)}
-          </>
-        );
-        const { question, consent } = proposal
-          ? WORDING[action]
-          : toFixedKernel(fixed?.display_name);
-        if (!(await confirm(question, body, consent))) {
-          return {};
-        }
-        let workedOn = false;
-        if (proposal_id && !isFixed(result)) {
-          this.show(session, { progress: WORDING[action].working });
-          const stopFollowing = action === 'install' ? this.follow(session, id) : undefined;
-          const notice = (_: unknown, message: KernelMessage.IMessage) => {
-            workedOn ||= message.header.msg_type === 'execute_input';
-          };
-          session.iopubMessage.connect(notice);
-          result = await this.doctor.api.repair(id, action, { proposal_id }).finally(() => {
-            session.iopubMessage.disconnect(notice);
-            stopFollowing?.();
-          });
-        }
-        if (!isFixed(result) || !result.kernelspec) {
-          return result;
-        }
-        const summary = proposal ? result.summary : 'Fixed: the notebook now has the fixed kernel.';
-        const outcome = { summary, lasting, cured: true };
-        // The user agreed to lose what was there then, not what has been started since.
-        if (workedOn || session.session?.kernel?.id !== id) {
-          const notes = [KERNEL_KEPT];
-          return { ...outcome, summary: result.summary, notes, offer: result.kernelspec };
-        }
-        return { ...outcome, notes: await this.replaceKernel(session, result.kernelspec) };
+    const { report } = this.doctor;
+    const lasting = report?.findings[0]?.fix?.lasting;
+    const first = report?.fixed_kernel ? 'Trying the fixed kernel…' : 'Working out the change…';
+    return this.attempt(first, async (session, id) => {
+      const shown = await this.doctor.api.repair(id, action, { dry_run: true });
+      const { proposal, proposal_id, kernelspec } = shown;
+      if (isFixed(shown) && kernelspec) {
+        const agreed = await this.askForNewKernel(session, kernelspec, MADE_BEFORE);
+        const summary = 'Done: the new kernel has the fix.';
+        return agreed
+          ? { summary, lasting, cured: true, notes: await this.replaceKernel(session, kernelspec) }
+          : {};
       }
-    );
+      if (shown.status !== 'shown' || !proposal || !proposal_id) {
+        return shown;
+      }
+      this.show(session, { progress: 'Waiting for your answer…' });
+      // The change comes last, since a long one would push the warning out of sight.
+      const body = (
+        <>
+          {await this.consequences(session, null)}
+          <Diff {...proposal} />
+        </>
+      );
+      const { question, consent } = WORDING[action];
+      return (await confirm(question, body, consent))
+        ? { lasting, ...(await this.apply(session, id, action, proposal_id)) }
+        : {};
+    });
+  }
+
+  private async apply(
+    session: ISessionContext,
+    id: string,
+    action: 'fix' | 'install',
+    proposal_id: string
+  ): Promise<Repair> {
+    this.show(session, { progress: WORDING[action].working });
+    const stopFollowing = action === 'install' ? this.follow(session, id) : undefined;
+    let workedOn = false;
+    const notice = (_: unknown, message: KernelMessage.IMessage) => {
+      workedOn ||= message.header.msg_type === 'execute_input';
+    };
+    session.iopubMessage.connect(notice);
+    const result = await this.doctor.api.repair(id, action, { proposal_id }).finally(() => {
+      session.iopubMessage.disconnect(notice);
+      stopFollowing?.();
+    });
+    const { summary, kernelspec } = result;
+    if (!isFixed(result) || !kernelspec) {
+      return { ...result, lasting: null }; // its notes have that advice
+    }
+    // The user agreed to lose what was there then, not what has been started since.
+    if (workedOn || session.session?.kernel?.id !== id) {
+      return { summary, cured: true, notes: [KERNEL_KEPT], offer: kernelspec };
+    }
+    return { summary, cured: true, notes: await this.replaceKernel(session, kernelspec) };
   }
 
   undo(): Promise<void> {
@@ -140,9 +144,9 @@ export class Repairs {
         this.show(session, { progress: 'Waiting for your answer…' });
         const body = (
           <>
-            <Diff {...proposal} />
             {await this.othersUndone(session)}
-            <p>Kernels that are running keep their variables, and keep the fix until they stop.</p>
+            <p>No running kernel is stopped, so all variables stay.</p>
+            <Diff {...proposal} />
           </>
         );
         if (!(await confirm('Undo the fix?', body, 'Undo the fix'))) {
@@ -156,8 +160,9 @@ export class Repairs {
       }
       await this.notebooks.refreshKernelspecs();
       this.doctor.checks.forget(id);
+      // The result's own notes lead through the menus to what the button does.
       const { summary, notes, kernelspec } = result;
-      return { summary, notes, offer: kernelspec ?? undefined };
+      return kernelspec ? { summary, notes: [STILL_FIXED], offer: kernelspec } : { summary, notes };
     });
   }
 
@@ -165,12 +170,26 @@ export class Repairs {
     const offered = this.current;
     return this.attempt('Waiting for your answer…', async session => {
       const { offer, summary, lasting, cured } = offered;
-      const body = await this.consequences(session, offer ?? null);
-      if (!offer || !(await confirm('Start a new kernel?', body, 'Start a new kernel'))) {
+      if (!offer || !(await this.askForNewKernel(session, offer))) {
         return offered;
       }
       return { summary, lasting, cured, notes: await this.replaceKernel(session, offer) };
     });
+  }
+
+  private async askForNewKernel(
+    session: ISessionContext,
+    kernelspec: string,
+    why?: string
+  ): Promise<boolean> {
+    this.show(session, { progress: 'Waiting for your answer…' });
+    const body = (
+      <>
+        {why && <p>{why}</p>}
+        {await this.consequences(session, kernelspec)}
+      </>
+    );
+    return confirm(`${NEW_KERNEL}?`, body, NEW_KERNEL);
   }
 
   /** Of a new kernel, for every notebook that shares the old one. */
@@ -194,9 +213,9 @@ export class Repairs {
         </p>
         {saves && (
           <p>
-            {kernelspec ? 'The new kernel has another name' : 'If the new kernel has another name'},{' '}
-            {kernelspec && 'so '}
-            {many ? 'each open notebook' : 'the notebook'} will be saved, to remember that name.
+            {kernelspec ? 'Afterwards' : 'If the fix adds a kernel with a new name'},{' '}
+            {many ? 'each open notebook' : 'the notebook'} will be saved, so that it opens with the
+            new kernel next time.
           </p>
         )}
       </>

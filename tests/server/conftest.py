@@ -48,6 +48,8 @@ def account(box, shared_server):  # box skips the test beside a real driver
     for kernel in server.request("GET", "api/kernels"):
         server.request("DELETE", f"api/kernels/{kernel['id']}")
     (account.home / ".bashrc").write_text(bashrc)
+    account.hardware()
+    (account.home / "go").unlink(missing_ok=True)
     for folder in (".local/share/jupyter/kernels", ".local/state", ".jupyter/lab/workspaces"):
         shutil.rmtree(account.home / folder, ignore_errors=True)
 

@@ -11,7 +11,7 @@ GPU_ERRORS = [
     NO_DRIVER,
     'raise AssertionError("Torch not compiled with CUDA enabled")',
     'raise ImportError("/opt/lib/libcudnn.so.8: cannot open shared object file")',
-    'raise RuntimeError("No HIP GPUs are available")',
+    """raise AttributeError("module 'faiss' has no attribute 'index_cpu_to_gpu'")""",
     "gpus = []\ngpus[0]",
     "has_cuda = False\nassert has_cuda",
     'raise ValueError("no model") from RuntimeError("CUDA error: invalid device ordinal")',

@@ -66,8 +66,12 @@ def test_a_restart_during_a_slow_check_gives_the_new_kernels_verdict(visit, acco
     else:
         ui.server.request("POST", f"api/kernels/{ui.kernel()['id']}/restart", {})
     ui.wait_for_state("broken")
+    slow = next(sent for sent in ui.requests if "/check" in sent.url)
+    assert slow.timing["responseEnd"] == -1, "the new check waited for the old one"
     (held / "go").touch()
-    ui.wait_until(lambda: all(sent.response() for sent in ui.requests))
+    assert slow.response().json()["verdict"] == "unknown"
+    with ui.page.expect_response("**/gpudoctor/kernels?*"):
+        pass
     expect(ui.status).to_contain_text("✗ No GPU")
     held.rename(account.root / by)
 
@@ -90,7 +94,16 @@ def test_a_look_from_outside_never_replaces_a_fuller_failure(visit, account):
     (account.home / "go").touch()
     ui.wait_for_state("ok")
     expect(ui.status).to_have_text("✓ GPU works")
-    (account.home / "go").unlink()
+
+
+def test_nor_does_a_plain_check_replace_the_failure_of_a_deep_one(visit, account):
+    account.hardware(CONTEXT_CRASH=1)
+    ui = visit("good").diagnose("ok")
+    ui.button("Deep check").click()
+    ui.wait_for_state("broken")
+    with ui.page.expect_response("**/check?*") as again:
+        ui.button("Check").click()
+    assert again.value.json()["verdict"] == "broken"
 
 
 def test_the_status_bar_says_when_a_check_was_partial(visit, account):
@@ -100,7 +113,6 @@ def test_the_status_bar_says_when_a_check_was_partial(visit, account):
     expect(ui.status).to_have_text("✓ GPU works (partial check)")
     (account.home / "go").touch()
     expect(ui.status).to_have_text("✗ No GPU")
-    (account.home / "go").unlink()
 
 
 def test_a_kernel_that_was_deleted_is_not_said_to_be_starting(visit):

@@ -74,8 +74,8 @@ function Message({ doctor }: { doctor: Doctor }): JSX.Element {
         <Headline result={result} />
       </h3>
       <p>{isBelied ? BELIED : result.report.summary}</p>
-      {check?.provisional && doctor.busy && <p>{BUSY}</p>}
       {check?.kept && <p>{KEPT}</p>}
+      {check?.provisional && doctor.busy && <p>{BUSY}</p>}
     </>
   );
 }
