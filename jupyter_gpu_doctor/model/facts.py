@@ -472,6 +472,7 @@ class Deep(TypedDict):
 
 class WindowsCard(TypedDict):
     maker: str
+    device: str  # its PCI id, as Linux writes it
     name: str
     service: str  # its driver, or nothing
     problem: int  # Device Manager's code, or 0

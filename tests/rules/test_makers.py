@@ -3,7 +3,7 @@
 import shutil
 
 import pytest
-from support import layouts, libraries, makers, wine
+from support import dlls, layouts, libraries, makers, wine
 from support.hosts import cause, commands
 from support.kernels import assert_no_alarm, codes, errors, said
 from support.libraries import write
@@ -135,7 +135,14 @@ def test_on_windows_intels_build_is_asked_and_amds_is_not_judged(windows):
         assert_speaks_of_windows(report)
         return report
 
-    add_card(windows, "8086", "Intel(R) Arc(TM) A770 Graphics", "igfxn")
+    add_card(windows, "8086", "Intel(R) Arc(TM) A770 Graphics", "igfxn", model="56A0")
+    makers.torch_version(windows.site, "2.9.0+cpu")
+    assert "/whl/xpu" in cause(check(), "cpu-only-build")["fix"]["commands"][-1]
+    shutil.rmtree(windows.site / "torch-2.9.0+cpu.dist-info")
+    root = makers.torch_version(windows.site, "2.9.0+cu128", cuda="12.8")
+    dlls.dll(root / "lib/torch_cuda.dll")
+    assert "its XPU build" in cause(check(), "no-gpu-hardware")["fix"]["text"]
+    shutil.rmtree(windows.site / "torch-2.9.0+cu128.dist-info")
     xpu_torch(windows.site)
     assert "Arc A770" in check()["summary"]
     assert errors(check(ZE_AFFINITY_MASK="3")) == ["devices-masked"]

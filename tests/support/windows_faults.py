@@ -21,9 +21,9 @@ def program_and_toolkit(windows, folder=TOOLKIT):
     wine.compile_c(windows.drive / "apps/serve.exe", source, blas)
 
 
-def add_card(windows, vendor, name, service=None, kind="0300"):
+def add_card(windows, vendor, name, service=None, kind="0300", model="1234"):
     """As Plug and Play records it."""
-    device = rf"PCI\VEN_{vendor}&DEV_1234"
+    device = rf"PCI\VEN_{vendor}&DEV_{model}"
     values = {
         "DeviceDesc": name,
         "ClassGUID": "{4d36e968-e325-11ce-bfc1-08002be10318}",

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
+import sys
 from typing import TYPE_CHECKING
 
 from . import amd, apple, devices, intel, nvidia
 from .vendor import Vendor
 
 if TYPE_CHECKING:
-    from ...model.facts import AnyCard
+    from ...model.facts import AnyCard, WindowsCard
 
 VENDORS: tuple[Vendor, ...] = (nvidia.VENDOR, amd.VENDOR, intel.VENDOR, apple.VENDOR)
 DEFAULT = VENDORS[0]
@@ -22,8 +23,21 @@ def named(name: str) -> Vendor:
 
 def of_this_machine() -> Vendor:
     """The first whose hardware is here. With none, the default's rules say what is missing."""
+    if sys.platform == "win32":
+        from . import windows_cards
+
+        return on_windows(windows_cards.describe() or []) or DEFAULT
     present = (v for v in VENDORS if v.is_present() or any(c["computes"] for c in _cards_of(v)))
     return next(present, DEFAULT)
+
+
+def on_windows(cards: list[WindowsCard]) -> Vendor | None:
+    """The first that is checked there, and whose usual builds can use one of these cards."""
+    for vendor in VENDORS:
+        own = (card["device"] for card in cards if card["maker"] == vendor.maker)
+        if "win32" in vendor.platforms and any(re.match(vendor.models, it) for it in own):
+            return vendor
+    return None
 
 
 def cards() -> list[AnyCard]:

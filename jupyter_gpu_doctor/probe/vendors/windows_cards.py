@@ -55,7 +55,14 @@ def describe() -> list[WindowsCard] | None:
         maker = _MAKERS.get(ids[0].partition("VEN_")[2][:4])
         if maker and _DISPLAY in " ".join(ids):
             name, service = (_property(devices, device, it) for it in (_DESCRIPTION, _SERVICE))
-            problem = _problem(device)
-            cards.append({"maker": maker, "name": name, "service": service, "problem": problem})
+            cards.append(
+                {
+                    "maker": maker,
+                    "device": "0x" + ids[0].partition("DEV_")[2][:4].lower(),
+                    "name": name,
+                    "service": service,
+                    "problem": _problem(device),
+                }
+            )
     function("SetupDiDestroyDeviceInfoList", c_int, c_void_p, dll="setupapi")(devices)
     return cards if index else None

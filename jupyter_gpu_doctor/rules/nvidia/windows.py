@@ -8,6 +8,7 @@ from ...model.facts import WindowsCard
 from ...model.remedy import Remedy
 from ...model.report import Finding
 from ...model.text import listed
+from ...probe import vendors
 from ...probe.vendors import nvidia
 from .. import rule
 from . import machine
@@ -56,6 +57,11 @@ def no_card(case: Case) -> Iterator[Finding]:
         fix = Remedy(
             "If this is a laptop with an NVIDIA GPU, switch that on in the maker's own app, "
             "which may call the setting eco or iGPU mode. Then restart the kernel."
+        )
+    elif other := vendors.on_windows(cards):
+        fix = Remedy(
+            f"Replace the package with its {other.api} build, which is for {other.maker}'s GPUs. "
+            "If it has none, run this notebook on a computer that has an NVIDIA GPU."
         )
     symptoms = case.symptoms | machine.DRIVER_SYMPTOMS
     yield Finding(title, evidence + _answer(case), symptoms, fix=fix)
