@@ -2,7 +2,6 @@
 
 import json
 import os
-import platform
 from pathlib import Path
 
 import tomlkit
@@ -15,7 +14,6 @@ from .installer import Installer, Release, Transaction, with_sizes
 from .projects import ProjectCopy, table
 
 _SETTINGS = ".pixi/config.toml"
-_PLATFORMS = {"x86_64": "linux-64", "aarch64": "linux-aarch64"}
 
 
 class Pixi(Installer):
@@ -79,9 +77,12 @@ class Pixi(Installer):
             )
         if not install.index_url:
             # A Mac, which the project may also be for, has no such build.
-            here = [f"--platform={_PLATFORMS[platform.machine()]}"] if len(systems) > 1 else []
+            here = [f"--platform={self._platform()}"] if len(systems) > 1 else []
             source = ["--pypi"] if install.source == "pypi" else []
             self._pixi(manifest, "add", "--no-install", *source, *here, *install.requirements)
+
+    def _platform(self) -> str:
+        return str(json.loads(self._pixi(self._manifest, "info", "--json").output)["platform"])
 
     def download(self, transaction: Transaction, folder: str) -> None:
         """pixi has no command for it. Making the environment once more fills its cache."""
