@@ -36,7 +36,7 @@ def _add_target(parser: argparse.ArgumentParser, of_a_sweep: bool = False) -> No
         add("--pid", type=int, help="a running kernel, or the script that wraps it")
         add("--kernel", metavar="NAME", help="a kernelspec, started for the check")
         add("--python", metavar="PATH", help="a bare interpreter")
-    add("--as-service", action="store_true", help="start it as systemd or a hub would")
+    add("--as-service", action="store_true", help="start it as a service or a hub would")
     text = "with --as-service: a variable that the hub gives (repeatable)"
     add("--env", action="append", default=[], metavar="NAME=VALUE", help=text)
     add("--framework", metavar="NAME", help=f"only this framework, or '{NO_FRAMEWORK}'")
@@ -49,11 +49,11 @@ def _add_scope(parser: argparse.ArgumentParser, deep: bool = True) -> None:
     if deep:
         add("--deep", action="store_true", help="really use the GPU, in a child (slow)")
         add("--image", action="store_true", help="only builds, libraries and paths; needs no GPU")
-    group = parser.add_argument_group("what to compare it with (by default, your login shell)")
+    group = parser.add_argument_group("what to compare it with (by default, a new terminal)")
     add = group.add_argument
     add("--setup", metavar="COMMAND", help="what you type in the shell before it works")
     add("--against", metavar="FILE", help="a saved snapshot")
-    add("--no-shell", dest="shell", action="store_false", help="nothing: no rc file runs")
+    add("--no-shell", dest="shell", action="store_false", help="nothing; no start-up file runs")
 
 
 def _add_consent(parser: argparse.ArgumentParser) -> None:

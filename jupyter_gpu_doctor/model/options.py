@@ -56,7 +56,7 @@ class Options:
         if self.env and not self.as_service:
             raise DoctorError("--env adds to a service's environment, so it needs --as-service.")
         if not all("=" in pair and pair.partition("=")[0].isidentifier() for pair in self.env):
-            raise DoctorError("--env takes NAME=VALUE, such as LD_LIBRARY_PATH=/opt/cuda/lib64.")
+            raise DoctorError("--env takes NAME=VALUE, such as CUDA_VISIBLE_DEVICES=0.")
         if self.image and self.deep:
             raise DoctorError("--deep uses the GPU, and --image does without one. Give only one.")
         if self.setup is not None and not self.logs_in:

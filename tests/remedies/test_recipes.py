@@ -18,7 +18,7 @@ GRACE, ORIN = Computer("aarch64", "12.4", "9.0"), Computer("aarch64", "12.6", "8
         ("tensorflow", Computer(), "2.23.0.dev20261101", "tensorflow[and-cuda]"),
         ("tensorflow", Computer(gpu="5.2"), "2.19.1", "tensorflow[and-cuda]==2.16.2"),
         ("tensorflow", Computer(gpu="7.0"), None, "tensorflow[and-cuda] nvidia-cudnn-cu12<9.11"),
-        ("tensorflow", Computer(python="3.10", platform="win32"), None, "tensorflow<2.11"),
+        ("tensorflow", Computer(python="3.10", platform="win32"), None, "tensorflow<2.11 numpy<2"),
         ("jax", Computer(), "0.7.1", "jax[cuda12]==0.7.1"),
         ("jax", Computer(), "0.7.2", "jax[cuda13]==0.7.2"),
         ("onnxruntime", Computer(gpu="10.0"), None, "onnxruntime-gpu[cuda,cudnn]<1.27"),

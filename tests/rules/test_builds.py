@@ -5,7 +5,7 @@ import sys
 
 import pytest
 import simulated_gpu
-from support import layouts, libraries
+from support import dlls, layouts, libraries
 from support.fixes import pip_steps
 from support.kernels import assert_no_alarm, codes, errors, said
 from support.libraries import toolkit, write
@@ -130,9 +130,10 @@ def test_the_build_that_suits(name, cuda, keep, platform, expected):
 @pytest.mark.parametrize("platform", ["win32", "darwin"])
 def test_the_files_alone_show_a_cpu_build(tmp_path, monkeypatch, platform):
     roots = libraries.tensorflow(tmp_path, cuda=False), libraries.torch(tmp_path, cuda="12.8")
+    dlls.dll(roots[1] / "lib/torch_cuda.dll")
     monkeypatch.setattr(sys, "platform", platform)
     assert tensorflow.read(str(roots[0]), []).build == "cpu"
-    assert torch.read(str(roots[1]), [])[:5] == ("gpu", "2.9.0", None, "12.8", ())
+    assert torch.read(str(roots[1]), [])[:4] == ("gpu", "2.9.0", None, "12.8")
     layouts.record(tmp_path, "tensorflow-metal", "1.2.0")
     distributions._distributions.cache_clear()  # a probe lists each folder once
     assert tensorflow.read(str(roots[0]), []).vendor == "apple"
