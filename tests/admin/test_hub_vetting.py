@@ -84,7 +84,7 @@ def test_a_containers_group_is_no_strange_command(kind):
     assert (commands, UNVETTED in text) == (remedy.lines(), False)
 
 
-def test_no_advice_of_a_golden_report_is_flagged_but_for_an_odd_path_or_group():
+def test_no_advice_of_a_golden_report_is_flagged_but_for_an_odd_path_a_group_or_code():
     flagged = {
         path.stem
         for path in goldens.FOLDER.glob("*/*.json")
@@ -95,7 +95,12 @@ def test_no_advice_of_a_golden_report_is_flagged_but_for_an_odd_path_or_group():
     }
     # Those name a group of the site's own, which might grant anything.
     groups = {"the_render_group__dri_renderd128_5744", "the_render_group__kfd_a44f"}
-    assert flagged == {"odd_bytes_in_a_folders_name", *groups}
+    # Those hold code for a cell, which is for the notebook's owner and not for an admin.
+    cells = {
+        "a_library_that_fails_on_cuda_is_not_told_to_install_it",
+        "a_healthy_notebook_and_then_code_that_asks_for_cuda-2",
+    }
+    assert flagged == {"odd_bytes_in_a_folders_name", *groups, *cells}
 
 
 OWN_FOLDERS = {"LD_LIBRARY_PATH": "${LD_LIBRARY_PATH}:${HOME}/lib:/data/lib"}

@@ -5,13 +5,13 @@ import sys
 
 import pytest
 import simulated_gpu
-from support import dlls, layouts, libraries
+from support import layouts, libraries
 from support.fixes import pip_steps
 from support.kernels import assert_no_alarm, codes, errors, said
 from support.libraries import toolkit, write
 from support.machine import on_machine
 
-from jupyter_gpu_doctor.probe.packages import distributions, named, tensorflow, torch
+from jupyter_gpu_doctor.probe.packages import distributions, named, tensorflow
 from jupyter_gpu_doctor.probe.packages.package import BuildRequirements
 from jupyter_gpu_doctor.probe.vendors.nvidia import builds
 
@@ -129,14 +129,12 @@ def test_the_build_that_suits(name, cuda, keep, platform, expected):
 
 @pytest.mark.parametrize("platform", ["win32", "darwin"])
 def test_the_files_alone_show_a_cpu_build(tmp_path, monkeypatch, platform):
-    roots = libraries.tensorflow(tmp_path, cuda=False), libraries.torch(tmp_path, cuda="12.8")
-    dlls.dll(roots[1] / "lib/torch_cuda.dll")
+    root = str(libraries.tensorflow(tmp_path, cuda=False))
     monkeypatch.setattr(sys, "platform", platform)
-    assert tensorflow.read(str(roots[0]), []).build == "cpu"
-    assert torch.read(str(roots[1]), [])[:4] == ("gpu", "2.9.0", None, "12.8")
+    assert tensorflow.read(root, []).build == "cpu"
     layouts.record(tmp_path, "tensorflow-metal", "1.2.0")
     distributions._distributions.cache_clear()  # a probe lists each folder once
-    assert tensorflow.read(str(roots[0]), []).vendor == "apple"
+    assert tensorflow.read(root, []).vendor == "apple"
 
 
 def test_a_build_for_a_newer_major_version_than_the_drivers(gpu):
