@@ -6,6 +6,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple
 
 from .. import DoctorError
+from ..host.importing import without_collecting
 from ..model.options import Options
 from ..model.text import printable
 from . import arguments
@@ -57,7 +58,8 @@ def run(words: Sequence[str], front: FrontEnd) -> int:
         is_for_reading = not (getattr(parsed, "form", None) or getattr(parsed, "json", False))
         if front.in_notebook and is_for_reading:
             front = front._replace(progress=_on_stdout)
-        module = import_module(f".{parsed.module}", __name__)
+        with without_collecting():
+            module = import_module(f".{parsed.module}", __name__)
         status: int = getattr(module, parsed.command)(parsed, front)
     except arguments.Finished:
         return OK

@@ -175,7 +175,7 @@ def _examples(program: str, in_notebook: bool) -> str:
 
 
 def _parser(program: str, in_notebook: bool, wanted: str) -> argparse.ArgumentParser:
-    """Only the wanted command gets its options."""
+    """The other commands are left out, unless they are to be listed. Each is slow to make."""
     parser = _Parser(
         prog=program,
         description="Says why a Jupyter kernel sees no GPU, proves it, and fixes it.",
@@ -184,12 +184,12 @@ def _parser(program: str, in_notebook: bool, wanted: str) -> argparse.ArgumentPa
     )
     parser.add_argument("--version", action="version", version=f"jupyter-gpu-doctor {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
-    for name, (module, add_arguments, text) in _COMMANDS.items():
+    for name in [wanted] if wanted in _COMMANDS else _COMMANDS:
+        module, add_arguments, text = _COMMANDS[name]
         description = capitalised(text.partition(" (")[0]) + "."
         command = commands.add_parser(name, help=text, description=description)
         command.set_defaults(module=module)
-        if name == wanted:
-            add_arguments(command)
+        add_arguments(command)
     return parser
 
 

@@ -1,5 +1,6 @@
-"""Makes the doctor's own imports safe from the user's folders."""
+"""Makes the doctor's own imports quick, and safe from the user's folders."""
 
+import gc
 import os
 import sys
 from collections.abc import Iterator
@@ -28,3 +29,15 @@ def standard_library_first() -> Iterator[None]:
     finally:
         if finder in finders:
             finders.remove(finder)
+
+
+@contextmanager
+def without_collecting() -> Iterator[None]:
+    """Imports make next to no garbage, yet would set off dozens of collections."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()

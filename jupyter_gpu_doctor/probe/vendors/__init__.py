@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from . import amd, apple, devices, intel, nvidia
@@ -61,6 +62,7 @@ def by_preference() -> list[Vendor]:
     return sorted(VENDORS, key=lambda vendor: vendor is not _checked)
 
 
+@lru_cache(1024)  # libraries all need the same few others
 def owner_of(library: str) -> Vendor | None:
     return next((vendor for vendor in VENDORS if vendor.libraries and vendor.owns(library)), None)
 
