@@ -71,7 +71,7 @@ function FindingView(props: { finding: Finding; repeated: boolean } & Buttons): 
       )}
       {finding.proof && (
         <p>
-          <b>Proven:</b> {finding.proof}.
+          <b>Proven:</b> {finding.proof.charAt(0).toUpperCase() + finding.proof.slice(1)}.
         </p>
       )}
     </article>
