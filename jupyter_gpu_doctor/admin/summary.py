@@ -159,7 +159,7 @@ def _likeness(found: Report) -> Hashable:
 
 def _group(indices: list[int], reports: list[Report], sweep: Sweep) -> GroupJson:
     kind, causes = _kind(reports[0]), [*filter(None, map(_cause, reports))]
-    these = agree(reports, f"this {sweep.unit}", f"these {sweep.unit}s")
+    these = agree(reports, f"one {sweep.unit}", f"these {sweep.unit}s")
     title = {
         "ok": f"{these} {_ABLE[sweep.kind == 'image'][0]}",
         "cpu-only": f"{these} {agree(reports, 'is', 'are')} meant to run on the CPU",

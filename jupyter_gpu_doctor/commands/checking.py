@@ -43,8 +43,8 @@ def on_running_kernels() -> list[str]:
         return []
     return [
         f"Only a new '{kernelspecs.DEFAULT}' kernel was checked, and you have "
-        f"{count(len(running), 'other kernel')} running. To check "
-        f"{agree(running, 'that one', 'those')}, run: jupyter gpudoctor kernels"
+        f"{count(len(running), 'other kernel')} running.",
+        f"To check {agree(running, 'that one', 'those')}, run: jupyter gpudoctor kernels",
     ]
 
 
