@@ -20,7 +20,7 @@ COUNTS = {
     "torch": "import torch; print(torch.cuda.device_count() if torch.cuda.is_available() else 0)",
     "tensorflow": "import tensorflow as tf; print(len(tf.config.list_physical_devices('GPU')))",
 }
-WHEELS = {"torch": ("torch==2.14.1", "numpy"), "tensorflow": ("tensorflow==2.22.0",)}
+WHEELS = {"torch": ("torch==2.14.1", "numpy"), "tensorflow": ("tensorflow==2.22.0", "numpy<2.6")}
 OTHERS = {"cuda-doctor": ("0.2.0", "diagnose"), "env-doctor": ("0.3.5", "check")}
 
 

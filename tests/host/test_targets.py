@@ -187,7 +187,7 @@ def test_another_platform_compares_only_interpreters_and_variables(lost):
 @pytest.mark.full
 def test_the_package_imports_without_unix_modules():
     script = """import importlib, pkgutil, sys, os
-import ipywidgets, jupyter_server.serverapp
+import ipywidgets, jupyter_server.serverapp, psutil
 import IPython.core.magic, jupyter_client, subprocess, tempfile, shutil, concurrent.futures
 sys.modules.update(dict.fromkeys(["pwd", "grp", "fcntl", "resource", "termios"]))
 for name in ("fork", "getuid", "geteuid", "killpg", "RTLD_NOW", "RTLD_NOLOAD"): delattr(os, name)

@@ -92,7 +92,8 @@ def _neutral_names(tmp_path):
         socket.gethostname(): "testhost",
         "pytest": "python3",  # as the holder of a GPU
     }
-    return names | ({str(tmp_path): "/tmp/test"} if tmp_path else {})
+    own = {str(tmp_path): "/tmp/test", str(tmp_path.parent): "/tmp/fixtures"} if tmp_path else {}
+    return names | own
 
 
 def _renamed(text, names):

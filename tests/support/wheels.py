@@ -18,7 +18,8 @@ KERNEL = ["ipykernel", "nvidia-ml-py"]
 RECIPES = {
     "tensorflow-1.13": ("3.7", ["tensorflow-gpu==1.13.1", "protobuf<3.21", "numpy<1.17"]),
     "tensorflow-2.4": ("3.8", ["tensorflow==2.4.1", "protobuf<3.21"]),
-    "tensorflow-2.22": ("3.12", ["tensorflow==2.22.0", *KERNEL]),
+    # With NumPy 2.6, it cannot be imported.
+    "tensorflow-2.22": ("3.12", ["tensorflow==2.22.0", "numpy<2.6", *KERNEL]),
     "torch-2.14": ("3.12", ["torch==2.14.1", "numpy"]),
     "jax-0.12": ("3.12", ["jax[cuda13-local]==0.12.1", *KERNEL]),
     "cupy-12": ("3.11", ["cupy-cuda11x==12.3.0"]),
