@@ -56,6 +56,8 @@ def measure(machine, kernel_count, user_count, pythons, runs):
             expected[row] += 1
             for python in () if number else pythons:
                 sweep(python, expected)
+        for user in users:
+            user.kernelspec()  # with the folder left in it, a restart would cure the third kind
         rounds = [[sweep(python, expected) for python in pythons] for _ in range(runs)]
     turns = zip(*rounds, strict=True)
     return [[*map(statistics.median, zip(*own, strict=True))] for own in turns]
