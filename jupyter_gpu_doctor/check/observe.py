@@ -150,11 +150,9 @@ class Observer:
             ]
             return side
         python, cwd, seconds = self._python(), target.cwd, children.left(share)
-        if inside and sys.platform == "win32":  # a new kernel's cells would add these again
-            added = [
-                *variables.entries(ADDED_FOLDERS, env.get(ADDED_FOLDERS)),
-                *inside["live_search"],
-            ]
+        own = inside["live_search"] if inside else target.added_folders
+        if own and sys.platform == "win32":  # a new kernel would add these again
+            added = [*variables.entries(ADDED_FOLDERS, env.get(ADDED_FOLDERS)), *own]
             env = {**env, ADDED_FOLDERS: os.pathsep.join(added)}
         try:
             answer = run_task(children, python, env, cwd, "observe", request, seconds, {**side})

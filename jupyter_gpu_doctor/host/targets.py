@@ -7,7 +7,7 @@ import re
 import shutil
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -82,7 +82,7 @@ def _from_process(process: Process, noun: str) -> Target:
         container=processes.container(process.env or {}),
     )
     if variables.ON_WINDOWS:
-        target = _with_first_variables(target)
+        target = replace(_with_first_variables(target), added_folders=_added_at_start(process))
     elif "WSL_DISTRO_NAME" in target.exec_env:
         in_windows = re.match(r"/mnt/[a-z]/", connection_file(process.argv) or "")
         target = replace(target, has_its_file_in_windows=bool(in_windows))
@@ -101,6 +101,16 @@ def _with_first_variables(target: Target) -> Target:
     if target.spec and target.ancestors[0] is target.server:
         given = given | kernelspecs.variables_of(target.spec, given)
     return replace(target, exec_env=variables.with_shown(now, given), present_env=now)
+
+
+def _added_at_start(process: Process) -> list[str]:
+    """A fixed kernel adds folders for DLLs in its command line, and nothing else shows them."""
+    import ast
+
+    calls = re.findall(r"(?m)os\.add_dll_directory\((.+)\)$", "\n".join(process.argv))
+    with suppress(ValueError, SyntaxError):  # someone else's code
+        return [str(ast.literal_eval(argument)) for argument in calls]
+    return []
 
 
 def _beyond_wsl(process: Process) -> str | None:

@@ -101,6 +101,7 @@ class Target:
     ask: Asker | None = None
     present_env: dict[str, str] | None = None  # Windows also shows that from outside
     mapped: list[str] = field(default_factory=list)
+    added_folders: list[str] = field(default_factory=list)  # for DLLs, as far as seen from outside
     spec: KernelSpec | None = None
     has_its_file_in_windows: bool = False  # its connection file, as WSL names Windows' disks
     ancestors: list[Process] = field(default_factory=list)  # the nearest first

@@ -249,7 +249,8 @@ def install_missing(case: Case, subject: Subject, libraries: Sequence[Library]) 
         )
         return tools.pypi(case, framework, text, requirements)
     if vendor is nvidia.VENDOR and cuda and not packages.named(subject.name).brings_wheels:
-        cudnn = [names.version(i["name"]) for i in subject.libraries if "libcudnn" in i["name"]]
+        used = (library["name"] for library in subject.libraries)
+        cudnn = [names.version(name) for name in used if "libcudnn" in names.family(name)]
         cudnn = [number.partition(".")[0] for number in cudnn if number]
         needs = _requirements(case, subject)
         # Not all of those for CUDA 11 were built for ARM.
@@ -310,7 +311,8 @@ def _pinned(wheel: str, cudnn: Sequence[str], needs: BuildRequirements) -> str:
 
 def _family_of(name: str) -> Family | None:
     """A part, such as libcudnn_ops, comes with the main library."""
-    wholes = (it for it in nvidia.VENDOR.libraries if name.startswith(tuple(it.companions)))
+    part = names.family(name)
+    wholes = (it for it in nvidia.VENDOR.libraries if part.startswith(tuple(it.companions)))
     return nvidia.VENDOR.family(name) or next(wholes, None)
 
 
@@ -325,7 +327,7 @@ def _wheels_for(framework: Framework, libraries: Sequence[Library]) -> list[str]
     """Empty unless NVIDIA's wheels can supply them all."""
     major = numbers(framework["toolkit_version"] or "0")[0]
     families = _packaged_families(libraries, major)
-    from_wheels = all("/nvidia/" in (item["path"] or "/nvidia/") for item in libraries)
+    from_wheels = all(nvidia.is_in_a_wheel(item["path"]) for item in libraries if item["path"])
     if major < 11 or not from_wheels or not families:
         return []
     return list(dict.fromkeys(nvidia.wheel_of(family, major) for family in families))

@@ -14,6 +14,7 @@ from ..model.report import Finding, Origin
 from ..model.text import listed
 from ..probe import packages as known
 from ..probe.loaders import names
+from ..probe.vendors import nvidia
 from ..remedies import advice, installers, origins, tools
 from . import masks, rule
 
@@ -210,7 +211,7 @@ def _twins(case: Case, subject: Subject, framework: Framework, clash: Clash) -> 
     """It matters only where the framework loads such a file, and that is the other CUDA's."""
     major = names.numbers(framework["toolkit_version"] or "")[:1]
     shared = {os.path.basename(path): os.path.dirname(path) for path in clash["files"]}
-    from_wheels = (item["name"] for item in subject.libraries if "/nvidia/" in (item["path"] or ""))
+    from_wheels = (it["name"] for it in subject.libraries if nvidia.is_in_a_wheel(it["path"] or ""))
     used = [name for name in from_wheels if name in shared]
     ours = [p for p in clash["packages"] if major and p["name"].endswith(f"-cu{major[0]}")]
     if not used or not ours or ours[0]["intact"]:

@@ -59,7 +59,7 @@ def with_path(*folders):
 
 
 @pytest.mark.parametrize(
-    ("asking", "winmode", "count"), [("PYTHON", None, 4), ("PLAIN", 0, 9), ("ALTERED", 8, 9)]
+    ("asking", "winmode", "count"), [("PYTHON", None, 4), ("PLAIN", 0, 8), ("ALTERED", 8, 8)]
 )
 def test_the_real_loader_takes_the_same_files_in_the_same_order(windows, asking, winmode, count):
     share = windows.prefix / "dosdevices/unc/server/share"
@@ -90,7 +90,19 @@ def test_path_is_never_called_the_cure_for_an_import(machine):
         assert errors(report) == ["library-not-on-path"]
         assert "PATH is not searched for it" in in_windows_words(report)
         assert f"{toolkit} added to os.add_dll_directory" in finding["proof"]
-        kernel.run("\n".join(finding["fix"]["commands"]))
+        kernel.run("\n".join(finding["fix"]["lasting"]["commands"]))
+        assert_no_alarm(kernel.check("--framework fastthing"))
+        kernel.run("import fastthing")
+
+
+def test_a_fixed_kernel_adds_the_folder_that_an_import_needs(machine):
+    dll(machine.drive / TOOLKIT / BLAS)
+    package(machine)
+    machine.kernelspec("ml")
+    done = machine.doctor("fix", "--kernel=ml", "--framework=fastthing", "--yes", "--timeout=240")
+    assert done.returncode == 0, done.stdout + done.stderr
+    with machine.kernel("ml") as kernel:
+        assert_no_alarm(machine.check(f"--pid={kernel.pid}", "--framework=fastthing"))
         assert_no_alarm(kernel.check("--framework fastthing"))
         kernel.run("import fastthing")
 

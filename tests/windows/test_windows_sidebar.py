@@ -1,5 +1,6 @@
 """The sidebar in Chromium, against a JupyterLab and a kernel that run under Wine."""
 
+import shutil
 import sys
 from pathlib import Path
 
@@ -19,8 +20,7 @@ def test_read_the_cause_and_fix_it(windows):
     windows.kernelspec(env={MASK: "-1"})
     write_notebook(windows.home / "train.ipynb", "ml", f"import os; print(os.getenv('{MASK}'))")
     sidebar = Path("share/jupyter/labextensions/jupyter-gpu-doctor")
-    (windows.drive / "Python" / sidebar.parent).mkdir(exist_ok=True)
-    (windows.drive / "Python" / sidebar).symlink_to(sys.prefix / sidebar)
+    shutil.copytree(sys.prefix / sidebar, windows.drive / "Python" / sidebar)
     env = {"JUPYTERLAB_DIR": windows.path(lab / "share/jupyter/lab")}
     with windows.server("jupyterlab", *OFFLINE, env=env) as server, chromium() as browser:
         ui = FrontEnd(browser.new_page(), server, "lab/tree")

@@ -38,7 +38,8 @@ def cuda_11(machine, users=()):
 
 
 def test_tensorflow_2_10_gets_its_gpu_only_after_fix_and_until_undo(machine):
-    installed(machine, "tensorflow==2.10.1", "numpy<2")
+    # A later h5py calls feholdexcept, which Wine 8 lacks.
+    installed(machine, "tensorflow==2.10.1", "numpy<2", "h5py==3.7.0")
     spec = machine.kernelspec("ml")
     before = spec.read_bytes()
 
@@ -50,7 +51,7 @@ def test_tensorflow_2_10_gets_its_gpu_only_after_fix_and_until_undo(machine):
 
     report = machine.check("--kernel=ml")
     assert errors(report) == ["library-missing"]
-    assert "nvidia-cublas-cu11" in in_windows_words(report)
+    assert "cudatoolkit=11.2 cudnn=8" in in_windows_words(report)
     toolkit = cuda_11(machine)
     report = machine.check("--kernel=ml")
     assert errors(report) == ["library-not-on-path"]

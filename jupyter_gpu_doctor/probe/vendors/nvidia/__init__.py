@@ -106,6 +106,10 @@ def is_condas_compat(path: str) -> bool:
     return f"/{_CONDAS_COMPAT}/" in path
 
 
+def is_in_a_wheel(path: str) -> bool:
+    return "/nvidia/" in path.replace("\\", "/")
+
+
 def is_packaged(family: Family, cuda_major: int) -> bool:
     return bool(family.wheel) and (cuda_major >= 12 or family.name not in _PACKAGED_SINCE_12)
 
