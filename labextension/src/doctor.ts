@@ -29,6 +29,8 @@ export class Doctor extends VDomModel {
   readonly checks = new Checks(() => this.changed());
   surveying = false;
   session: ISessionContext | null = null;
+  /** Notebooks whose kernel is being replaced. A check would go to the one that is shutting down. */
+  readonly replacing = new WeakSet<ISessionContext>();
   listing: Listing | null = null;
   listingFailure: { missing: boolean; message: string } | null = null;
 
@@ -273,7 +275,8 @@ export class Doctor extends VDomModel {
   }
 
   private checkIsDue(): boolean {
-    if (!this.visible || !this.listing || this.obstacle) {
+    const { session, listing, obstacle } = this;
+    if (!this.visible || !listing || obstacle || (session && this.replacing.has(session))) {
       return false;
     }
     const check = this.check;

@@ -252,8 +252,12 @@ export class Repairs {
   }
 
   private replaceKernel(session: ISessionContext, kernelspec: string): Promise<string[]> {
+    const { replacing } = this.doctor;
+    replacing.add(session);
     this.show(session, { progress: 'Starting a new kernel…' });
-    return this.notebooks.replaceKernel(session, kernelspec);
+    return this.notebooks
+      .replaceKernel(session, kernelspec)
+      .finally(() => replacing.delete(session));
   }
 
   private async attempt(

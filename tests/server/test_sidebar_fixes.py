@@ -88,3 +88,20 @@ def test_the_word_fixed_goes_with_the_kernel_that_it_is_about(visit):
     ui.change_kernel("Python 3 (ipykernel)")
     ui.wait_for_state("broken")
     expect(box).to_be_empty()
+
+
+def test_a_kernel_that_is_being_replaced_is_not_checked_again(visit):
+    ui = visit("ml").diagnose()
+    old, held = ui.kernel()["id"], []
+    ui.page.route(
+        "**/api/sessions/*",
+        lambda route: held.append(route) if route.request.method == "PATCH" else route.continue_(),
+    )
+    ui.button("Fix").click()
+    ui.answer("Fix and start a new kernel")
+    ui.wait_until(lambda: held)
+    ui.requests.clear()
+    ui.wait_until(lambda: len(ui.requests) > 1)  # listings, which are further apart than a check
+    ui.page.unroute("**/api/sessions/*")
+    ui.wait_for_state("ok")
+    assert not [sent.url for sent in ui.requests if f"{old}/check" in sent.url]
