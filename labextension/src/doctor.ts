@@ -98,8 +98,13 @@ export class Doctor extends VDomModel {
     if (kernel.status === 'idle' || kernel.status === 'busy') {
       return null;
     }
-    // After a reload, a kernel deep in a cell tells the page nothing; the server knows.
-    return kernel.status === 'unknown' && this.visible && this.busy ? null : 'starting';
+    // After a reload, a kernel deep in a cell tells the page nothing. After another client's
+    // restart, the page can take it for starting until a cell runs. The server knows better.
+    const isUp =
+      kernel.status === 'starting'
+        ? this.listed?.state === 'idle'
+        : kernel.status === 'unknown' && this.busy;
+    return isUp && this.visible ? null : 'starting';
   }
 
   get busy(): boolean {

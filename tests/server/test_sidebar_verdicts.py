@@ -133,3 +133,17 @@ def test_a_server_that_has_stopped_is_out_of_reach(start):
     ui.wait_for_state("no-server")
     expect(ui.panel).to_contain_text("The Jupyter server is out of reach")
     expect(ui.panel).not_to_contain_text("No GPU")
+
+
+def test_a_kernel_that_only_the_page_takes_for_starting_is_checked(visit):
+    """The page gets these messages when another client restarts the kernel."""
+    ui = visit("ml").diagnose()
+    with ui.server.kernel_of({"kernel": ui.kernel()}) as kernel:
+        kernel.run(
+            "import threading\n"
+            "publish = get_ipython().kernel._publish_status\n"
+            "threading.Timer(1, publish, ['starting', 'shell', {}]).start()"
+        )
+        ui.see(".jp-Notebook-ExecutionIndicator[data-status=starting]")
+        kernel.client.kernel_info(reply=True, timeout=120)
+    ui.wait_for_state("broken")
