@@ -19,7 +19,7 @@ from . import advice
 
 CONDAS = ("conda", "mamba", "micromamba")
 CHANNEL = "conda-forge"
-_DOWNLOADS = ".cache/gpu-wheels"
+_DOWNLOADS = os.path.join(".cache", "gpu-wheels")
 _PIXI_FOR_AN_INDEX = "The command needs pixi 0.70.1 or newer."
 
 

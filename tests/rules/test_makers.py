@@ -137,7 +137,7 @@ def test_on_windows_intels_build_is_asked_and_amds_is_not_judged(windows):
 
     add_card(windows, "8086", "Intel(R) Arc(TM) A770 Graphics", "igfxn", model="56A0")
     makers.torch_version(windows.site, "2.9.0+cpu")
-    assert "/whl/xpu" in cause(check(), "cpu-only-build")["fix"]["commands"][-1]
+    assert "/whl/xpu" in cause(check(), "cpu-only-build")["fix"]["commands"][0]
     shutil.rmtree(windows.site / "torch-2.9.0+cpu.dist-info")
     root = makers.torch_version(windows.site, "2.9.0+cu128", cuda="12.8")
     dlls.dll(root / "lib/torch_cuda.dll")

@@ -123,15 +123,15 @@ def test_the_widget(start, box):
     expect(widget).to_contain_text("on the clipboard")
     ui.wait_until(lambda: CAUSE in ui.clipboard())
     assert CAUSE in widget.locator("textarea").input_value()
+    box.bashrc("export LD_LIBRARY_PATH=$LD_LIBRARY_PATH:/added/since")
+    press("Re-check")
+    expect(widget).to_contain_text("/added/since")
     press("Fix")
     expect(widget).to_contain_text("gpudoctor-fix")
     assert "/bin/sh" not in box.spec.read_text()
     press("Apply")
     expect(widget).to_contain_text("Fixed")
     assert json.loads(box.spec.read_text())["argv"][:2] == ["/bin/sh", "-c"]
-    box.bashrc("export LD_LIBRARY_PATH=$LD_LIBRARY_PATH:/added/since")
-    press("Re-check")
-    expect(widget).to_contain_text("/added/since")
 
 
 @pytest.mark.full
