@@ -39,7 +39,8 @@ def _what_works(case: Case) -> str:
     if lead.framework:
         titles = listed(subject.title for subject in case.deciding if subject.framework)
         loaded = {item["name"] for subject in case.deciding for item in subject.libraries}
-        loads = f"all {len(loaded)} libraries load" if len(loaded) > 1 else "its library loads"
+        every = "both" if len(loaded) == 2 else f"all {len(loaded)}"
+        loads = f"{every} libraries load" if len(loaded) > 1 else "its library loads"
         said = f"{titles} can use the GPU in {noun} ({models}): "
         asked = f"a new process lists {gpus}."
         said += f"the driver lists {gpus}, and {loads}." if case.vendor.driver else asked
@@ -128,14 +129,17 @@ def limits_of(case: Case) -> list[str]:
         said.append(f"--deep runs no operation on {case.vendor.maker}'s GPUs.")
     if case.witness and case.witness.remark:
         said.append(case.witness.remark)
+    has_several = len(case.kernel["frameworks"]) > 1  # each then has a line with its reason
     for subject in case.subjects:
-        if subject.unknown and subject is not case.lead and subject.unknown != case.lead.unknown:
+        is_told = subject.unknown == case.lead.unknown or (subject.framework and has_several)
+        if subject.unknown and not is_told:
             said.append(f"{subject.title} could not be checked: {subject.unknown}.")
     for framework in case.kernel["frameworks"]:
         if framework["build"] == "gpu" and (optional := framework["optional"]):
             said.append(
                 f"{framework['title']} can also use {listed(optional, 3)}, which "
-                f"{agree(optional, 'does', 'do')} not load. Most work may well do without."
+                f"{agree(optional, 'does', 'do')} not load. "
+                f"Most work probably does not need {agree(optional, 'it', 'them')}."
             )
     for failure in case.kernel["failures"]:
         if failure["kind"] == "failure" and failure not in case.lead.failures:

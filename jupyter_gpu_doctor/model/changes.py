@@ -28,6 +28,7 @@ class Change(NamedTuple):
         return self.action in ("append", "prepend", "link")
 
     def __str__(self) -> str:
+        """Undo records hold these words and are compared by them, so they cannot change."""
         if self.action == "set" and self.variable not in variables.SHOWN:
             return f"{self.variable} set as in your shell"
         wording = {

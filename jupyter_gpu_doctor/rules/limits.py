@@ -9,7 +9,7 @@ from ..model.codes import Code
 from ..model.facts import WorkerFailure
 from ..model.remedy import Command, Remedy, by_admin
 from ..model.report import Finding, Origin
-from ..model.text import count, listed
+from ..model.text import agree, count, listed
 from ..model.variables import ON_WINDOWS, PRELOAD, SYSTEM_PRELOADS
 from ..probe.loaders import names
 from ..probe.runtime.steps import Action, worded
@@ -26,8 +26,9 @@ def _after_a_crash(case: Case) -> Remedy:
 
 def _what_the_call_is(failures: list[WorkerFailure]) -> list[str]:
     steps = (failure["step"] for failure in failures)
-    calls = [step["subject"] for step in steps if step["action"] == Action.CALL_DRIVER]
-    return [f"{call} is a call into the GPU's driver." for call in dict.fromkeys(calls)]
+    calls = sorted({step["subject"] for step in steps if step["action"] == Action.CALL_DRIVER})
+    what = agree(calls, "is a call", "are calls")
+    return [f"{listed(calls)} {what} into the GPU's driver."] if calls else []
 
 
 def _also_in_shell(case: Case, failure: WorkerFailure) -> list[str]:

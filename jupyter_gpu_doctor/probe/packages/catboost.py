@@ -27,7 +27,7 @@ def _placement(model: Any, kernel: KernelView) -> Placement | None:
     chosen = settings.get("task_type")
     line = 'NAME = type(NAME)(**{**NAME.get_params(), "task_type": "GPU"})'  # a fitted one is fixed
     on_gpu = type(chosen) is str and chosen == "GPU"
-    return Placement(not on_gpu, "Choose the GPU, then train it again:", line)
+    return Placement(not on_gpu, "Choose the GPU, then train the model again:", line)
 
 
 PACKAGE = Package(

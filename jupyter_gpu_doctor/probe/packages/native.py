@@ -77,7 +77,7 @@ def read_files(
 ) -> PackageFiles:
     """What these files amount to. `folder` is their package's, for its version and its wheels."""
     if not paths:
-        return PackageFiles("unreadable", None, "it has no native files", incidental=True)
+        return PackageFiles("unreadable", None, "it has no compiled files", incidental=True)
     checked, *others = (vendor for vendor in vendors.by_preference() if vendor.libraries)
     found = _for_vendor(checked, paths, search_path, folder)
     for vendor in others if found.build == "cpu" else ():
@@ -104,8 +104,9 @@ def _for_vendor(
     for path in sorted(set(paths).difference(bundled))[:_MAX_FILES]:
         try:
             contents = SYSTEM.contents(path, vendor)
-        except (files.DamagedFile, OSError, ValueError) as error:
-            damage = f"{path} cannot be read ({getattr(error, 'strerror', None) or error})"
+        except (OSError, ValueError) as error:
+            unread = f"{path} cannot be read ({getattr(error, 'strerror', None) or error})"
+            damage = f"{path} is {error}" if isinstance(error, files.DamagedFile) else unread
             continue
         if _is_for_the_gpu(vendor, contents):
             held[path] = contents

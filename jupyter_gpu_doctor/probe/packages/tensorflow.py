@@ -99,7 +99,7 @@ def read(folder: str, search_path: Sequence[str]) -> PackageFiles:
     chain = existing(root, *frameworks)[:1]
     chain += existing(root, "python/_pywrap_tensorflow_internal.so")
     if not chain:
-        return PackageFiles("unreadable", version, "its native libraries are not where they belong")
+        return PackageFiles("unreadable", version, "its compiled files are not where they belong")
 
     loads = []
     for position in reversed(range(len(chain))):
