@@ -47,7 +47,7 @@ def not_from_a_gpu_package(subject: Subject, libraries: Sequence[Library]) -> Re
     users = listed(library["needed_by"] for library in libraries)
     return Remedy(
         f"Install {users} again, with all that its instructions ask for, then {then}. "
-        f"Take {listed(wanted, 3)} from no site that offers single DLLs."
+        f"Do not download {listed(wanted, 3)} from a site that offers single DLLs."
     )
 
 

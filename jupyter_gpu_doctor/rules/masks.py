@@ -129,8 +129,8 @@ def _source_of(
         fix = _for_an_inherited_mask(case, name, origin, cure)
     if target.has_only_a_job_id:
         evidence.append(
-            "Slurm has not told this session which GPUs are its job's. "
-            "If the node shows you those of other jobs too, leave them alone."
+            "Slurm has not told this session which GPUs belong to your job. "
+            "If you can see other jobs' GPUs too, do not use them."
         )
     return origin, evidence + advice.unproven(case), fix
 

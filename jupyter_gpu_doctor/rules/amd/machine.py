@@ -118,7 +118,7 @@ def no_gpu_hardware(case: Case) -> Iterator[Finding]:
     if host["cards"]:
         evidence.append("The machine has only older or integrated graphics by AMD.")
     fix = Remedy(
-        "Run Jupyter on a machine that has an AMD GPU. This command shows where it runs now:",
+        "Run Jupyter on a machine that has an AMD GPU. This command names the present machine:",
         [Command.HOSTNAME],
     )
     yield Finding("this machine has no AMD GPU for ROCm", evidence, case.symptoms, fix=fix)

@@ -97,8 +97,8 @@ def gpu_architecture_unsupported(case: Case) -> Iterator[Finding]:
         fix = installers.replace_build(case, subject, opening) or none_suits
         if all(builds.needs_code_of_its_own(framework, gpu) for gpu in gpus):
             evidence.append(
-                "A Jetson does not run the code for cards of its generation, which is what "
-                "the usual ARM builds hold, unless they are for CUDA 13.2 or later."
+                "The usual ARM builds hold code for plug-in cards, which a Jetson cannot run. "
+                "Only builds for CUDA 13.2 or later can serve both."
             )
             fix = Remedy(
                 f"Install the build of {framework['title']} that is made for your release of "

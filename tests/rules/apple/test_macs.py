@@ -69,9 +69,13 @@ def test_the_server_checks_a_kernel_and_fix_edits_a_kernelspec(mac):
     with running_server(mac) as server:
         session = server.select_kernel("ML")
         with server.kernel_of(session) as kernel:
-            kernel.run("import torch")
             route = f"kernels/{session['kernel']['id']}"
-            wait_until(lambda: server.request("GET", f"api/{route}")["execution_state"] == "idle")
+
+            def is_idle():
+                kernel.run("import torch")  # again, since the server may not have listened yet
+                return server.request("GET", f"api/{route}")["execution_state"] == "idle"
+
+            wait_until(is_idle)
             assert_no_alarm(server.request("POST", f"gpudoctor/{route}/check", {}))
             passive = server.request("POST", f"gpudoctor/{route}/check", {"passive": True})
             assert "while it is idle" in passive["summary"]
