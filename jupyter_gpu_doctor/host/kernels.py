@@ -7,6 +7,7 @@ import ast
 import json
 import logging
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -34,10 +35,16 @@ from .children import scratch, scratch_folder
 
 TIME_TO_UNPACK = 20.0
 _MAX_MESSAGE = 4 << 20
+_PORT_TAKEN = rb"(?i)address (already )?in use"
+_MAX_STARTS = 3
 
 
 class KernelError(DoctorError):
     """Our code failed in the kernel. The text quotes the kernel."""
+
+
+class _PortTaken(DoctorError):
+    """Another process took a TCP port between its choosing and the kernel's use of it."""
 
 
 def request(code: str, expression: str) -> dict[str, Any]:
@@ -146,6 +153,22 @@ def started(
     seconds: float,
     cwd: str | None = None,
 ) -> Iterator[Started]:
+    """Like Jupyter, this starts a kernel again on other ports where one was taken."""
+    with ExitStack() as ending:
+        for starts_left in reversed(range(_MAX_STARTS)):
+            try:
+                kernel = ending.enter_context(_started_once(spec, env, server_python, seconds, cwd))
+                break
+            except _PortTaken:
+                if not starts_left:
+                    raise
+        yield kernel
+
+
+@contextmanager
+def _started_once(
+    spec: KernelSpec, env: Mapping[str, str], server_python: str, seconds: float, cwd: str | None
+) -> Iterator[Started]:
     quiet = logging.Logger("gpudoctor", logging.CRITICAL + 1)
     with scratch() as log, ExitStack() as ending:
         if deadline.current():  # jupyter_client makes a loop for this thread, which is about to end
@@ -155,7 +178,7 @@ def started(
             specs = _OneSpec(spec=_for_jupyter(spec, server_python, quiet), log=quiet)
             manager = KernelManager(kernel_name=spec.name, kernel_spec_manager=specs, log=quiet)
             if sys.platform == "linux" and _is_plain_ipykernel(spec):
-                # Another process can take a TCP port between its choosing and its use.
+                # No other process will take this address, as it might a TCP port.
                 manager.transport, manager.ip = "ipc", f"@gpudoctor-{os.urandom(8).hex()}"
             ending.callback(lambda: manager.has_kernel and manager.shutdown_kernel(now=True))
             if deadline.is_cancelled():
@@ -173,7 +196,8 @@ def started(
             secrets = variables.secrets(env) | variables.secrets(spec.env, spec.argv)
             said = last_words(log.read().decode(errors="replace"), secrets)
             reason = f"{error}; it last said: {said}" if said else str(error) or repr(error)
-            raise DoctorError(f"The kernel '{spec.name}' did not start: {reason}.") from None
+            failure = _PortTaken if re.search(_PORT_TAKEN, log.read()) else DoctorError
+            raise failure(f"The kernel '{spec.name}' did not start: {reason}.") from None
         yield Started(getattr(manager.provisioner, "pid", None), talk, language == "python")
 
 
