@@ -234,17 +234,17 @@ def test_it_follows_the_notebook_or_console_in_front_and_lists_them_all(visit, a
     asked = [sent.post_data_json for sent in ui.requests if other_id in sent.url]
     assert asked == [{"passive": True}]
 
-    ui.button("other.ipynb").click()
+    ui.go_to("other.ipynb")
     ui.wait_for_state("ok")
-    ui.button("train.ipynb").click()
+    ui.go_to("train.ipynb")
     ui.wait_for_state("broken")
     ui.menu("File", "New", "Console")
     ui.choose_kernel("Good")
     expect(ui.panel.locator(".jp-GpuDoctor-subject")).to_contain_text("Console 1")
     ui.wait_for_state("ok")
-    ui.button("train.ipynb").click()
+    ui.go_to("train.ipynb")
     ui.wait_for_state("broken")
-    ui.button("Console 1").click()
+    ui.go_to("Console 1")
     ui.wait_for_state("ok")
 
 

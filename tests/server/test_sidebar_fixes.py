@@ -15,8 +15,7 @@ def saved_kernel(account, path):
 
 
 def open_other(ui, path):
-    ui.button(path).click()
-    expect(ui.panel.locator(".jp-GpuDoctor-subject")).to_contain_text(path)
+    ui.go_to(path)
     ui.wait_for_state("broken")
 
 
@@ -66,7 +65,7 @@ def test_all_that_share_a_kernel_are_named_and_move_together(visit, account):
         write_notebook(account.home / path, "python3", COUNT_GPUS)
         ui.start_session(path, id=old)
     open_other(ui, "open.ipynb")
-    ui.button("train.ipynb").click()
+    ui.go_to("train.ipynb")
     ui.button("Fix").click()
     expect(ui.dialog).to_contain_text("train.ipynb, open.ipynb, and closed.ipynb share this kernel")
     ui.answer("Fix and start a new kernel")
@@ -76,7 +75,7 @@ def test_all_that_share_a_kernel_are_named_and_move_together(visit, account):
     assert (new["id"] != old, new["name"]) == (True, COPY)
     assert [ui.kernel(path)["id"] for path in paths] == [new["id"]] * 3
     assert [saved_kernel(account, path) for path in paths] == [COPY, COPY, "python3"]
-    ui.button("open.ipynb").click()
+    ui.go_to("open.ipynb")
     expect(ui.run_cell(0)).to_have_text("1 GPU")
 
 

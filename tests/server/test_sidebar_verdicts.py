@@ -39,7 +39,7 @@ def test_a_kernel_that_was_killed_unseen_is_checked_anew(visit):
     ui = fixed_live(visit)
     kill_unseen(ui)
     expect(ui.row("train.ipynb")).to_contain_text("Not checked")
-    ui.button("train.ipynb").click()
+    ui.go_to("train.ipynb")
     ui.wait_for_state("broken")
 
 

@@ -213,6 +213,12 @@ class FrontEnd(AnyBrowser):
         """In the list of running kernels."""
         return self.panel.locator(".jp-GpuDoctor-kernels li").filter(has_text=title)
 
+    def go_to(self, title):
+        """By the list of running kernels. A step taken at once would act on the old tab."""
+        self.button(title).click()
+        expect(self.page.locator(".lm-TabBar-tab.jp-mod-current")).to_have_text(title)
+        expect(self.panel.locator(".jp-GpuDoctor-subject")).to_contain_text(title)
+
     def button(self, label):
         return self.panel.get_by_role("button", name=label, exact=True)
 
