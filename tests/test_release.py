@@ -9,7 +9,6 @@ from contextlib import contextmanager
 import pytest
 from support import libraries, release
 from support.fixes import in_new_kernel
-from support.footprints import wait_until
 from support.hub_simulated import ENV, SimulatedHub, rows
 from support.kernels import codes, doctor, errors
 from support.logs import SAMPLES
@@ -175,12 +174,8 @@ def served(box):
         route = f"kernels/{session['kernel']['id']}"
         with server.kernel_of(session) as kernel:
 
-            def is_idle():
-                kernel.run("pass")
-                return server.request("GET", f"api/{route}")["execution_state"] == "idle"
-
             def post(action, **body):
-                wait_until(is_idle)
+                kernel.wait_until_idle()
                 return server.request("POST", f"gpudoctor/{route}/{action}", body)
 
             proposal = post("fix", dry_run=True)

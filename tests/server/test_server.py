@@ -27,22 +27,17 @@ STATE = """print((lambda shell: (
 ))(get_ipython()))"""
 
 
-def state_of(server, kernel_id):
-    return server.request("GET", f"api/kernels/{kernel_id}")["execution_state"]
-
-
 @contextmanager
 def idle_kernel(server, name="ML"):
     session = server.select_kernel(name)
-    kernel_id = session["kernel"]["id"]
     with server.kernel_of(session) as kernel:
-        kernel.id, kernel.session = kernel_id, session
-        wait_until(lambda: kernel.run("pass") == "" and state_of(server, kernel_id) == "idle")
+        kernel.session = session
+        kernel.wait_until_idle()
 
         def post(action, **body):
             if not kernel.busy:
-                wait_until(lambda: state_of(server, kernel_id) == "idle")
-            return server.request("POST", f"gpudoctor/kernels/{kernel_id}/{action}", body)
+                wait_until(lambda: kernel.state() == "idle")
+            return server.request("POST", f"gpudoctor/kernels/{kernel.id}/{action}", body)
 
         kernel.post, kernel.busy = post, False
         yield kernel
@@ -98,12 +93,12 @@ def test_a_busy_kernel_stays_busy_and_the_culler_leaves_it_alone(lost):
     with running_server(lost, *culling) as server, idle_kernel(server) as kernel:
         kernel.client.execute("import time; time.sleep(600)")
         kernel.busy = True
-        wait_until(lambda: state_of(server, kernel.id) == "busy")
+        wait_until(lambda: kernel.state() == "busy")
         report = kernel.post("check")
         # Once a kernel that was idle from now on has been culled, the culler has had its chance.
         control = server.request("POST", "api/kernels", {"name": "ml"})["id"]
         wait_until(lambda: control not in said(server.request("GET", "api/kernels")))
-        assert state_of(server, kernel.id) == "busy"
+        assert kernel.state() == "busy"
     assert (errors(report), report["partial"]) == (["library-not-on-path"], True)
     assert "since it is busy" in said(report["limits"])
 

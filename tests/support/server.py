@@ -11,14 +11,24 @@ import urllib.request
 from contextlib import contextmanager
 from pathlib import Path
 
+from .footprints import wait_until
 from .kernels import Kernel
 
 TOKEN = "t0ken-for-this-test-server"
 
 
 class ServedKernel(Kernel):
-    def __init__(self, connection_file):
-        self.connect(connection_file)
+    def __init__(self, server, kernel_id):
+        self._jupyter, self.id = server, kernel_id
+        self.connect(str(server.runtime / f"kernel-{kernel_id}.json"))
+
+    def state(self):
+        """The server's word for it."""
+        return self._jupyter.request("GET", f"api/kernels/{self.id}")["execution_state"]
+
+    def wait_until_idle(self):
+        """A server that began to listen late learns the state only from another cell."""
+        wait_until(lambda: self.run("pass") == "" and self.state() == "idle")
 
 
 class Server:
@@ -47,11 +57,24 @@ class Server:
 
     @contextmanager
     def kernel_of(self, session):
-        kernel = ServedKernel(str(self.runtime / f"kernel-{session['kernel']['id']}.json"))
+        kernel = ServedKernel(self, session["kernel"]["id"])
         try:
             yield kernel
         finally:
             kernel.client.stop_channels()
+
+
+def _once_it_answers(process, runtime, info_file):
+    def wait_for(thing):
+        while not (found := thing()):
+            assert process.poll() is None, "the server did not start"
+            time.sleep(0.1)
+        return found
+
+    info = json.loads(wait_for(lambda: "".join(map(Path.read_text, runtime.glob(info_file)))))
+    server = Server(info["pid"], info["url"], runtime)
+    wait_for(server.answers)
+    return server
 
 
 @contextmanager
@@ -63,18 +86,8 @@ def serving(app, env, flags, stderr=None):
     env = {name: str(value) for name, value in env.items()} | {"JUPYTER_TOKEN": TOKEN}
     runtime = Path(env["HOME"], ".local/share/jupyter/runtime")
     with subprocess.Popen(command, env=env, cwd=env["HOME"], stderr=stderr) as process:
-
-        def wait_until(holds):
-            while not holds():
-                assert process.poll() is None, "the server did not start"
-                time.sleep(0.1)
-
         try:
-            info = runtime / f"jpserver-{process.pid}.json"
-            wait_until(lambda: info.exists() and info.read_text())
-            server = Server(process.pid, json.loads(info.read_text())["url"], runtime)
-            wait_until(server.answers)
-            yield server
+            yield _once_it_answers(process, runtime, f"jpserver-{process.pid}.json")
         finally:
             process.terminate()
 
@@ -96,18 +109,7 @@ def launched_by(command, account, env, cwd):
     command.append(f"--ServerApp.root_dir={account.home}")
     env = env | {"JUPYTER_TOKEN": TOKEN}
     with subprocess.Popen(command, env=env, cwd=cwd, start_new_session=True) as process:
-
-        def wait_for(thing):
-            while not (found := thing()):
-                assert process.poll() is None, "the server did not start"
-                time.sleep(0.1)
-            return found
-
         try:
-            written = wait_for(lambda: "".join(map(Path.read_text, runtime.glob("jpserver*.json"))))
-            info = json.loads(written)
-            server = Server(info["pid"], info["url"], runtime)
-            wait_for(server.answers)
-            yield server
+            yield _once_it_answers(process, runtime, "jpserver*.json")
         finally:
             os.killpg(process.pid, signal.SIGTERM)

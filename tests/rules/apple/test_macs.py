@@ -4,7 +4,6 @@ import shutil
 
 import pytest
 from support import layouts, macs, wheels
-from support.footprints import wait_until
 from support.hosts import cause, commands
 from support.kernels import alarms, assert_no_alarm, codes, errors, said
 from support.libraries import write
@@ -69,13 +68,9 @@ def test_the_server_checks_a_kernel_and_fix_edits_a_kernelspec(mac):
     with running_server(mac) as server:
         session = server.select_kernel("ML")
         with server.kernel_of(session) as kernel:
-            route = f"kernels/{session['kernel']['id']}"
-
-            def is_idle():
-                kernel.run("import torch")  # again, since the server may not have listened yet
-                return server.request("GET", f"api/{route}")["execution_state"] == "idle"
-
-            wait_until(is_idle)
+            route = f"kernels/{kernel.id}"
+            kernel.run("import torch")
+            kernel.wait_until_idle()
             assert_no_alarm(server.request("POST", f"gpudoctor/{route}/check", {}))
             passive = server.request("POST", f"gpudoctor/{route}/check", {"passive": True})
             assert "while it is idle" in passive["summary"]
