@@ -8,7 +8,7 @@ from ..host.deadline import Deadline
 from ..model import assess, library_causes, phrases, staleness
 from ..model.assess import is_meant_for_the_cpu
 from ..model.case import Case
-from ..model.report import Finding, Verdict
+from ..model.report import Finding, Verdict, has_a_line_for_each
 from ..model.target import Target
 from ..model.text import agree, capitalised, count, listed
 from ..probe.runtime.steps import worded
@@ -129,9 +129,9 @@ def limits_of(case: Case) -> list[str]:
         said.append(f"--deep runs no operation on {case.vendor.maker}'s GPUs.")
     if case.witness and case.witness.remark:
         said.append(case.witness.remark)
-    has_several = len(case.kernel["frameworks"]) > 1  # each then has a line with its reason
+    has_lines = has_a_line_for_each(case.kernel["frameworks"])
     for subject in case.subjects:
-        is_told = subject.unknown == case.lead.unknown or (subject.framework and has_several)
+        is_told = subject.unknown == case.lead.unknown or (subject.framework and has_lines)
         if subject.unknown and not is_told:
             said.append(f"{subject.title} could not be checked: {subject.unknown}.")
     for framework in case.kernel["frameworks"]:

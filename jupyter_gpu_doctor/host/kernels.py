@@ -35,7 +35,7 @@ from .children import scratch, scratch_folder
 
 TIME_TO_UNPACK = 20.0
 _MAX_MESSAGE = 4 << 20
-_PORT_TAKEN = rb"(?i)address (already )?in use"
+_PORT_TAKEN = r"(?i)address (already )?in use"
 _MAX_STARTS = 3
 
 
@@ -153,7 +153,7 @@ def started(
     seconds: float,
     cwd: str | None = None,
 ) -> Iterator[Started]:
-    """Like Jupyter, this starts a kernel again on other ports where one was taken."""
+    """Where a port was taken, this starts the kernel again on others, as Jupyter's server does."""
     with ExitStack() as ending:
         for starts_left in reversed(range(_MAX_STARTS)):
             try:
@@ -194,9 +194,10 @@ def _started_once(
             language = talk.language(seconds)
         except Exception as error:  # provisioners raise what they like
             secrets = variables.secrets(env) | variables.secrets(spec.env, spec.argv)
-            said = last_words(log.read().decode(errors="replace"), secrets)
+            logged = log.read().decode(errors="replace")
+            said = last_words(logged, secrets)
             reason = f"{error}; it last said: {said}" if said else str(error) or repr(error)
-            failure = _PortTaken if re.search(_PORT_TAKEN, log.read()) else DoctorError
+            failure = _PortTaken if re.search(_PORT_TAKEN, logged) else DoctorError
             raise failure(f"The kernel '{spec.name}' did not start: {reason}.") from None
         yield Started(getattr(manager.provisioner, "pid", None), talk, language == "python")
 

@@ -1,6 +1,6 @@
 """Findings, and the report: one JSON object, redacted, from which every view is drawn."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypedDict, TypeVar, cast
 
@@ -289,6 +289,11 @@ def left_alone(noun: str) -> Report:
     found = unchecked(noun, "this kernel is meant to run on the CPU", None, "was not checked")
     found["target"]["cpu_only"] = True
     return found
+
+
+def has_a_line_for_each(frameworks: Sized) -> bool:
+    """The line gives the framework's status. Of a single one, the summary has said it all."""
+    return len(frameworks) > 1
 
 
 def redacted(content: _Json, home: str, secrets: set[str]) -> _Json:

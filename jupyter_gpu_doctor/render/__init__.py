@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise, zip_longest
 from typing import Any, NamedTuple, cast
 
-from ..model.report import FindingJson, FixJson, OriginJson, Report, RowJson
+from ..model.report import FindingJson, FixJson, OriginJson, Report, RowJson, has_a_line_for_each
 from ..model.text import capitalised
 
 SIGNS = {"ok": "✓", "broken": "✗", "unknown": "?", "note": "-"}
@@ -81,14 +81,13 @@ def proof(finding: FindingJson) -> list[Remark]:
 
 
 def frameworks(report: Report) -> list[str]:
-    """A line for each. With one framework the summary has said it all."""
     found = report["kernel"]["frameworks"] if report["kernel"] else []
     signs = {True: SIGNS["ok"], False: SIGNS["broken"], None: SIGNS["unknown"]}
     return [
         f"{signs[item['usable']]} {item['title']}{' (imported)' if item['imported'] else ''}: "
         f"{item['status']}"
         for item in found
-        if len(found) > 1
+        if has_a_line_for_each(found)
     ]
 
 
