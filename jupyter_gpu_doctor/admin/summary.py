@@ -9,7 +9,7 @@ from operator import itemgetter
 from .. import __version__
 from ..model import site, variables
 from ..model.codes import Code
-from ..model.phrases import holder_name
+from ..model.phrases import LOOK_INSIDE, holder_name
 from ..model.remedy import Command
 from ..model.report import (
     GROUP_KINDS,
@@ -64,9 +64,7 @@ def summarised(sweep: Sweep) -> SweepJson:
     untried = [_NO_GPU_HERE] if sweep.kind == "specs" and totals["no-grant"] else []
     verdict = _verdict(sweep, totals, bool(untried))
     words = redacted(site.closing_words(sweep.settings, verdict != "ok"), "", secrets)
-    is_stuck = any(it["target"].get("own") and _kind(it) == "broken" for it in reports)
-    limits = [_NEXT_FOR_THE_OWNER] if is_stuck else []
-    limits += [*sweep.limits, *sweep.narrowing(), *untried, *words]
+    limits = [*_next_for_the_owner(reports), *sweep.limits, *sweep.narrowing(), *untried, *words]
     sentences = [_sentence(sweep, totals)]
     if host:
         # The one that the verdict is about comes first.
@@ -90,6 +88,13 @@ def summarised(sweep: Sweep) -> SweepJson:
         "reports": reports,
         "doctor_version": __version__,
     }
+
+
+def _next_for_the_owner(reports: list[Report]) -> list[str]:
+    own = [found for found in reports if found["target"].get("own")]
+    if any(_kind(found) == "broken" for found in own):
+        return [_NEXT_FOR_THE_OWNER]
+    return [LOOK_INSIDE] if any(_kind(it) == "ok" and it["partial"] for it in own) else []
 
 
 def _verdict(sweep: Sweep, totals: dict[str, int], untried: bool) -> Verdict:

@@ -48,6 +48,9 @@ def concluded(case: Case) -> Diagnosis:
     target, launcher = case.target, launchers.recognise(case.target)
     if cpu_only := site.keeps_to_the_cpu(settings, target.spec):
         findings = [replace(finding, fix=finding.fix and _ANOTHER_KERNEL) for finding in findings]
+    # A server looks inside at its next check, and a kernel with a stand-in has no magic.
+    if verdict == "ok" and target.kind == "pid" and not (target.unasked or target.stand_in):
+        limits.append(phrases.LOOK_INSIDE)
     witness = [case.witness.label] if case.witness and case.shell else []
     found = report.assemble(
         verdict,

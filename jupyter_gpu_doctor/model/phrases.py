@@ -11,6 +11,8 @@ from .assess import Subject
 from .facts import Gpu, Holder, Library, Listing, Outsider
 from .text import listed
 
+# Follows a ✓ that was reached from outside the kernel.
+LOOK_INSIDE = "If your notebook still runs on the CPU, run %gpudoctor in one of its cells."
 _RULES = {"cache": "ld.so.cache", "default": "system folder", "unknown": "found by the loader"}
 # Each completes "CUDA ...".
 _STATUSES = {

@@ -5,6 +5,7 @@ import re
 from functools import partial
 from pathlib import Path
 
+from support.kernels import said
 from support.libraries import write
 from support.machine import on_machine
 from support.server import running_server, serving
@@ -62,6 +63,17 @@ def test_this_kernel_is_seen_from_inside_and_lends_its_verdict_to_no_other(machi
     assert rows(found) == [("alice", "broken", "devices-masked"), ("alice", "ok")]
     assert [it["target"]["current"] for it in found["reports"]] == [True, False]
     assert "%gpudoctor fix" in views.as_text(found)
+
+
+@on_machine
+def test_only_the_owner_of_a_kernel_seen_from_outside_is_told_to_look_inside(machine):
+    machine.gpus()
+    user, step = User("alice", 1501), "run %gpudoctor in one of its cells"
+    with user.kernel() as here:
+        assert step not in said(json.loads(here.run(f"{KERNELS} --json"))["limits"])
+        with user.kernel():
+            assert step in said(json.loads(here.run(f"{KERNELS} --json"))["limits"])
+            assert step not in said(sweep_as_root()["limits"])
 
 
 @on_machine

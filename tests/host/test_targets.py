@@ -86,6 +86,15 @@ def test_by_pid_is_partial(lost):
     assert report["kernel"]["python"]["executable"] == sys.executable
 
 
+def test_a_tick_by_pid_says_how_to_see_what_a_cell_did(box):
+    box.kernelspec({"LD_LIBRARY_PATH": str(box.driver)})
+    with box.kernel() as kernel:
+        kernel.run("import os; os.environ['CUDA_VISIBLE_DEVICES'] = ''")
+        outside, inside = box.check_from_terminal("--pid", kernel.pid), kernel.check()
+    assert (outside["verdict"], errors(inside)) == ("ok", ["devices-masked"])
+    assert "run %gpudoctor in one of its cells" in said(outside["limits"])
+
+
 @pytest.mark.full
 def test_the_pid_of_a_wrapper_leads_to_its_kernel(box):
     script = write(box.home / "wrap.sh", f'export LD_LIBRARY_PATH={box.driver}\n"$@"\n')
