@@ -30,6 +30,7 @@ class Sweep:
     host_check: Report | None = None
     gpus: list[Gpu] = field(default_factory=list)  # with their holders, as we see them ourselves
     kernel_behind: dict[int, int] = field(default_factory=dict)  # a holder's pid: its kernel's
+    not_python: set[int] = field(default_factory=set)  # pids of kernels, which have no magic
 
     @property
     def unit(self) -> str:

@@ -64,7 +64,8 @@ def summarised(sweep: Sweep) -> SweepJson:
     untried = [_NO_GPU_HERE] if sweep.kind == "specs" and totals["no-grant"] else []
     verdict = _verdict(sweep, totals, bool(untried))
     words = redacted(site.closing_words(sweep.settings, verdict != "ok"), "", secrets)
-    limits = [*_next_for_the_owner(reports), *sweep.limits, *sweep.narrowing(), *untried, *words]
+    next_step = _next_for_the_owner(reports, sweep)
+    limits = [*next_step, *sweep.limits, *sweep.narrowing(), *untried, *words]
     sentences = [_sentence(sweep, totals)]
     if host:
         # The one that the verdict is about comes first.
@@ -90,8 +91,9 @@ def summarised(sweep: Sweep) -> SweepJson:
     }
 
 
-def _next_for_the_owner(reports: list[Report]) -> list[str]:
-    own = [found for found in reports if found["target"].get("own")]
+def _next_for_the_owner(reports: list[Report], sweep: Sweep) -> list[str]:
+    with_magic = [found for found in reports if found["target"]["pid"] not in sweep.not_python]
+    own = [found for found in with_magic if found["target"].get("own")]
     if any(_kind(found) == "broken" for found in own):
         return [_NEXT_FOR_THE_OWNER]
     return [LOOK_INSIDE] if any(_kind(it) == "ok" and it["partial"] for it in own) else []

@@ -2,9 +2,12 @@
 
 import json
 import re
+import socket
+import subprocess
 from functools import partial
 from pathlib import Path
 
+import pytest
 from support.kernels import said
 from support.libraries import write
 from support.machine import on_machine
@@ -74,6 +77,26 @@ def test_only_the_owner_of_a_kernel_seen_from_outside_is_told_to_look_inside(mac
         with user.kernel():
             assert step in said(json.loads(here.run(f"{KERNELS} --json"))["limits"])
             assert step not in said(sweep_as_root()["limits"])
+
+
+@pytest.mark.parametrize(("mask", "verdict"), [("0", "ok"), ("", "broken")])
+@on_machine
+def test_the_owner_of_a_kernel_in_another_language_is_sent_to_no_magic(machine, mask, verdict):
+    machine.gpus()
+    command = ["tail", "-f", write(machine.home / "kernel-1.json", "{}")]
+    env = {**machine.env, "CUDA_VISIBLE_DEVICES": mask}
+
+    def as_its_user():
+        channels = [socket.socket().detach() for _ in range(5)]
+        with subprocess.Popen(command, env=env, pass_fds=channels) as kernel:
+            try:
+                return result_of(machine.doctor("kernels", "--json", "--timeout=120"))
+            finally:
+                kernel.kill()
+
+    found = machine.as_user(as_its_user)
+    assert [(it["target"]["own"], it["verdict"]) for it in found["reports"]] == [(True, verdict)]
+    assert "%gpudoctor" not in said(found["limits"])
 
 
 @on_machine
