@@ -103,8 +103,12 @@ def test_a_killed_doctor_leaves_no_process(windows):
 import subprocess, sys, time
 words = ["-m", "jupyter_gpu_doctor", "--python", sys.executable, "--no-shell", "--timeout=500"]
 doctor = subprocess.Popen([sys.executable, *words], stdout=subprocess.DEVNULL)
-while not any(words[-1] == "compute" for words in probes()):
-    time.sleep(0.2)
+# Wine leaves a process half made if its parent dies meanwhile, so wait until none is starting.
+before, now = None, set()
+while now != before or "compute" not in now:
+    assert doctor.poll() is None
+    time.sleep(3)
+    before, now = now, {words[-1] for words in probes()}
 doctor.kill()
 for _ in range(100):
     time.sleep(0.2 if probes() else 0)
