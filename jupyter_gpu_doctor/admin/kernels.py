@@ -45,7 +45,7 @@ def check_running(sweep: Sweep, options: Options, judge_host: bool = False) -> N
     is_root = trust.is_root()
     kernels, unreadable = processes.running_kernels(None if is_root else own_uid())
     kernels = [it for it in kernels if sweep.covers_user(user_name(it.uid), _hub_user(it))]
-    sweep.not_python = {it.pid for it in kernels if not processes.python_command(it)}
+    sweep.not_python = {it.pid for it in kernels if not processes.python_program(it)}
     if unreadable:
         sweep.complete = False
         pids = ", ".join(map(str, unreadable))

@@ -63,10 +63,15 @@ def kernels_behind(process: Process) -> list[Process]:
     return kernels or [process]
 
 
+def python_program(process: Process) -> str | None:
+    """None for another language. It looks into none of the user's folders, which may hang."""
+    program = (link(process.pid, "exe") or "").removesuffix(" (deleted)")
+    return program if re.match("python|pypy|platform-python", os.path.basename(program)) else None
+
+
 def python_command(process: Process) -> list[str] | None:
     """The interpreter and those flags that shape sys.path. None for another language."""
-    program = (link(process.pid, "exe") or "").removesuffix(" (deleted)")
-    if not re.match("python|pypy|platform-python", os.path.basename(program)):
+    if not (program := python_program(process)):
         return None
     program = _as_it_was_named(process, program)
     flags: list[str] = []
@@ -186,7 +191,7 @@ def _is_starting(process: Process) -> bool:
     if not re.match(r"( -\w\S*)* -m ipykernel(_launcher)? ", " ".join(["", *process.argv[1:]])):
         return False
     parent = read(process.parent)
-    return bool(python_command(process)) and not (parent and parent.argv == process.argv)
+    return bool(python_program(process)) and not (parent and parent.argv == process.argv)
 
 
 def _without_copies(kernels: list[Process]) -> list[Process]:
